@@ -1,0 +1,1 @@
+"""What each accelerator adds to the one pipeline."""

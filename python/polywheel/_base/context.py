@@ -1,0 +1,94 @@
+"""The surroundings of one run, passed to whatever needs them. Nothing reads `os.environ`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from polywheel._base.errors import ConfigError
+from polywheel._base.events import Reporter
+
+_ON = ("1", "true", "on", "yes")
+_OFF = ("0", "false", "off", "no")
+
+
+@dataclass(frozen=True)
+class Context:
+    """The caller's variables, where events go, and the log of the running step."""
+
+    env: Mapping[str, str]
+    report: Reporter = field(default_factory=Reporter)
+    log: Path | None = None
+
+    def with_env(self, variables: Mapping[str, str]) -> Context:
+        return replace(self, env={**self.env, **variables})
+
+    def value(self, name: str) -> str | None:
+        """Return a variable. Empty means unset."""
+        return self.env.get(name, "").strip() or None
+
+    def switch(self, name: str) -> bool | None:
+        """Return an on/off variable, or None when it is unset."""
+        text = self.value(name)
+        if text is None:
+            return None
+        if text.lower() not in _ON + _OFF:
+            raise ConfigError(
+                f"{name}={text} is neither on nor off",
+                hint=f"use one of {'/'.join(_ON)} or {'/'.join(_OFF)}",
+            )
+        return text.lower() in _ON
+
+    def count(self, name: str) -> int | None:
+        """Return a variable that holds a positive whole number."""
+        text = self.value(name)
+        return None if text is None else positive_number(text, name)
+
+    def path(self, name: str) -> Path | None:
+        """Return a variable as an absolute path, with `~` expanded."""
+        text = self.value(name)
+        return None if text is None else self.expand(text)
+
+    def paths(self, name: str) -> list[Path]:
+        """Return a variable that lists paths, with `;` or `:` between them."""
+        items = re.split("[;:]", self.value(name) or "")
+        return [self.expand(item.strip()) for item in items if item.strip()]
+
+    def expand(self, text: str, base: Path | None = None) -> Path:
+        """Return a path as the user meant it: `~` expanded, and relative to `base`."""
+        home = self.value("HOME")
+        if home and (text == "~" or text.startswith("~/")):
+            text = home + text[1:]
+        return Path(os.path.abspath(os.path.join(base or "", os.path.expanduser(text))))
+
+    def which(self, program: str) -> Path | None:
+        found = shutil.which(program, path=self.env.get("PATH", os.defpath))
+        return Path(os.path.abspath(found)) if found else None
+
+    @property
+    def store(self) -> Path:
+        """The user's folder for downloads, environments and precompiled headers."""
+        cache = self.path("XDG_CACHE_HOME") or self.expand("~/.cache")
+        return self.path("POLYWHEEL_CACHE_DIR") or cache / "polywheel"
+
+    @property
+    def offline(self) -> bool:
+        return bool(self.switch("POLYWHEEL_OFFLINE"))
+
+    @property
+    def in_ci(self) -> bool:
+        # CI is not our variable, and some services set it to their own name.
+        return (self.value("CI") or "0").lower() not in _OFF
+
+
+def positive_number(text: str, origin: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) == 0:
+        raise ConfigError(
+            f"{origin} is {text!r}, which is not a positive whole number",
+            hint="give a number such as 4, or leave it out",
+        )
+    return int(text)

@@ -1,0 +1,25 @@
+"""What a framework, SDK, feature or user adds to a compile and a link."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Folders are absolute, or relative to the project. In a sum, the right side comes last."""
+
+    include_dirs: tuple[str, ...] = ()
+    system_include_dirs: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+    undefines: tuple[str, ...] = ()
+    c_flags: tuple[str, ...] = ()
+    cxx_flags: tuple[str, ...] = ()
+    cuda_flags: tuple[str, ...] = ()
+    hip_flags: tuple[str, ...] = ()
+    library_dirs: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
+
+    def __add__(self, other: Flags) -> Flags:
+        return Flags(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))

@@ -1,0 +1,32 @@
+"""Locks between processes."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from polywheel._base.context import Context
+
+
+@contextlib.contextmanager
+def locked(ctx: Context, path: Path, what: str, *, shared: bool = False) -> Iterator[None]:
+    """Hold a lock that the kernel drops if this process dies. Waiting for it says so.
+
+    This is flock rather than the filelock package, whose import would double the time of a
+    build with no change.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        try:
+            fcntl.flock(handle, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            ctx.report.note(f"waiting for another polywheel process that is using {what}")
+            fcntl.flock(handle, mode)
+        yield
+    finally:
+        os.close(handle)

@@ -1,0 +1,82 @@
+"""Records that polywheel keeps for itself and can always make again."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from polywheel import __version__
+from polywheel._base import files
+from polywheel._base.context import Context
+
+T = TypeVar("T")
+
+
+def _encode_path(value: object) -> str:
+    if isinstance(value, Path):
+        return str(value)
+    raise NotImplementedError(type(value))
+
+
+def _decode_path(kind: type, value: Any) -> Path:
+    if kind is Path:
+        return Path(value)
+    raise NotImplementedError(kind)
+
+
+def to_json(value: object) -> bytes:
+    """Encode plain data, dataclasses, structs and paths, with sorted keys."""
+    return msgspec.json.encode(value, enc_hook=_encode_path, order="deterministic")
+
+
+def key_of(*values: object) -> str:
+    """Return a short name that differs whenever the values do."""
+    return hashlib.sha256(to_json(values)).hexdigest()[:20]
+
+
+def load(ctx: Context, path: Path, kind: type[T]) -> T | None:
+    """Read a record. One that is missing or damaged gives None, so its work is done again."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind, dec_hook=_decode_path)
+    except FileNotFoundError:
+        return None
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        ctx.report.warn(f"{path} is damaged, so the work it recorded is done again")
+        path.unlink(missing_ok=True)
+        return None
+
+
+def save(path: Path, value: object) -> None:
+    files.write(path, to_json(value))
+
+
+def signature(path: str | Path) -> tuple[int, int, int, int] | None:
+    """Return what changes whenever a file does, even if its timestamp is set back."""
+    try:
+        found = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+
+
+def remembered(
+    ctx: Context,
+    kind: type[T],
+    question: object,
+    watched: Iterable[str | Path],
+    probe: Callable[[], T],
+) -> T:
+    """Return a probe's answer, asking again only when the question or a watched file changes."""
+    seen = [(os.fspath(path), signature(path)) for path in watched]
+    shape = repr(getattr(kind, "__annotations__", kind))
+    path = ctx.store / "facts" / f"{key_of(__version__, shape, question, seen)}.json"
+    answer = load(ctx, path, kind)
+    if answer is None:
+        answer = probe()
+        save(path, answer)
+    return answer

@@ -1,0 +1,1 @@
+"""Turns a graph of sources and binaries into a ninja run."""

@@ -1,0 +1,96 @@
+"""What the engine is asked to build."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from polywheel._base.flags import Flags
+
+
+@dataclass(frozen=True)
+class Compiler:
+    argv: tuple[str, ...]
+    """The program, with any arguments that belong to every call of it."""
+    family: str
+    """`gcc`, `clang` or `nvcc`."""
+    version: str
+    identity: str
+    """Changes whenever the compiler does, even behind a wrapper script."""
+
+
+@dataclass(frozen=True)
+class DeviceCompiler:
+    compiler: Compiler
+    language: str
+    """`cuda` or `hip`, which says whose flags it takes."""
+    suffixes: tuple[str, ...]
+    flags: tuple[str, ...]
+    """What every device compile needs, the archs apart."""
+    arch_flags: tuple[str, ...]
+    """Left out for a binary whose own flags name archs."""
+    arch_count: int
+    link: Flags = field(default_factory=Flags)
+    """Added to a binary that has device sources."""
+
+
+@dataclass(frozen=True)
+class Compilers:
+    c: Compiler
+    cxx: Compiler
+    device: DeviceCompiler | None = None
+
+
+@dataclass(frozen=True)
+class Binary:
+    """One shared library."""
+
+    name: str
+    output: Path
+    sources: tuple[str, ...]
+    """Relative to the graph's root, or absolute."""
+    flags: Flags
+    """All flags, in order: defaults, the framework's, the SDK's, the user's."""
+    module_defines: tuple[str, ...] = ()
+    """Macros such as TORCH_EXTENSION_NAME, which a precompiled header must leave out."""
+    python_include_dirs: tuple[str, ...] = ()
+    """Kept apart, so that objects which never read them serve every Python."""
+    precompile: tuple[str, ...] = ()
+    """The framework's umbrella headers, as spelled in an include line."""
+    link_inputs: tuple[Path, ...] = ()
+    """Objects, archives and shared libraries. Another binary's output may be among them."""
+    whole_archives: tuple[Path, ...] = ()
+    soname: str | None = None
+    rpaths: tuple[str, ...] = ()
+    openmp: bool = False
+    separable: bool = False
+
+
+@dataclass(frozen=True)
+class Speed:
+    """Settings that change how long a build takes."""
+
+    jobs: int | None = None
+    """The user's own choice, if any."""
+    pch: bool = True
+    unity: bool = False
+    cache: str = "auto"
+
+
+@dataclass(frozen=True)
+class Graph:
+    name: str
+    """The target's folder name."""
+    root: Path
+    """Compilers run here."""
+    work: Path
+    """Holds objects and records. Graphs that are given the same folder share work."""
+    compilers: Compilers
+    binaries: tuple[Binary, ...]
+    speed: Speed = Speed()
+    debug: bool = False
+    sanitize: str | None = None
+    framework_identity: str = ""
+    """Stands for every header under `frozen_dirs`."""
+    frozen_dirs: tuple[str, ...] = ()
+    """Content-keyed folders, whose files need no tracking."""

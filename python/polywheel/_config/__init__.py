@@ -1,0 +1,1 @@
+"""The `[tool.polywheel]` table: its model, its reader and its schema."""

@@ -1,0 +1,143 @@
+"""The `[tool.polywheel]` table, and the project that holds it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from polywheel._config.backend_tables import BackendTable, FeatureTable
+from polywheel._config.table import FlagsTable, Strings, Table
+from polywheel._config.toolchain_tables import ToolchainTable
+from polywheel._config.wheel_tables import WheelSettings
+
+
+class PluginTable(Table, frozen=True, kw_only=True):
+    script: str
+    """The script that builds the kernels. It runs in its own folder."""
+    include_dirs: Strings = ()
+    """Folders of the plugin's headers, given to the extensions."""
+    outputs: Strings = ()
+    """Files that the script must leave. Archives and shared libraries among them are linked."""
+    out_dir: str | None = None
+    """The folder that the script writes to, if it ignores `POLYWHEEL_PLUGIN_OUT`."""
+    inputs: Strings = ()
+    """Patterns of files outside its folder that the script reads."""
+    variables: Strings = ()
+    """Variables of the caller's that the script reads. It reruns when one changes."""
+    backends: Strings = ()
+    """The backends that run it. Empty means all."""
+
+
+class ExtensionVariant(FlagsTable, frozen=True, kw_only=True):
+    sources: Strings = ()
+    """Patterns of `.c`, `.cc`, `.cpp`, `.cxx`, `.cu` and `.hip` files."""
+
+
+class ExtensionTable(ExtensionVariant, frozen=True, kw_only=True):
+    exclude: Strings = ()
+    """Patterns of sources to leave out."""
+    backends: Strings = ()
+    """The backends that build it. Empty means all."""
+    frameworks: tuple[Literal["torch", "paddle"], ...] = ()
+    """The frameworks that it is built for. Empty means all."""
+    feature: str | None = None
+    """Build it only when this feature is on."""
+    openmp: bool = False
+    """Compile with OpenMP, on the framework's own runtime."""
+    abi: Literal["cpython", "abi3", "none"] = "cpython"
+    """`abi3` serves every later Python. `none` gives a `NAME.so` that Python does not import."""
+    stable_abi: str | None = None
+    """The oldest torch to serve through its stable ABI, such as `2.10`."""
+    use_framework: bool = True
+    """Compile and link against the framework."""
+    use_plugin: bool = True
+    """Link the plugin's outputs."""
+    separable: bool = False
+    """Compile device code as relocatable, and link it across sources."""
+    per_backend: dict[str, ExtensionVariant] = {}
+    """Sources and flags added for one backend."""
+
+
+class TestTable(Table, frozen=True, kw_only=True):
+    paths: Strings = ()
+    """What pytest runs. The default is `tests`, if that folder exists."""
+    requires: Strings = ()
+    """Packages that the tests need."""
+
+
+class MatrixCell(Table, frozen=True, kw_only=True):
+    backend: str | None = None
+    """A backend's name."""
+    python: str | None = None
+    """A Python version."""
+    framework: str | None = None
+    """A framework requirement."""
+
+
+class MatrixTable(Table, frozen=True, kw_only=True):
+    include: tuple[MatrixCell, ...] = ()
+    """Targets to add. An axis that is left out takes all its usual values."""
+    exclude: tuple[MatrixCell, ...] = ()
+    """Targets to drop. An axis that is left out matches anything."""
+
+
+class Settings(WheelSettings, frozen=True, kw_only=True):
+    framework: Strings = ()
+    """Requirements such as `torch==2.13.0`, or `installed`. Leave it out for plain C or C++."""
+    python: Strings = ()
+    """Python versions or paths. The default is the running interpreter."""
+    matrix: MatrixTable = MatrixTable()
+    """Changes to backend x Python x framework."""
+    compiler: str | None = None
+    """`clang` fetches clang. Anything else names a C++ compiler. `CXX` wins over it."""
+    pch: bool = True
+    """Precompile the framework's headers where that pays."""
+    unity: bool = False
+    """Compile sources in batches. This can change what a file means."""
+    compiler_cache: Literal["auto", "ccache", "sccache", "none"] = "auto"
+    """The compiler cache. `auto` takes one that is on PATH."""
+    build_requires: Strings = ()
+    """Packages added to the build environment."""
+    generate: tuple[Strings, ...] = ()
+    """Commands that run in the project's folder before anything is compiled or staged."""
+    clean: Strings = ()
+    """Patterns that `clean` also removes."""
+    hooks: str | None = None
+    """A Python file whose functions run at fixed points of a build."""
+    conflicts: Strings = ()
+    """Distributions that own one of this project's import names."""
+    env_aliases: dict[str, str] = {}
+    """The project's own names for variables, each with the name that it stands for."""
+    backends: dict[str, BackendTable] = {}
+    """The backends to build. The default is `cpu` alone."""
+    plugin: PluginTable | None = None
+    """A script that builds kernels before the extensions are compiled."""
+    extensions: dict[str, ExtensionTable] = {}
+    """Native modules, by dotted name."""
+    features: dict[str, FeatureTable] = {}
+    """Optional parts, built when asked for or found."""
+    toolchains: dict[str, ToolchainTable] = {}
+    """Toolchains to fetch, added to the catalog's or replacing them."""
+    test: TestTable = TestTable()
+    """How the wheels are tested."""
+
+
+@dataclass(frozen=True)
+class Project:
+    """A checked pyproject.toml. Paths in `settings` are relative to `root`, or absolute."""
+
+    root: Path
+    settings: Settings
+    pyproject: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        """The base name of the wheels."""
+        return self.settings.name or str(self.pyproject["project"]["name"])
+
+    @property
+    def work(self) -> Path:
+        return self.root / "build" / "polywheel"
+
+    @property
+    def dist(self) -> Path:
+        return self.root / "dist"

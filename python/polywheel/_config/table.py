@@ -1,0 +1,32 @@
+"""The base of every table. A field's docstring is its entry in the schema and the reference."""
+
+import msgspec
+
+Strings = tuple[str, ...]
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):
+    pass
+
+
+class FlagsTable(Table, frozen=True, kw_only=True):
+    include_dirs: Strings = ()
+    """Folders searched for headers."""
+    defines: Strings = ()
+    """Macros, as `NAME` or `NAME=VALUE`."""
+    undefines: Strings = ()
+    """Macros to undefine."""
+    c_flags: Strings = ()
+    """Flags for `.c` sources, one argument per item."""
+    cxx_flags: Strings = ()
+    """Flags for C++ sources, one argument per item."""
+    cuda_flags: Strings = ()
+    """Flags for nvcc."""
+    hip_flags: Strings = ()
+    """Flags for the HIP compiler."""
+    library_dirs: Strings = ()
+    """Folders searched for libraries."""
+    libraries: Strings = ()
+    """Libraries to link, by name (`m`) or by path."""
+    link_flags: Strings = ()
+    """Flags for the link."""

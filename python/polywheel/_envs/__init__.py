@@ -1,0 +1,1 @@
+"""Python interpreters, and the environments that uv makes for them."""

@@ -1,0 +1,43 @@
+"""Interpreters and environments, as a plan holds them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    executable: Path
+    version: tuple[int, int, int]
+    abi_tag: str
+    """`cp311`, or `cp313t` when free-threaded."""
+    ext_suffix: str
+    include_dirs: tuple[str, ...]
+    cflags: tuple[str, ...]
+    """CPython's own compile flags, less `-g`."""
+
+    @property
+    def label(self) -> str:
+        """`py311`, as in a target's id."""
+        return "py" + self.abi_tag.removeprefix("cp")
+
+
+@dataclass(frozen=True)
+class EnvironmentRequest:
+    python: Interpreter
+    requirements: tuple[str, ...] = ()
+    index: str | None = None
+    layered: bool = False
+    """See the interpreter's own packages, and never replace its framework."""
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: Path
+    bin_dirs: tuple[Path, ...]
+    """Folders to put first on PATH."""
+    site_dirs: tuple[Path, ...]
+    """Where its packages lie, its own first."""
+    identity: str
+    """Changes whenever a package in it does."""

@@ -1,0 +1,1 @@
+"""Facts about torch and Paddle, and the flags that follow from them."""

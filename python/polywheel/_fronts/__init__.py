@@ -1,0 +1,1 @@
+"""What the public modules share. Only this package and they print or exit."""

@@ -1,0 +1,1 @@
+"""Makes every decision of a build, before any step runs."""

@@ -1,0 +1,1 @@
+"""Code that is copied into users' wheels. It uses the standard library only."""

@@ -1,0 +1,1 @@
+"""Finds the parts of an SDK on this machine."""

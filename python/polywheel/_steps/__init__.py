@@ -1,0 +1,1 @@
+"""The steps of a build. They read a plan and decide nothing."""

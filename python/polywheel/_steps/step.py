@@ -1,0 +1,46 @@
+"""What every step shares: its log, its timing, and its word on whether it ran and why."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from polywheel._base.context import Context
+
+
+class Step:
+    """One step for one target. Run commands with `ctx`, so that they reach the step's log."""
+
+    def __init__(self, ctx: Context, name: str, target: str, log: Path) -> None:
+        self.ctx = replace(ctx, log=log)
+        self.name = name
+        self.target = target
+        self.status = "up to date"
+        """What the user reads when the step ends."""
+        self._log = log
+        self._started = False
+
+    def starting(self, reason: str) -> None:
+        """Say that there is work to do, and why. The log of the last real run is replaced."""
+        if not self._started:
+            self._started = True
+            self._log.parent.mkdir(parents=True, exist_ok=True)
+            self._log.write_text(f"# {self.name} {self.target}: {reason}\n", errors="replace")
+        self.status = "done"
+        self.ctx.report.step_started(self.name, self.target, reason)
+
+
+@contextlib.contextmanager
+def running(ctx: Context, name: str, target: str, work: Path) -> Iterator[Step]:
+    step = Step(ctx, name, target, work / "logs" / f"{name}.log")
+    began = time.monotonic()
+    try:
+        yield step
+    except BaseException as error:
+        step.status = "interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+        raise
+    finally:
+        ctx.report.step_finished(name, target, step.status, time.monotonic() - began)

@@ -1,0 +1,1 @@
+"""The store of downloaded toolchains, its catalog and its lock."""

@@ -1,0 +1,1 @@
+"""Stages, audits and packs wheels."""

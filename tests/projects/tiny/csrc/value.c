@@ -1,0 +1,3 @@
+#include "value.h"
+
+long value(void) { return VALUE; }

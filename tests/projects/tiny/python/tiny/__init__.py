@@ -1,0 +1,3 @@
+from tiny import _native
+
+_native.load()

@@ -1,0 +1,5 @@
+from tiny import _C
+
+
+def test_value():
+    assert _C.value() == 42
