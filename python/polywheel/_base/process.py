@@ -115,7 +115,7 @@ def _failure(ctx: Context, what: str, code: int, lines: list[str], hint: str) ->
 
 @contextlib.contextmanager
 def _logged(ctx: Context, argv: Argv) -> Iterator[Callable[[str], object]]:
-    command = "$ " + redact(shlex.join(map(os.fspath, argv)))
+    command = "$ " + redact(shlex.join(os.fspath(item) for item in argv))
     ctx.report.detail(command)
     if ctx.log is None:
         yield lambda _: None

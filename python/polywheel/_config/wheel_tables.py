@@ -7,7 +7,7 @@ from polywheel._config.table import Strings, Table
 
 class WheelSettings(Table, frozen=True, kw_only=True):
     package: Strings = ()
-    """The import packages to ship, data files and dotfiles included. The first gets `_native.py`."""
+    """Import packages to ship, with their data and dotfiles. The first gets `_native.py`."""
     exclude: Strings = ()
     """Patterns of files to leave out of the packages."""
     name: str | None = None
