@@ -1,0 +1,25 @@
+"""A wheel, before and after it is packed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+Members = dict[str, Path | bytes]
+"""What a wheel holds: each path in it, with the file to copy or the content to write."""
+
+
+@dataclass(frozen=True)
+class Wheel:
+    path: Path
+    size: int
+    sha256: str
+
+    @property
+    def distribution(self) -> str:
+        """The name as the file spells it, with `_` for `-`."""
+        return self.path.name.split("-")[0]
+
+    @property
+    def version(self) -> str:
+        return self.path.name.split("-")[1]
