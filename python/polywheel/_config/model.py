@@ -14,15 +14,21 @@ class PluginTable(Table, frozen=True, kw_only=True):
     script: str
     """The script that builds the kernels. It runs in its own folder."""
     include_dirs: Strings = ()
-    """Folders of the plugin's headers, given to the extensions."""
+    """Folders of the plugin's headers, for the extensions. `{plugin}` is its output folder."""
     outputs: Strings = ()
     """Files that the script must leave. Archives and shared libraries among them are linked."""
+    libraries: Strings = ()
+    """Libraries that its archives need."""
+    link_flags: Strings = ()
+    """Flags for every link of its archives."""
     out_dir: str | None = None
     """The folder that the script writes to, if it ignores `POLYWHEEL_PLUGIN_OUT`."""
     inputs: Strings = ()
     """Patterns of files outside its folder that the script reads."""
     variables: Strings = ()
-    """Variables of the caller's that the script reads. It reruns when one changes."""
+    """The caller's variables that it reads, beyond those its build files name."""
+    depends_on: tuple[Literal["python", "framework"], ...] | None = None
+    """The axes that change its result. By default its build files are searched for signs."""
     backends: Strings = ()
     """The backends that run it. Empty means all."""
 
