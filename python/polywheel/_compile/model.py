@@ -17,6 +17,9 @@ class Compiler:
     version: str
     identity: str
     """Changes whenever the compiler does, even behind a wrapper script."""
+    include_dirs: tuple[str, ...] = ()
+    """Where it looks for headers by itself, in order."""
+    library_dirs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Compilers:
     c: Compiler
     cxx: Compiler
     device: DeviceCompiler | None = None
+    gnu: tuple[Compiler, Compiler] | None = None
+    """gcc and g++, which take over from clang for sources that make OpenMP calls."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class Binary:
     python_include_dirs: tuple[str, ...] = ()
     """Kept apart, so that objects which never read them serve every Python."""
     precompile: tuple[str, ...] = ()
-    """The framework's umbrella headers, as spelled in an include line."""
+    """The framework's umbrella headers, as spelled in an include line, the largest first."""
     link_inputs: tuple[Path, ...] = ()
     """Objects, archives and shared libraries. Another binary's output may be among them."""
     whole_archives: tuple[Path, ...] = ()
@@ -64,6 +69,8 @@ class Binary:
     rpaths: tuple[str, ...] = ()
     openmp: bool = False
     separable: bool = False
+    device_link_flags: tuple[str, ...] = ()
+    """For the link of device code. Giving any asks for that link, as `separable` does."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,7 @@ class Speed:
     pch: bool = True
     unity: bool = False
     cache: str = "auto"
+    """`auto`, `none`, or the name or path of ccache or sccache."""
 
 
 @dataclass(frozen=True)
