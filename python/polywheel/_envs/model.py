@@ -16,6 +16,8 @@ class Interpreter:
     include_dirs: tuple[str, ...]
     cflags: tuple[str, ...]
     """CPython's own compile flags, less `-g`."""
+    site_dirs: tuple[Path, ...] = ()
+    """Where it looks for packages, in order. Some may not exist."""
 
     @property
     def label(self) -> str:
@@ -28,6 +30,7 @@ class EnvironmentRequest:
     python: Interpreter
     requirements: tuple[str, ...] = ()
     index: str | None = None
+    """Where the framework comes from. Other packages come from the usual places."""
     layered: bool = False
     """See the interpreter's own packages, and never replace its framework."""
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from polywheel._base.flags import Flags
+
 
 @dataclass(frozen=True)
 class Framework:
@@ -26,4 +28,16 @@ class Framework:
     """Content-keyed folders in the store, the same for every environment with these headers."""
     library_dirs: tuple[str, ...]
     identity: str
-    """Changes whenever its headers or libraries do."""
+    """Changes with its headers and its release, and not with the environment that holds it."""
+    defines: tuple[str, ...] = ()
+    """Macros that this build needs in every extension, to agree with it on pybind11's ABI."""
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """What a framework adds to one extension."""
+
+    flags: Flags
+    module_defines: tuple[str, ...]
+    precompile: tuple[str, ...]
+    stable_abi: str | None

@@ -1,0 +1,139 @@
+"""The environments in the store: one for each interpreter, set of requirements and source."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._base.locks import locked
+from polywheel._base.secrets import redact
+from polywheel._envs import packages, pip_settings, venvs
+from polywheel._envs.model import Environment, EnvironmentRequest
+
+_READY = "ready.json"
+
+
+@dataclass(frozen=True)
+class _Ready:
+    """Written last, so a folder without it was interrupted."""
+
+    identity: str
+    folder: str
+    """Scripts hold their environment's path, so a store that has moved needs new ones."""
+
+
+def existing(ctx: Context, request: EnvironmentRequest) -> Environment | None:
+    """Return the environment if it is complete and unaltered. This installs nothing."""
+    folder = _folder(ctx, request)
+    found = _intact(ctx, folder, request)
+    if found is None and ctx.offline:
+        # With no network, it no longer matters which index the packages would come from.
+        others = sorted(folder.parent.glob(f"{folder.name.rpartition('-')[0]}-*/{_READY}"))
+        found = next(filter(None, (_intact(ctx, path.parent, request) for path in others)), None)
+    return found
+
+
+def ensure(
+    ctx: Context, request: EnvironmentRequest, starting: Callable[[str], None]
+) -> Environment:
+    found = existing(ctx, request)
+    if found:
+        return found
+    from polywheel._envs.installing import install
+
+    folder = _folder(ctx, request)
+    contents = redact(", ".join(request.requirements))
+    what = f"a {request.python.label} environment{f' with {contents}' if contents else ''}"
+    with locked(ctx, folder.with_name(f"{folder.name}.lock"), what):
+        found = _intact(ctx, folder, request)
+        if found:
+            return found
+        starting(f"{what} {'is incomplete or was altered' if folder.exists() else 'is needed'}")
+        (folder / _READY).unlink(missing_ok=True)
+        below = _below(request)
+        venvs.create(ctx, folder, request.python, below)
+        install(ctx, folder, request, below)
+        found = _described(folder, request)
+        state.save(folder / _READY, _Ready(found.identity, str(folder)))
+    return found
+
+
+def running(ctx: Context) -> Environment:
+    """Return this process's own environment. Under pip's isolation, that is several prefixes."""
+    given = ctx.paths("PYTHONPATH")
+    entries = [Path(os.path.abspath(entry)) for entry in sys.path if entry]
+    site_dirs = [path for path in entries if path.name.endswith("-packages") or path in given]
+    prefixes = [path.parents[2] / "bin" for path in site_dirs if len(path.parents) > 3]
+    bin_dirs = [Path(sys.executable).parent, Path(sysconfig.get_path("scripts"))]
+    bin_dirs = [*filter(os.path.isdir, prefixes[:1]), *bin_dirs]
+    return venvs.describe(Path(sys.executable), list(dict.fromkeys(bin_dirs)), site_dirs)
+
+
+def stored_site_dirs(ctx: Context) -> list[Path]:
+    """Return the package folders of the store's complete environments."""
+    ready = sorted((ctx.store / "envs").glob(f"*/{_READY}"))
+    return [site for path in ready for site in path.parent.glob("lib/*/site-packages")]
+
+
+def _below(request: EnvironmentRequest) -> Environment | None:
+    return venvs.own(request.python) if request.layered else None
+
+
+def _described(folder: Path, request: EnvironmentRequest) -> Environment:
+    found = venvs.at(folder, request.python, _below(request))
+    return replace(found, identity=state.key_of(found.identity, _local_files(request)))
+
+
+def _intact(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environment | None:
+    ready = state.load(ctx, folder / _READY, _Ready)
+    if ready is None:
+        return None
+    found = _described(folder, request)
+    if ready != _Ready(found.identity, str(folder)) or not found.python.exists():
+        return None
+    if os.access(folder / _READY, os.W_OK):
+        os.utime(folder / _READY)  # Pruning goes by the last use.
+    return found
+
+
+def _folder(ctx: Context, request: EnvironmentRequest) -> Path:
+    python, below = request.python, _below(request)
+    contents = state.key_of(
+        os.path.realpath(python.executable),
+        python.version,
+        sorted({_normal(item) for item in request.requirements}),
+        _local_files(request),
+        redact(request.index or ""),
+        below,
+    )
+    # A token in an index's URL may change daily, and the packages behind it stay the same.
+    origin = redact(repr(pip_settings.sources(ctx))) if request.requirements else ""
+    return ctx.store / "envs" / f"{python.label}-{contents}-{state.key_of(origin)[:8]}"
+
+
+def _normal(requirement: str) -> str:
+    name = packages.name_of(requirement)
+    if name is None or "@" in requirement:
+        return requirement.strip()
+    return name + "".join(re.sub(r"^\s*[\w.-]+", "", requirement).split())
+
+
+def _local_files(request: EnvironmentRequest) -> list[object]:
+    """Return the state of requirements on this disk, which can change under one version."""
+    seen: list[object] = []
+    for requirement in request.requirements:
+        local = re.search(r"(?:^|@)\s*(file://)?(/[^;#]*)", requirement)
+        if local:
+            from urllib.parse import unquote
+
+            path = Path(unquote(local[2].strip()) if local[1] else local[2].strip())
+            parts = [path / "pyproject.toml", path / "setup.py"] if path.is_dir() else [path]
+            seen += map(state.signature, parts)
+    return seen

@@ -1,0 +1,85 @@
+"""Installs requirements into a new environment."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from polywheel._base import files
+from polywheel._base.context import Context
+from polywheel._envs import packages, venvs
+from polywheel._envs.model import Environment, EnvironmentRequest
+from polywheel._envs.uv import run_uv
+
+_HINT = "check the requirements in pyproject.toml, and the index settings of pip and uv"
+_LAYER_HINT = (
+    'with framework = "installed" the framework is never replaced, so every requirement must '
+    "accept the installed version"
+)
+_VERSION = re.compile(r"(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[\w.]+)?")
+
+
+def install(
+    ctx: Context, folder: Path, request: EnvironmentRequest, below: Environment | None
+) -> None:
+    if not request.requirements:
+        return
+    site = venvs.site_folder(folder, request.python)
+    command = ["pip", "install", "--python", str(folder / "bin" / "python")]
+    framework = [
+        item for item in request.requirements if packages.framework_of(packages.name_of(item))
+    ]
+    if request.index and framework and not below:
+        what = f"installing {', '.join(framework)} from the backend's index"
+        run_uv(ctx, [*command, "--", *framework], what=what, hint=_HINT, index=request.index)
+    with _announced(site, below):
+        # A framework that is already there must stay, whatever another package asks for.
+        pins = "".join(
+            f"{name}=={version}\n"
+            for name, version in packages.versions([site]).items()
+            if packages.framework_of(name)
+        )
+        if pins:
+            files.write(folder / "framework.txt", pins)
+            # uv splits this option's value at spaces, which a URL does not have.
+            command += ["--constraint", (folder / "framework.txt").as_uri()]
+        what = f"installing {', '.join(request.requirements)}"
+        hint = _LAYER_HINT if below and pins else _HINT
+        run_uv(ctx, [*command, "--", *request.requirements], what=what, hint=hint)
+
+
+@contextlib.contextmanager
+def _announced(site: Path, below: Environment | None) -> Iterator[None]:
+    """Let uv see the packages below as installed, since it looks in one folder only.
+
+    Each gets a record that owns no files, so replacing one only hides it. Requirements are left
+    out, extras apart: vendors' images often hold packages that disagree with their own metadata.
+    """
+    marks = []
+    for package in packages.installed(below.site_dirs if below else ()).values():
+        metadata = _metadata(package.record)
+        named = re.search(r"^Version: *(\S+)", metadata, re.MULTILINE)
+        version = named[1] if named else package.version
+        if not _VERSION.fullmatch(version):
+            continue
+        extras = re.findall(r"^(?:Provides-Extra:.*|Requires-Dist:.*\bextra *==.*)", metadata, re.M)
+        lines = ["Metadata-Version: 2.1", f"Name: {package.name}", f"Version: {version}", *extras]
+        record = site / f"{package.name.replace('-', '_')}-{version}.dist-info"
+        files.write(record / "METADATA", "\n".join(lines) + "\n")
+        files.write(record / "BELOW", "")
+        owned = "".join(f"{record.name}/{name},,\n" for name in ("METADATA", "BELOW", "RECORD"))
+        files.write(record / "RECORD", owned)
+        marks.append(record / "BELOW")
+    yield
+    for mark in marks:
+        if mark.exists():
+            files.remove(mark.parent)
+
+
+def _metadata(record: Path) -> str:
+    for path in (record / "METADATA", record / "PKG-INFO", record):
+        if path.is_file():
+            return path.read_text(errors="replace").partition("\n\n")[0]
+    return ""

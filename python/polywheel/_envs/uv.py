@@ -1,0 +1,74 @@
+"""Runs uv with pip's settings, the store's cache, and no network when offline."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from polywheel._base import process
+from polywheel._base.context import Context
+from polywheel._base.programs import own_program
+from polywheel._envs import pip_settings
+
+# These would send an install to another environment, or change what a bare one holds.
+_MISLEADING = (
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "UV_PYTHON",
+    "UV_SYSTEM_PYTHON",
+    "UV_VENV_SEED",
+    "UV_MANAGED_PYTHON",
+    "UV_WORKING_DIR",
+    "UV_PROJECT",
+)
+_RESOLVING = (["pip", "install"], ["pip", "compile"], ["pip", "sync"])
+_OFFLINE_HINT = (
+    "POLYWHEEL_OFFLINE is on; run once with a network, or bring the packages with "
+    "`polywheel cache.export` and `polywheel cache.import`"
+)
+
+
+def wheelhouse(ctx: Context) -> Path:
+    """The folder of wheels that an imported bundle brought."""
+    return ctx.store / "wheelhouse"
+
+
+def run_uv(
+    ctx: Context, args: process.Argv, *, what: str, hint: str = "", index: str | None = None
+) -> process.Finished:
+    """Run uv. Paths in `args` must be absolute. `index` comes before every other source."""
+    variables, flags = pip_settings.for_uv(ctx)
+    env = {name: text for name, text in ctx.env.items() if name not in _MISLEADING} | variables
+    env["UV_CACHE_DIR"] = str(ctx.path("UV_CACHE_DIR") or ctx.store / "uv")
+    env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
+    if ctx.offline:
+        env["UV_OFFLINE"] = "1"
+        hint = _OFFLINE_HINT
+    if "UV_CONSTRAINT" in env:
+        listed = env.pop("UV_CONSTRAINT").split()
+        files = [item if "://" in item else str(ctx.expand(item)) for item in listed]
+        flags += [f"--constraint={file}" for file in files]
+    if index:
+        # uv weighs find-links against any index, so another build there could win.
+        env.pop("UV_FIND_LINKS", None)
+        flags = [flag for flag in flags if flag.startswith("--constraint=")]
+        flags += [f"--index={index}", "--index-strategy=first-index"]
+
+    def attempt(extra: list[str], *, check: bool = True) -> process.Finished:
+        argv = [own_program(ctx, "uv"), *args[:2], *extra, *args[2:]]
+        # Away from the project, whose [tool.uv] table is about its own environment.
+        return process.run(ctx, argv, cwd=Path("/"), env=env, what=what, hint=hint, check=check)
+
+    if [os.fspath(item) for item in args[:2]] not in _RESOLVING or "--no-index" in args:
+        env.pop("UV_FIND_LINKS", None)
+        return attempt([])
+    if ctx.offline and wheelhouse(ctx).is_dir():
+        brought = ["--find-links", wheelhouse(ctx).as_uri()]
+        # Alone at first: a cached index page can name a release whose file was never fetched.
+        done = attempt([*brought, "--no-index"], check=False)
+        if done.code == 0:
+            return done
+        flags += brought
+    return attempt(flags)
