@@ -1,0 +1,40 @@
+import pytest
+
+import polywheel_ops
+
+BUILD = polywheel_ops.info()
+ON_PADDLE = BUILD["framework"].startswith("paddle")
+HAS_DEVICE_CODE = BUILD["backend"] != "cpu" and not BUILD.get("host")
+
+collect_ignore = ["test_torch.py" if ON_PADDLE else "test_paddle.py"]
+
+
+def find_device():
+    """Return the framework's name for an accelerator that it can use here, or None."""
+    if ON_PADDLE:
+        import paddle
+
+        return None if paddle.get_device() == "cpu" else paddle.get_device()
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else None
+
+
+@pytest.fixture
+def accelerator(request):
+    backend = BUILD["backend"]
+    if not HAS_DEVICE_CODE:
+        pytest.skip(f"this {backend} build has CPU kernels only")
+    if backend == "xpu" and "gather_blocks" not in request.node.name:
+        pytest.skip("only gather_blocks has an XPU kernel")
+    return find_device() or pytest.skip(f"{BUILD['framework']} sees no {backend} device")
+
+
+@pytest.fixture(params=["cpu", "accelerator"] if HAS_DEVICE_CODE else ["cpu"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("accelerator")
+
+
+@pytest.fixture(params=["float32", "bfloat16"])
+def dtype(request):
+    return request.param
