@@ -1,0 +1,92 @@
+"""What a wheel claims, which is what the audit holds it to."""
+
+from __future__ import annotations
+
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from polywheel._backends.model import Arch
+from polywheel._frameworks import flags as framework_flags
+from polywheel._plan.model import Module, Target
+
+_SANITIZER_RUNTIMES = ("libasan.so*", "libubsan.so*", "libtsan.so*", "libclang_rt.*")
+
+
+@dataclass(frozen=True)
+class Policy:
+    wheel: str = "the wheel"
+    """Its name, for messages."""
+    python: str = "py3"
+    abi: str = "none"
+    """These two are as in its file name."""
+    processor: str = field(default_factory=platform.machine)
+    manylinux: str | None = None
+    """The newest glibc that it may need."""
+    outside: tuple[str, ...] = ()
+    """Patterns of the libraries that it deliberately does not ship."""
+    provided: tuple[str, ...] = ()
+    """Libraries that a wheel installed beside it, or the loader, supplies."""
+    modules: Mapping[str, Module] = field(default_factory=dict)
+    """The members that polywheel compiled."""
+    stable_abi: tuple[str, ...] = ()
+    """Patterns of members, besides those modules, that may use only torch's stable ABI."""
+    archs: tuple[Arch, ...] = ()
+    """The archs whose code it must hold."""
+    archs_required: bool = True
+    """Off when the archs are only a default, so that a missing one is a warning."""
+    device_files: frozenset[str] = frozenset()
+    """Members that the project says are device code, in whatever format."""
+    build_paths: tuple[str, ...] = ()
+    allow_build_paths: tuple[str, ...] = ()
+    prebuilt: tuple[Path, ...] = ()
+    """What a script built. A build path that came from one of these is only reported."""
+    local: bool = False
+    """It is made for this machine alone, so every fault is only a warning."""
+
+
+def policy_for(target: Target) -> Policy:
+    """Return what holds for all of a target's wheels."""
+    project, options, backend = target.project, target.options, target.backend
+    settings = project.settings
+    for_debugging = options.debug or options.sanitize is not None
+    local = options.pip or options.editable
+    outside = [*settings.outside, *backend.outside]
+    outside += [name for feature in target.features if feature.enabled for name in feature.outside]
+    if target.framework:
+        outside += framework_flags.outside(target.framework)
+    if options.sanitize:
+        outside += _SANITIZER_RUNTIMES
+    bound = [module for module in target.modules if module.uses_framework]
+    return Policy(
+        manylinux=None if for_debugging or local else settings.manylinux,
+        outside=tuple(outside),
+        stable_abi=("**",) if bound and all(module.stable_abi for module in bound) else (),
+        archs_required=_promises_archs(target),
+        build_paths=() if for_debugging or local else _build_paths(target),
+        allow_build_paths=settings.allow_build_paths,
+        prebuilt=tuple(output for run in target.plugin_runs for output in run.outputs),
+        local=local,
+    )
+
+
+def _promises_archs(target: Target) -> bool:
+    """Say whether the user named archs, and something in the build was to compile for them."""
+    table = target.project.settings.backends.get(target.backend.name)
+    named = bool(target.options.archs or (table and table.archs))
+    compiler = target.graph.compilers.device
+    has_kernels = compiler is not None and any(
+        source.endswith(compiler.suffixes)
+        for binary in target.graph.binaries
+        for source in binary.sources
+    )
+    return named and (has_kernels or bool(target.plugin_runs or (table and table.device_files)))
+
+
+def _build_paths(target: Target) -> tuple[str, ...]:
+    folders = [target.project.root, target.work, *target.environment.site_dirs]
+    folders += [Path(folder) for folder in target.graph.frozen_dirs]
+    spelled = {spell(folder) for folder in folders for spell in (os.fspath, os.path.realpath)}
+    return tuple(sorted(spelled - {"/"}))

@@ -1,0 +1,61 @@
+"""The size budget, and what a wheel that breaks it is made of."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+from polywheel._base.errors import AuditError, ConfigError
+from polywheel._wheels import device_code, elf
+from polywheel._wheels.content import Members
+
+_SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmg])(i?))?b?", re.IGNORECASE)
+_LISTED = 8
+
+
+def parse_budget(text: str) -> int:
+    found = _SIZE.fullmatch(text.strip())
+    if not found:
+        raise ConfigError(
+            f"the size budget {text!r} is not a size",
+            hint='give a number and a unit, such as "100 MB" or "1.5 GiB"',
+        )
+    number, prefix, binary = found.groups()
+    power = "kmg".index(prefix.lower()) + 1 if prefix else 0
+    return int(float(number) * (1024 if binary else 1000) ** power)
+
+
+def check_budget(
+    wheel: str, size: int, budget: str, packed: Mapping[str, int], members: Members
+) -> None:
+    """`packed` gives each member's size in the wheel."""
+    if size <= parse_budget(budget):
+        return
+    ranked = Counter(packed).most_common()
+    lines = [f"{_shown(part):>9}  {part / size:4.0%}  {name}" for name, part in ranked[:_LISTED]]
+    if rest := ranked[_LISTED:]:
+        part = sum(part for _, part in rest)
+        lines.append(f"{_shown(part):>9}  {part / size:4.0%}  {len(rest)} more")
+    by_arch: Counter[str] = Counter()
+    for name, content in members.items():
+        for code in device_code.find(content, elf.read(content, name), name):
+            by_arch[code.label] += code.size
+    hint = "leave files out with `exclude`, or raise `size-budget`"
+    if by_arch:
+        lines.append("device code, before the wheel's compression:")
+        lines += [f"{_shown(part):>9}  {arch}" for arch, part in by_arch.most_common()]
+    if len(by_arch) > 1:
+        hint = f'`layout = "split"` gives each arch a wheel; or {hint}'
+    raise AuditError(
+        f"{wheel} weighs {_shown(size)}, which is over the size budget of {budget}",
+        details=lines,
+        hint=hint,
+    )
+
+
+def _shown(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
