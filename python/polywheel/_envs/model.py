@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from polywheel._envs.packages import framework_of, name_of
+
 
 @dataclass(frozen=True)
 class Interpreter:
@@ -33,6 +35,12 @@ class EnvironmentRequest:
     """Where the framework comes from. Other packages come from the usual places."""
     layered: bool = False
     """See the interpreter's own packages, and never replace its framework."""
+
+    def __post_init__(self) -> None:
+        names = set(map(name_of, self.requirements))
+        if "paddle" in map(framework_of, names) and "setuptools" not in names:
+            # Paddle imports it and does not declare it.
+            object.__setattr__(self, "requirements", (*self.requirements, "setuptools"))
 
 
 @dataclass(frozen=True)
