@@ -1,4 +1,5 @@
 // The ops for Paddle, in its dynamic mode.
+#include <paddle/common/enforce.h>
 #include <paddle/extension.h>
 #ifdef PADDLE_WITH_XPU
 #include <paddle/phi/backends/xpu/xpu_context.h>
@@ -48,14 +49,28 @@ struct Paddle {
   static void* write(Tensor& x) { return x.data(); }
 };
 
-std::vector<Tensor> rms_norm(const Tensor& x, const Tensor& weight, float eps) {
-  return {pwops::rms_norm<Paddle>(x, weight, eps)};
+// Paddle ends the process on any exception that is not one of its own.
+template <typename Op, typename... Arguments>
+std::vector<Tensor> run(Op op, const Arguments&... arguments) {
+  try {
+    return {op(arguments...)};
+  } catch (const std::invalid_argument& error) {
+    PADDLE_THROW(common::errors::InvalidArgument("%s", error.what()));
+  } catch (const std::out_of_range& error) {
+    PADDLE_THROW(common::errors::OutOfRange("%s", error.what()));
+  } catch (const std::runtime_error& error) {
+    PADDLE_THROW(common::errors::PreconditionNotMet("%s", error.what()));
+  }
 }
 
-std::vector<Tensor> silu_and_mul(const Tensor& x) { return {pwops::silu_and_mul<Paddle>(x)}; }
+std::vector<Tensor> rms_norm(const Tensor& x, const Tensor& weight, float eps) {
+  return run(pwops::rms_norm<Paddle>, x, weight, eps);
+}
+
+std::vector<Tensor> silu_and_mul(const Tensor& x) { return run(pwops::silu_and_mul<Paddle>, x); }
 
 std::vector<Tensor> gather_blocks(const Tensor& cache, const Tensor& block_ids) {
-  return {pwops::gather_blocks<Paddle>(cache, block_ids)};
+  return run(pwops::gather_blocks<Paddle>, cache, block_ids);
 }
 
 }  // namespace

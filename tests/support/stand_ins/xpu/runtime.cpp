@@ -1,0 +1,5 @@
+#include "xpu/runtime.h"
+
+Core stand_in_core;
+
+const char* xpu_strerror(int) { return "no such stream"; }

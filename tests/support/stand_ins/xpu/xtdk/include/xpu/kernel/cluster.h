@@ -1,0 +1,3 @@
+#pragma once
+
+#define __global__
