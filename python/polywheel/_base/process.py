@@ -41,11 +41,12 @@ def run(
     hint: str = "",
     check: bool = True,
     on_line: Callable[[str], None] | None = None,
+    watch: Callable[[str], None] | None = None,
 ) -> Finished:
     """Run a command quietly, log it, and replay the end of its output if it fails.
 
     stdout and stderr are merged. `env` replaces the context's variables. With `on_line` the
-    caller shows the output, so it is not replayed.
+    caller shows the output, so it is not replayed. `watch` sees each line and changes nothing.
     """
     lines = []
     with _logged(ctx, argv) as log, _child(ctx, argv, cwd, env, subprocess.STDOUT) as child:
@@ -55,6 +56,8 @@ def run(
             lines.append(line)
             log(line)
             (on_line or ctx.report.detail)(line)
+            if watch:
+                watch(line)
         code = child.wait()
     if check and code:
         raise _failure(ctx, what or os.fspath(argv[0]), code, [] if on_line else lines, hint)

@@ -63,7 +63,9 @@ def _extensions(settings: Settings, written: Any) -> Iterator[str]:
             f"{where}.per-backend", "backend", table.per_backend, settings.backends
         )
         if table.feature:
-            yield from _undeclared(f"{where}.feature", "feature", [table.feature], settings.features)
+            yield from _undeclared(
+                f"{where}.feature", "feature", [table.feature], settings.features
+            )
 
 
 def _commands(settings: Settings, written: Any) -> Iterator[str]:

@@ -60,6 +60,8 @@ class PluginRun:
     identities: dict[str, str]
     """The tools whose change makes it run again."""
     prebuilt: Path | None = None
+    programs: tuple[Path, ...] = ()
+    """Programs on PATH that the script names."""
 
 
 @dataclass(frozen=True)

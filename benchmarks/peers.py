@@ -1,0 +1,40 @@
+"""The peers on clang and with ccache, to show what the compiler and the cache give anyone."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+from benchmarks.measure import Row
+from benchmarks.scatter_builds import Bench
+from polywheel._base.context import Context
+from polywheel._compile.compilers import host_compilers
+
+
+def run(scratch: Path, small: bool) -> list[Row]:
+    """The first build fills the cache. Depend mode keeps the cost of that near nothing."""
+    bench = Bench(scratch)
+    clang = host_compilers(Context(bench.env), "clang", bench.toolchain("clang"))
+    ccache = str(bench.toolchain("ccache") / "bin" / "ccache")
+    variables = {
+        "CCACHE_DIR": str(scratch / "ccache"),
+        "CCACHE_BASEDIR": str(scratch),
+        "CCACHE_DEPEND": "1",
+        "CCACHE_NOHASHDIR": "1",
+    }
+    for variable, name, compiler in (("CC", "clang", clang.c), ("CXX", "clang++", clang.cxx)):
+        wrapper = scratch / name
+        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join([ccache, *compiler.argv])} "$@"\n')
+        wrapper.chmod(0o755)
+        variables[variable] = str(wrapper)
+
+    rows = []
+    for peer, set_up in (("torch", bench.torch), ("scikit-build-core", bench.scikit_build)):
+        build = set_up("first", **variables)
+        times = {
+            "cold": build.run().seconds,
+            "one file edited": build.after_edit().seconds,
+            "new checkout and environment, warm cache": set_up("again", **variables).run().seconds,
+        }
+        rows += [Row(f"{peer} on clang with ccache: {c}", f"{s:.2f} s") for c, s in times.items()]
+    return rows

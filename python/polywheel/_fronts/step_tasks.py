@@ -1,0 +1,98 @@
+"""The steps and `plan`, as invoke tasks."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from invoke.context import Context as InvokeContext
+from invoke.tasks import Task, task
+
+from polywheel._fronts import arguments
+from polywheel._fronts.boundary import boundary, open_project
+from polywheel._fronts.runner import STEPS, run_step
+
+__all__ = ["TASKS", "run_step", "trailing_arguments"]
+
+_REPEATED = ["backend", "python", "framework", "arch", "only"]
+
+
+def trailing_arguments() -> list[str]:
+    """Return what follows `--`, which invoke itself would join into one string."""
+    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+
+
+def _step_task(step: str) -> Task[Any]:
+    def body(
+        _: InvokeContext,
+        backend: list[str] | None = None,
+        python: list[str] | None = None,
+        framework: list[str] | None = None,
+        arch: list[str] | None = None,
+        only: list[str] | None = None,
+        shard: str | None = None,
+        jobs: str | None = None,
+        sanitize: str | None = None,
+        debug: bool = False,
+        locked: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        flags = {name: value for name, value in locals().items() if name in arguments.HELP}
+        run_step(step, pytest_args=trailing_arguments(), **flags)
+
+    body.__name__ = step
+    body.__doc__ = STEPS[step]
+    return Task(body, name=step, help=arguments.HELP, iterable=_REPEATED, auto_shortflags=False)
+
+
+@task(help={"backend": arguments.HELP["backend"]}, iterable=["backend"], auto_shortflags=False)
+def clean(_: InvokeContext, backend: list[str] | None = None, verbose: bool = False) -> None:
+    """Remove what was built, and what `clean` in the config names."""
+    run_step("clean", backend=backend, verbose=verbose)
+
+
+@task(
+    help={
+        **{name: text for name, text in arguments.HELP.items() if name != "locked"},
+        "json": "Print the plan as JSON.",
+        "format": "`text`, `json`, or `github` for a GitHub Actions matrix.",
+    },
+    iterable=_REPEATED,
+    auto_shortflags=False,
+)
+def plan(
+    _: InvokeContext,
+    backend: list[str] | None = None,
+    python: list[str] | None = None,
+    framework: list[str] | None = None,
+    arch: list[str] | None = None,
+    only: list[str] | None = None,
+    shard: str | None = None,
+    jobs: str | None = None,
+    sanitize: str | None = None,
+    debug: bool = False,
+    verbose: bool = False,
+    json: bool = False,
+    format: str = "text",
+) -> None:
+    """Show what a build would do, and where each value came from. Downloads nothing."""
+    flags = {name: value for name, value in locals().items() if name in arguments.HELP}
+    with boundary(flags.pop("verbose")) as ctx:
+        from polywheel._fronts.plan_view import show
+
+        ctx, project = open_project(ctx)
+        show(ctx, project, arguments.options(**flags), "json" if json else format.lower())
+
+
+@task(auto_shortflags=False)
+def schema(_: InvokeContext) -> None:
+    """Print the JSON Schema of the [tool.polywheel] table."""
+    with boundary():
+        import json
+
+        from polywheel._config.schema import json_schema
+
+        print(json.dumps(json_schema(), indent=2))
+
+
+TASKS = [clean, *map(_step_task, ("plugin", "compile", "wheel", "test", "build")), plan, schema]

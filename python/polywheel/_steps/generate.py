@@ -1,0 +1,28 @@
+"""The generate step: the project's own commands that write sources."""
+
+from __future__ import annotations
+
+import shlex
+
+from polywheel._base import process
+from polywheel._base.context import Context
+from polywheel._plan.model import Target
+from polywheel._steps.step import running
+
+
+def generate(ctx: Context, target: Target) -> None:
+    commands = target.project.settings.generate
+    if not commands:
+        return
+    with running(ctx, "generate", target.id, target.work) as step:
+        step.starting("generate commands run on every build")
+        for program, *arguments in commands:
+            # Under pip, the interpreter need not be on PATH as `python`.
+            python = program in ("python", "python3")
+            process.run(
+                step.ctx.with_env(target.variables),
+                [target.environment.python if python else program, *arguments],
+                cwd=target.project.root,
+                what=f"the generate command `{shlex.join([program, *arguments])}`",
+                hint="correct the command, or add what it needs to build-requires",
+            )

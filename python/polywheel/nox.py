@@ -1,0 +1,54 @@
+"""nox sessions for a project's backends.
+
+import polywheel.nox
+polywheel.nox.register()
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+
+import nox
+
+from polywheel._fronts import arguments as _arguments
+from polywheel._fronts import boundary as _boundary
+from polywheel._fronts import runner as _runner
+
+__all__ = ["register"]
+
+
+def register() -> None:
+    """Add `clean-B`, `fetch-B`, `plugin-B`, `compile-B`, `wheel-B`, `test-B` and `build-B`.
+
+    B is each backend of the project that holds the calling file. A bare `nox` runs `build-B` for
+    the first of them.
+    """
+    frame = inspect.currentframe()
+    caller = frame.f_back.f_globals.get("__file__") if frame and frame.f_back else None
+    start = Path(caller).absolute().parent if caller else Path.cwd()
+    with _boundary.boundary() as ctx:
+        from polywheel._config.load import find_root, load_project
+
+        project = load_project(ctx, find_root(start) or Path.cwd())
+    for index, backend in enumerate(project.settings.backends):
+        for step in _runner.STEPS:
+            default = index == 0 and step == "build"
+            body = _session(step, backend, project.root)
+            nox.session(name=f"{step}-{backend}", venv_backend="none", default=default)(body)
+
+
+def _session(step: str, backend: str, root: Path) -> Callable[[nox.Session], None]:
+    def body(session: nox.Session) -> None:
+        try:
+            with _boundary.boundary():
+                flags = _arguments.from_posargs(session.posargs)
+            _runner.run_step(step, backend=backend, start=root, **flags)
+        except SystemExit as stop:
+            if stop.code == _boundary.INTERRUPTED:
+                raise KeyboardInterrupt from None
+            session.error("see the error above")
+
+    body.__doc__ = _runner.STEPS[step]
+    return body
