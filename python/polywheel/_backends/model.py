@@ -7,6 +7,7 @@ from pathlib import Path
 
 from polywheel._base.flags import Flags
 from polywheel._compile.model import DeviceCompiler
+from polywheel._config.backend_tables import DevicesTable
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Backend:
     """For `plan`: each choice, with its value and where that came from."""
     notes: tuple[str, ...] = ()
     """What a build must say plainly."""
+    devices: DevicesTable | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,81 @@
+"""What the backends that have a device compiler share."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from polywheel._backends.kind import Request
+from polywheel._backends.model import Arch, Backend
+from polywheel._base import state
+from polywheel._base.flags import Flags
+from polywheel._compile.model import DeviceCompiler
+from polywheel._config.backend_tables import PartTable
+from polywheel._sdk import places
+from polywheel._sdk.model import Place
+
+
+def toolkit_places(
+    request: Request, part: PartTable, catalog: Sequence[str], detected: Iterable[Place]
+) -> list[Place]:
+    """Return every toolkit: the user's, the project's, the machine's, then the fetched ones."""
+    ctx = request.ctx
+    tools = [
+        (tool.name in catalog, places.under(part, tool.root, f"toolchain {tool.name}"))
+        for tool in request.toolchains
+        if tool.name in catalog or any((tool.root / name).exists() for name in _marks(part))
+    ]
+    fetched = [place for ours, place in tools if ours]
+    if request.fetch_sdk:
+        return fetched
+    return [
+        *places.from_variables(ctx, part),
+        *(place for ours, place in tools if not ours),
+        *detected,
+        *places.usual(ctx, part, request.root),
+        *fetched,
+    ]
+
+
+def _marks(part: PartTable) -> tuple[str, ...]:
+    return part.programs or tuple(f"lib/lib{name}.so" for name in part.libraries)
+
+
+def on_path(request: Request, program: str) -> list[Path]:
+    """Return every program of this name on PATH, not only the first."""
+    folders = request.ctx.env.get("PATH", os.defpath).split(os.pathsep)
+    paths = (Path(folder, program) for folder in folders if os.path.isabs(folder))
+    return [path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)]
+
+
+def with_compiler(
+    backend: Backend,
+    device: DeviceCompiler,
+    script_flags: Sequence[str],
+    arch_flags: Callable[[Sequence[Arch]], tuple[str, ...]],
+    arch_variables: Callable[[Sequence[Arch]], dict[str, str]],
+) -> Backend:
+    """Give a backend its compiler, and tell the plugin script how to call it for each arch."""
+
+    def variables(archs: Sequence[Arch]) -> dict[str, str]:
+        flags = (*device.compiler.argv[1:], *device.flags, *script_flags, *arch_flags(archs))
+        return arch_variables(archs) | {"POLYWHEEL_DEVICE_FLAGS": shlex.join(flags)}
+
+    return replace(
+        backend,
+        identity=state.key_of(backend.identity, device.compiler.identity, device.flags),
+        archs=tuple(replace(arch, variables=variables([arch])) for arch in backend.archs),
+        device_compiler=device,
+        variables=backend.variables
+        | variables(backend.archs)
+        | {"POLYWHEEL_DEVICE_COMPILER": device.compiler.argv[0]},
+    )
+
+
+def if_used(runtime: Flags) -> Flags:
+    """Link the runtime into host code that calls it, and leave all other code free of it."""
+    names = (f"-l{name}" for name in runtime.libraries)
+    return Flags(link_flags=("-Wl,--push-state,--as-needed", *names, "-Wl,--pop-state"))

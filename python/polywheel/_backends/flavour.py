@@ -1,0 +1,89 @@
+"""Refuses a build of the framework that cannot serve a backend."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from polywheel._backends.includes import reach
+from polywheel._backends.kind import Request
+from polywheel._base import globs, state
+from polywheel._base.errors import SdkError
+from polywheel._config.model import Project
+
+_GPU_FLAVOURS = ("cuda", "rocm")
+_DEVICE_HEADER = re.compile(r"(ATen|c10)/(cuda|hip)/(?!Atomic\.cuh).*")
+_DEVICE_LIBRARY = re.compile(r"(torch|c10)_(cuda|hip)")
+_INDEXES = {
+    ("torch", "cpu"): "https://download.pytorch.org/whl/cpu",
+    ("torch", "cuda"): "https://download.pytorch.org/whl/cu130",
+    ("torch", "rocm"): "https://download.pytorch.org/whl/rocm7.2",
+    ("paddle", "cuda"): "https://www.paddlepaddle.org.cn/packages/stable/cu130/",
+    ("paddle", "xpu"): "https://www.paddlepaddle.org.cn/packages/stable/xpu-p800/",
+}
+
+
+def check_flavour(request: Request, project: Project) -> None:
+    """A CPU build serves any backend whose kernels stay behind a C header."""
+    framework, name = request.framework, request.name
+    wanted = request.table.framework_flavour or (name if name in _GPU_FLAVOURS else None)
+    if framework is None or wanted in (None, framework.flavour):
+        return
+    reason: str | None = None
+    if request.table.framework_flavour:
+        reason = f"tool.polywheel.backends.{name}.framework-flavour says so"
+    elif framework.flavour != "cpu":
+        reason = f"a {framework.flavour} build cannot hand its tensors to {name} code"
+    elif framework.name == "torch":
+        reason = _use_of_device_api(request, project)
+    if reason is None:
+        return
+    index = _INDEXES.get((framework.name, str(wanted)), "URL")
+    raise SdkError(
+        f"backend {name} needs a {wanted} build of {framework.name}, "
+        f"but {framework.name} {framework.version} is a {framework.flavour} build",
+        details=[reason, f"it lies in {framework.root}"],
+        hint=f'set index = "{index}" in [tool.polywheel.backends.{name}]; '
+        f"where the installed {framework.name} is used, install it from that index",
+    )
+
+
+def _use_of_device_api(request: Request, project: Project) -> str | None:
+    """Return the first thing in the project that a CPU build of torch cannot provide."""
+    for name, table in project.settings.extensions.items():
+        if table.feature or not table.use_framework:
+            continue
+        if request.name not in (table.backends or [request.name]):
+            continue
+        if "torch" not in (table.frameworks or ["torch"]):
+            continue
+        variants = [table, *filter(None, [table.per_backend.get(request.name)])]
+        for library in (item for one in (*variants, request.table) for item in one.libraries):
+            if _DEVICE_LIBRARY.fullmatch(library):
+                return f"{name} links {library}"
+        sources = [
+            path
+            for one in variants
+            for pattern in one.sources
+            for path in globs.expand(project.root, pattern, [str(project.work)])
+            if not globs.matches(path, table.exclude)
+        ]
+        folders = [folder for one in variants for folder in one.include_dirs]
+        if use := _device_include(request, sources, folders):
+            return use
+    return None
+
+
+def _device_include(request: Request, sources: list[str], folders: list[str]) -> str:
+    def probe() -> str:
+        files, _ = reach(request.root, sources, folders, certain=True)
+        for path, headers in files.items():
+            for header in filter(_DEVICE_HEADER.fullmatch, headers):
+                return f"{os.path.relpath(path, request.root)} includes {header}"
+        return ""
+
+    # Only the sources are watched. A refusal is checked afresh, so mending a header ends it.
+    watched = [request.root / source for source in sources]
+    return (
+        state.remembered(request.ctx, str, ("device headers", folders), watched, probe) and probe()
+    )

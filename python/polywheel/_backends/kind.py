@@ -1,0 +1,78 @@
+"""The one interface behind which every backend stands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from polywheel._backends.model import Arch, Backend
+from polywheel._base.context import Context
+from polywheel._compile.model import Compilers
+from polywheel._config.backend_tables import BackendTable
+from polywheel._frameworks.model import Framework
+from polywheel._sdk.model import Search
+from polywheel._toolchains.model import Toolchain
+
+
+@dataclass(frozen=True)
+class Request:
+    """One backend, with all that is known when its SDK is looked for."""
+
+    ctx: Context
+    root: Path
+    name: str
+    table: BackendTable
+    """The vendor's data, with the project's table laid over it."""
+    framework: Framework | None = None
+    toolchains: tuple[Toolchain, ...] = ()
+    site_dirs: tuple[Path, ...] = ()
+    """Where the build environment's packages lie."""
+
+    @property
+    def fetch_sdk(self) -> bool | None:
+        """Whether to always or never use a fetched toolkit. None: when none here fits."""
+        switch = self.ctx.switch("POLYWHEEL_FETCH_SDK")
+        return self.table.fetch_sdk if switch is None else switch
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What this machine has of a backend's SDK."""
+
+    searches: tuple[Search, ...] = ()
+    fetchable: str | None = None
+    """The catalog entry that would supply what is missing."""
+    fix: str = ""
+    """What to do about it, where setting a variable is not the usual way."""
+
+    @property
+    def complete(self) -> bool:
+        return not any(one.missing for one in self.searches)
+
+    @property
+    def present(self) -> bool:
+        """Some of the SDK is here, or the user says that it is."""
+        return any(one.found or one.refused for one in self.searches)
+
+
+class Kind(Protocol):
+    """What cannot be said as data. The modules cpu, cuda, rocm and vendor each are one."""
+
+    def survey(self, request: Request) -> Survey:
+        """Look for the SDK. Its absence is no error."""
+
+    def parse_archs(self, table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
+        """Return archs in one spelling and order, or raise ArchError."""
+
+    def devices(self, ctx: Context, table: BackendTable) -> list[str]:
+        """Return the arch of each device that this process may use."""
+
+    def wheel_suffix(self, name: str, table: BackendTable) -> str:
+        """Return the likely `Backend.wheel_suffix`, from the config alone."""
+
+    def complete(
+        self, request: Request, survey: Survey, backend: Backend, compilers: Compilers
+    ) -> Backend:
+        """Add this kind's own compiler, names and variables to what the SDK's parts gave."""

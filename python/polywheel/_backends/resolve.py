@@ -1,0 +1,165 @@
+"""Turns a backend's name into everything that a plan needs of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from polywheel._backends import archs as arch_choice
+from polywheel._backends.flavour import check_flavour
+from polywheel._backends.kind import Kind, Request, Survey
+from polywheel._backends.model import Arch, Backend
+from polywheel._backends.registry import kind_of, table_of
+from polywheel._base.context import Context
+from polywheel._base.flags import Flags
+from polywheel._compile.model import Compilers
+from polywheel._config.flags import table_flags
+from polywheel._config.model import Project
+from polywheel._envs.model import Environment
+from polywheel._frameworks.model import Framework
+from polywheel._sdk.search import require
+from polywheel._sdk.use import use
+from polywheel._toolchains.model import Toolchain
+
+
+def request_for(
+    ctx: Context,
+    project: Project | None,
+    name: str,
+    framework: Framework | None = None,
+    environment: Environment | None = None,
+    toolchains: Sequence[Toolchain] = (),
+) -> Request:
+    site_dirs = [framework.root.parent] if framework else []
+    site_dirs += environment.site_dirs if environment else ()
+    return Request(
+        ctx,
+        project.root if project else Path.cwd(),
+        name,
+        table_of(ctx, project, name),
+        framework,
+        tuple(toolchains),
+        tuple(dict.fromkeys(site_dirs)),
+    )
+
+
+def toolchains_to_fetch(
+    ctx: Context,
+    project: Project,
+    name: str,
+    framework: Framework | None,
+    environment: Environment | None = None,
+    toolchains: Sequence[Toolchain] = (),
+) -> tuple[str, ...]:
+    """Return the catalog entries that stand in for an SDK which this machine lacks."""
+    request = request_for(ctx, project, name, framework, environment, toolchains)
+    check_flavour(request, project)
+    survey = kind_of(name).survey(request)
+    return (survey.fetchable,) if survey.fetchable and not is_host_only(request, survey) else ()
+
+
+def is_host_only(request: Request, survey: Survey) -> bool:
+    """Say whether the host path stands in. Half an SDK is a mistake, never a reason to."""
+    if request.table.without_sdk != "host" or survey.complete or survey.present:
+        return False
+    if survey.fetchable and request.fetch_sdk:
+        return False
+    variables = (name for part in request.table.sdk.values() for name in part.variable)
+    return not any(map(request.ctx.value, variables))
+
+
+def resolve_backend(
+    ctx: Context,
+    project: Project,
+    name: str,
+    framework: Framework | None,
+    toolchains: Sequence[Toolchain],
+    compilers: Compilers,
+    environment: Environment,
+    archs: tuple[str, ...],
+) -> Backend:
+    request = request_for(ctx, project, name, framework, environment, toolchains)
+    kind, table = kind_of(name), request.table
+    check_flavour(request, project)
+    survey = kind.survey(request)
+    if is_host_only(request, survey):
+        backend = _host_only(request, survey)
+    else:
+        require(name, survey.searches, survey.fix)
+        backend = kind.complete(
+            request, survey, _from_parts(request, kind, survey, archs), compilers
+        )
+    return replace(
+        backend,
+        flags=backend.flags + table_flags(ctx, project.root, table),
+        variables=backend.variables | table.env,
+        requires=table.requires,
+    )
+
+
+def declared_names(ctx: Context, project: Project, name: str) -> tuple[str, tuple[Arch, ...]]:
+    """Return a backend's wheel suffix and archs from the config alone, with no SDK."""
+    kind, table = kind_of(name), table_of(ctx, project, name)
+    if table.framework is None:
+        table = msgspec.structs.replace(table, framework=project.settings.framework)
+    words = arch_choice.split(table.archs or table.default_archs)
+    words = [word for word in words if word.lower() != arch_choice.NATIVE]
+    origin = f"tool.polywheel.backends.{name}.archs"
+    return kind.wheel_suffix(name, table), arch_choice.parse(kind, table, words, origin)
+
+
+def _from_parts(request: Request, kind: Kind, survey: Survey, flag: tuple[str, ...]) -> Backend:
+    name, table = request.name, request.table
+    archs, origin = arch_choice.choose(request, kind, flag)
+    listed = ";".join(word for arch in archs for word in arch.spellings)
+    sdk = use(request.ctx, survey.searches)
+    defines = table.sdk_defines.get(request.framework.name, ()) if request.framework else ()
+    origins = {one.name: str(one.found.place) for one in survey.searches if one.found}
+    notes = []
+    if archs:
+        origins["archs"] = f"{listed} ({origin})"
+        if origin == "the default":
+            notes.append(
+                f"no arch is named and no device says one, so {name} is built for {listed}"
+            )
+    return Backend(
+        name=name,
+        device=table.device or name,
+        local_label=name.replace("-", ".").replace("_", "."),
+        wheel_suffix=name,
+        identity=sdk.identity,
+        archs=archs,
+        needs_device=True,
+        flags=sdk.flags + Flags(defines=defines),
+        variables=sdk.variables
+        | ({table.arch_variable: listed} if table.arch_variable and archs else {}),
+        bundled=sdk.bundled,
+        outside=(*sdk.outside, *table.outside),
+        runtime_dirs=sdk.runtime_dirs,
+        origins=origins,
+        notes=tuple(notes),
+        devices=table.devices,
+    )
+
+
+def _host_only(request: Request, survey: Survey) -> Backend:
+    name = request.name
+    unset = ", ".join(one.part.variable[0] for one in survey.searches if one.part.variable)
+    return Backend(
+        name=name,
+        device="cpu",
+        local_label=f"{name}.host",
+        wheel_suffix=f"{name}-host",
+        identity="host",
+        host_only=True,
+        flags=Flags(defines=("POLYWHEEL_HOST_ONLY",)),
+        origins={"sdk": 'none, so the host path is built (without-sdk = "host")'},
+        notes=(
+            f"no {name} SDK was found, so this is a host-only build: "
+            f"it runs the plugin's host path on the CPU and holds no device code"
+            + (f" (set {unset} to build for the device)" if unset else ""),
+        ),
+    )
