@@ -149,7 +149,9 @@ def check_distinct(targets: Sequence[Target]) -> None:
         for wheel, name in zip(planned(target), describe(target), strict=True):
             depends = _depends_on(target, wheel)
             first, theirs = owners.setdefault(name, (target, depends))
-            differing = [axis for axis in {**theirs, **depends} if theirs.get(axis) != depends.get(axis)]
+            differing = [
+                axis for axis in {**theirs, **depends} if theirs.get(axis) != depends.get(axis)
+            ]
             if differing:
                 raise ConfigError(
                     f"targets {first.id} and {target.id} would both write {name}",
@@ -175,7 +177,9 @@ def _framework_label(target: Target) -> str:
     if target.framework is None:
         return ""
     floor = stable_floor(target)
-    return target.framework.name + (f"{floor}.stable" if floor else series(target.framework.version))
+    return target.framework.name + (
+        f"{floor}.stable" if floor else series(target.framework.version)
+    )
 
 
 def _local(*labels: str) -> str:

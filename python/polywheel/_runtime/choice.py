@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def choose(project: Record, builds: list[Record]) -> tuple[Record, str | None]:
-    """Return a build and its arch. A build's `installed` maps its archs to whether they have PTX."""
+    """Return a build and its arch. A build's `installed` says which of its archs have PTX."""
     backend_variable, arch_variable = (f"{project['prefix']}_{end}" for end in ("BACKEND", "ARCH"))
     backend = os.environ.get(backend_variable, "").strip().lower()
     arch = os.environ.get(arch_variable, "").strip()

@@ -31,12 +31,14 @@ def load() -> None:
         return
     build, arch = choose(_PROJECT, _installed_builds())
     framework = build["framework"] and check_framework(_PROJECT["name"], build["framework"])
-    for name in build["preload"].get(arch if build["arch_wheels"] else "", ()):
+    own = arch if build["arch_wheels"] else ""
+    for name in build["preload"].get(own, ()):
         _open(build, name)
     for name in build["register"]:
         _open(build, build["libraries"][name])
-    _LOADED.update(build, arch=arch, running=framework)
-    if build["modules"] or build["absent"]:
+    modules = {**build["modules"].get("", {}), **build["modules"].get(own, {})}
+    _LOADED.update(build, arch=arch, running=framework, modules=modules)
+    if modules or build["absent"]:
         sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
 
 

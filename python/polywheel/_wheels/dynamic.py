@@ -26,7 +26,9 @@ _ENTRY_GROUPS = {"scripts": "console_scripts", "gui-scripts": "gui_scripts"}
 def project_table(ctx: Context, project: Project) -> dict[str, Any]:
     """Return a `[project]` table with nothing dynamic left in it."""
     table = dict(project.pyproject["project"])
-    dynamic = [field for field in table.pop("dynamic", []) if field not in project.settings.metadata]
+    dynamic = [
+        field for field in table.pop("dynamic", []) if field not in project.settings.metadata
+    ]
     if project.name != table["name"]:
         table = {key: value for key, value in table.items() if key not in _OWN_FIELDS}
         dynamic = [field for field in dynamic if field not in _OWN_FIELDS]

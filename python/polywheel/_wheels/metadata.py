@@ -113,7 +113,11 @@ def normal_version(table: Mapping[str, Any]) -> str:
 
 def framework_pin(distribution: str, version: str, stable_floor: str | None = None) -> str:
     """Return the releases of a framework that binaries built against this one can run on."""
-    return f"{distribution}>={stable_floor}" if stable_floor else f"{distribution}=={series(version)}.*"
+    return (
+        f"{distribution}>={stable_floor}"
+        if stable_floor
+        else f"{distribution}=={series(version)}.*"
+    )
 
 
 def requiring(table: Mapping[str, Any], requirements: Iterable[str]) -> dict[str, Any]:
@@ -122,7 +126,9 @@ def requiring(table: Mapping[str, Any], requirements: Iterable[str]) -> dict[str
     if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
         return dict(table)  # `render` reports it.
     items = list(dict.fromkeys([*listed, *requirements]))
-    pinned = {escaped(m[1]) for item in items if (m := re.fullmatch(r"([\w.-]+) *[<>=~!][^;]*", item))}
+    pinned = {
+        escaped(m[1]) for item in items if (m := re.fullmatch(r"([\w.-]+) *[<>=~!][^;]*", item))
+    }
     return {**table, "dependencies": [item for item in items if escaped(item) not in pinned]}
 
 

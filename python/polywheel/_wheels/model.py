@@ -5,9 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-Members = dict[str, Path | bytes]
-"""What a wheel holds: each path in it, with the file to copy or the content to write."""
-
 
 @dataclass(frozen=True)
 class Wheel:

@@ -20,7 +20,9 @@ _EVALUATE = "import runpy, sys; print(repr(runpy.run_path(sys.argv[1])[sys.argv[
 
 def attribute_version(ctx: Context, project: Project, attr: str, setuptools: dict[str, Any]) -> str:
     """Read `package.module.NAME` without importing the package, whose extensions are not built."""
-    folders = [project.root / os.path.dirname(name.rstrip("/")) for name in project.settings.package]
+    folders = [
+        project.root / os.path.dirname(name.rstrip("/")) for name in project.settings.package
+    ]
     folders += [project.root / setuptools.get("package-dir", {}).get("", "src"), project.root]
     module, _, name = attr.rpartition(".")
     for _ in range(_LONGEST_IMPORT_CHAIN):

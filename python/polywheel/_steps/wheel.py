@@ -1,0 +1,77 @@
+"""The wheel step: stage, audit, pack."""
+
+from __future__ import annotations
+
+from polywheel._base.context import Context
+from polywheel._base.freshness import Digests, Stamp
+from polywheel._base.state import key_of
+from polywheel._plan.model import Target
+from polywheel._plan.wheel_names import output_folder, planned
+from polywheel._steps.step import Step, running
+from polywheel._wheels import family, ledger, metadata
+from polywheel._wheels.gather import gather
+from polywheel._wheels.inputs import inputs_of
+from polywheel._wheels.model import Wheel
+from polywheel._wheels.tree import FRONT
+
+
+def wheel(ctx: Context, target: Target) -> tuple[Wheel, ...]:
+    """Bring the target's wheels up to date, and return all that it installs."""
+    with running(ctx, "wheel", target.id, target.work) as step:
+        digests = Digests(ctx, target.work / "wheel-digests.json")
+        wheels = _own_wheels(step, target, digests) if planned(target) else ()
+        if target.project.settings.wheels and not target.options.pip:
+            from polywheel._wheels.declared import declared_wheels
+
+            wheels += declared_wheels(step.ctx, target, digests, step.starting)
+        digests.save()
+        return wheels
+
+
+def _own_wheels(step: Step, target: Target, digests: Digests) -> tuple[Wheel, ...]:
+    ctx = step.ctx
+    table = metadata.project_table(ctx, target.project)
+    table["version"] = version = planned(target)[0].version(metadata.normal_version(table))
+    tree = gather(ctx, target)
+    siblings = _siblings(ctx, target, version) if tree.split else []
+    extras = family.front_extras(ctx, target, siblings)
+    inputs = inputs_of(ctx, target, tree, table, digests) | {"the extras": key_of(extras)}
+    stamp = Stamp(ctx, target.work / "wheel-stamp.json", digests, inputs)
+    last = ledger.own(ctx, target)
+    reason = stamp.why_stale()
+    if last and not reason:
+        return tuple(last.wheels.values())
+
+    from polywheel._wheels.assembly import assemble
+    from polywheel._wheels.staging import stage
+
+    step.starting(reason or "no earlier result")
+    stamp.forget()
+    staged = stage(ctx, target, tree, digests, version, extras)
+    loose = [
+        path
+        for path, entry in tree.entries.items()
+        if tree.split and entry.owner != FRONT and not path.startswith(f"{tree.backend_folder}/")
+    ]
+    family.check_owners(loose, target, siblings)
+    others = ledger.others(ctx, target)
+    existing = {key: each for old in (*others, last) if old for key, each in old.wheels.items()}
+    wheels = assemble(ctx, target, tree, staged, table, extras, digests, existing)
+    published = ledger.Published(tree.backend, version, wheels, family.own_extras(target), loose)
+    ledger.record(ctx, target, published, others)
+    stamp.record([*(each.path for each in wheels.values()), *staged.libraries])
+    if all(each in existing.values() for each in wheels.values()):
+        step.status = "same wheels"
+    return tuple(wheels.values())
+
+
+def _siblings(ctx: Context, target: Target, version: str) -> list[ledger.Published]:
+    """Return what other targets have in dist/ that can be installed with this one's wheels."""
+    folder = output_folder(target)
+    return [
+        other
+        for other in ledger.others(ctx, target)
+        if other.version == version
+        and other.backend in target.project.settings.backends
+        and all(each.path.parent == folder and each.path.exists() for each in other.wheels.values())
+    ]

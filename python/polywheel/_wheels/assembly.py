@@ -1,0 +1,149 @@
+"""Audits and packs a target's wheels, and puts them in place once all of them are good."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from polywheel._base import files
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._base.freshness import Digests
+from polywheel._base.state import key_of
+from polywheel._plan.model import Target
+from polywheel._plan.wheel_names import (
+    PlannedWheel,
+    arch_wheels,
+    output_folder,
+    planned,
+    python_tags,
+    variant,
+)
+from polywheel._wheels import family, metadata
+from polywheel._wheels.audit import audit
+from polywheel._wheels.audit.manylinux import glibc_of
+from polywheel._wheels.audit.policy import Policy, policy_for
+from polywheel._wheels.gather import module_path
+from polywheel._wheels.inputs import content_key, settings_key
+from polywheel._wheels.model import Wheel
+from polywheel._wheels.pack import pack
+from polywheel._wheels.staging import Staged
+from polywheel._wheels.tree import BACKEND, FRONT, Tree
+
+
+def assemble(
+    ctx: Context,
+    target: Target,
+    tree: Tree,
+    staged: Staged,
+    table: Mapping[str, Any],
+    extras: family.Extras,
+    digests: Digests,
+    existing: Mapping[str, Wheel],
+) -> dict[str, Wheel]:
+    """Return the wheels by their keys. One that `existing` has under its key is not made again."""
+    scratch, folder = files.fresh_folder(target.work / "packing"), output_folder(target)
+    override = _platform_override(ctx, target)
+    wheels = {}
+    for plan in planned(target):
+        owner = plan.arch.name if plan.arch else FRONT if plan.role == "front" else BACKEND
+        members = {
+            path: entry.source
+            for path, entry in tree.entries.items()
+            if entry.owner == owner or not tree.split
+        }
+        plan = _retagged(target, plan, staged, members)
+        own_table = family.table_for(target, plan, table, extras)
+        dist_info, described = metadata.render(target.project.root, own_table)
+        members |= described
+        policy = _policy(target, plan, tree, staged, members, override)
+        contents = {path: content_key(digests, source) for path, source in members.items()}
+        key = key_of(plan, folder, contents, settings_key(ctx, target))
+        known = existing.get(key)
+        if known and digests.of(known.path) == known.sha256:
+            wheels[key] = known
+            continue
+
+        verdict = audit(ctx, members, policy)
+        platform = (plan.role != "front" and override) or verdict.platform or "any"
+        tags = [f"{plan.python}-{plan.abi}-{each}" for each in platform.split(".")]
+        pure = platform == "any" and plan.role in ("front", "single")
+        records = {"WHEEL": metadata.wheel_file(tags, pure), **verdict.record}
+        members |= {f"{dist_info}/{name}": data for name, data in records.items()}
+        packed = scratch / replace(plan, local="").file_name(table["version"], platform)
+        released = not (policy.local or variant(target))
+        budget = target.project.settings.size_budget if released else None
+        sha256 = pack(ctx, packed, members, dist_info, target.options.jobs, budget)
+        wheels[key] = Wheel(folder / packed.name, packed.stat().st_size, sha256)
+
+    for packed in sorted(scratch.iterdir()):
+        with files.replacing(folder / packed.name) as partial:
+            shutil.move(packed, partial)  # dist/ may be on another file system.
+    return wheels
+
+
+def _retagged(
+    target: Target, plan: PlannedWheel, staged: Staged, members: Mapping[str, object]
+) -> PlannedWheel:
+    """Modules that a script built tie a wheel to a Python just as compiled ones do."""
+    if plan.abi != "none":
+        return plan
+    names = [
+        path for path in members if path in staged.binaries and staged.binaries[path].is_module
+    ]
+    libraries = {module.file.name for module in target.modules}
+    abis = {
+        "abi3" if name.endswith(".abi3.so") else "cpython"
+        for name in names
+        if posixpath.basename(name) not in libraries
+    }
+    python, abi = python_tags(target, abis)
+    return replace(plan, python=python, abi=abi)
+
+
+def _policy(
+    target: Target,
+    plan: PlannedWheel,
+    tree: Tree,
+    staged: Staged,
+    members: Mapping[str, Path | bytes],
+    override: str | None,
+) -> Policy:
+    policy = policy_for(target)
+    if override and not policy.local:
+        claimed = sorted((glibc, tag) for tag in override.split(".") if (glibc := glibc_of(tag)))
+        policy = replace(policy, manylinux=claimed[0][1]) if claimed else policy
+    archs = (plan.arch,) if plan.arch else target.backend.archs
+    if plan.role == "front" or (plan.role == "backend" and arch_wheels(target)):
+        archs = ()
+    modules = {tree.place(module_path(module), BACKEND): module for module in target.modules}
+    return replace(
+        policy,
+        wheel=plan.distribution,
+        python=plan.python,
+        abi=plan.abi,
+        archs=archs,
+        modules={path: module for path, module in modules.items() if path in members},
+        device_files=frozenset(
+            path for path, e in tree.entries.items() if e.kind == "device" and path in members
+        ),
+        provided=tuple(posixpath.basename(p) for p in sorted(staged.binaries) if p not in members),
+    )
+
+
+def _platform_override(ctx: Context, target: Target) -> str | None:
+    variable = ctx.value("POLYWHEEL_PLATFORM_TAG")
+    tag = variable or target.project.settings.platform_tag
+    if tag and not re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)*", tag, re.ASCII):
+        origin = "POLYWHEEL_PLATFORM_TAG" if variable else "tool.polywheel.platform-tag"
+        raise ConfigError(
+            f"{origin} is {tag!r}, which is not a platform tag",
+            hint="give one such as linux_x86_64 or manylinux_2_28_x86_64",
+        )
+    # pip installs its wheel on this machine, which may not take the tag.
+    return None if target.options.pip else tag
