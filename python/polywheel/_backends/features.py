@@ -12,8 +12,8 @@ from polywheel._backends.registry import switch_name, variable_stem
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
 from polywheel._config.backend_tables import FeatureTable, PartTable
-from polywheel._config.flags import table_flags
 from polywheel._config.model import Project
+from polywheel._config.paths import table_flags
 from polywheel._sdk import places
 from polywheel._sdk.model import Place, Search
 from polywheel._sdk.search import UnfitError, examine, search

@@ -16,8 +16,8 @@ from polywheel._backends.registry import kind_of, table_of
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
 from polywheel._compile.model import Compilers
-from polywheel._config.flags import table_flags
 from polywheel._config.model import Project
+from polywheel._config.paths import table_flags
 from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
 from polywheel._sdk.search import require

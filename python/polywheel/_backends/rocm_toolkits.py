@@ -27,7 +27,7 @@ _COMPILERS = (
     "lib/llvm/bin/clang++",
     "bin/hipcc",
     "bin/clang++",
-    "bin/clang-[0-9]*",
+    "bin/clang++-[0-9]*",
 )
 _BITCODE = (
     "amdgcn/bitcode",

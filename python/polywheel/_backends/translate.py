@@ -103,7 +103,8 @@ def _hipify(
     """Translate copies, as hipify writes beside its input. Files that come out the same stay."""
     scratch, tree = files.fresh_folder(folder / "scratch"), folder / "tree"
     for name in names:
-        files.write(scratch / name, (root / name).read_bytes())
+        # hipify reads strict UTF-8, and would put its banner ahead of a byte order mark.
+        files.write(scratch / name, (root / name).read_text("utf-8-sig", errors="replace"))
     job = {"names": names, "sources": sources, "include_dirs": include_dirs}
     files.write(folder / "job.json", json.dumps(job))
     argv = [environment.python, "-I", "-B", _SCRIPT, framework.root, folder / "job.json"]
