@@ -46,8 +46,6 @@ def ensure(
     found = existing(ctx, request)
     if found:
         return found
-    from polywheel._envs.installing import install
-
     folder = _folder(ctx, request)
     contents = redact(", ".join(request.requirements))
     what = f"a {request.python.label} environment{f' with {contents}' if contents else ''}"
@@ -57,10 +55,7 @@ def ensure(
             return found
         starting(f"{what} {'is incomplete or was altered' if folder.exists() else 'is needed'}")
         (folder / _READY).unlink(missing_ok=True)
-        below = _below(request)
-        venvs.create(ctx, folder, request.python, below)
-        install(ctx, folder, request, below)
-        found = _described(folder, request)
+        found = create(ctx, folder, request)
         state.save(folder / _READY, _Ready(found.identity, str(folder)))
     return found
 
@@ -76,17 +71,28 @@ def running(ctx: Context) -> Environment:
     return venvs.describe(Path(sys.executable), list(dict.fromkeys(bin_dirs)), site_dirs)
 
 
-def stored_site_dirs(ctx: Context) -> list[Path]:
-    """Return the package folders of the store's complete environments."""
-    ready = sorted((ctx.store / "envs").glob(f"*/{_READY}"))
-    return [site for path in ready for site in path.parent.glob("lib/*/site-packages")]
+def create(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environment:
+    """Replace a folder with the requested environment."""
+    from polywheel._envs.installing import install
+
+    below = _below(request)
+    venvs.create(ctx, folder, request.python, below)
+    install(ctx, folder, request, below)
+    if below:
+        venvs.adopt_scripts(folder, below)
+    return described(folder, request)
+
+
+def key(ctx: Context, request: EnvironmentRequest) -> str:
+    """Return a name that changes whenever the request would give other packages."""
+    return _folder(ctx, request).name
 
 
 def _below(request: EnvironmentRequest) -> Environment | None:
     return venvs.own(request.python) if request.layered else None
 
 
-def _described(folder: Path, request: EnvironmentRequest) -> Environment:
+def described(folder: Path, request: EnvironmentRequest) -> Environment:
     found = venvs.at(folder, request.python, _below(request))
     return replace(found, identity=state.key_of(found.identity, _local_files(request)))
 
@@ -95,7 +101,7 @@ def _intact(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environm
     ready = state.load(ctx, folder / _READY, _Ready)
     if ready is None:
         return None
-    found = _described(folder, request)
+    found = described(folder, request)
     if ready != _Ready(found.identity, str(folder)) or not found.python.exists():
         return None
     if os.access(folder / _READY, os.W_OK):

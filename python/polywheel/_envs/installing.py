@@ -1,10 +1,10 @@
-"""Installs requirements into a new environment."""
+"""Installs packages into an environment of polywheel's own."""
 
 from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from polywheel._base import files
@@ -48,6 +48,19 @@ def install(
         what = f"installing {', '.join(request.requirements)}"
         hint = _LAYER_HINT if below and pins else _HINT
         run_uv(ctx, [*command, "--", *request.requirements], what=what, hint=hint)
+
+
+def install_exactly(ctx: Context, environment: Environment, wheels: Sequence[Path]) -> None:
+    """Install these files and nothing else. uv's cache could serve an older one of that name."""
+    alone = ["--no-index", "--no-deps", "--no-cache", "--no-config", "--link-mode=copy"]
+    named = [f"{wheel.name.partition('-')[0]} @ {wheel.as_uri()}" for wheel in wheels]
+    command = ["pip", "install", *alone, "--reinstall", "--python", str(environment.python), *named]
+    run_uv(ctx, command, what=f"installing {', '.join(wheel.name for wheel in wheels)}")
+
+
+def uninstall(ctx: Context, environment: Environment, names: Sequence[str]) -> None:
+    command = ["pip", "uninstall", "--python", str(environment.python), *names]
+    run_uv(ctx, command, what=f"uninstalling {', '.join(names)}")
 
 
 @contextlib.contextmanager

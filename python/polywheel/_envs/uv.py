@@ -46,15 +46,14 @@ def run_uv(
     if ctx.offline:
         env["UV_OFFLINE"] = "1"
         hint = _OFFLINE_HINT
-    if "UV_CONSTRAINT" in env:
-        listed = env.pop("UV_CONSTRAINT").split()
-        files = [item if "://" in item else str(ctx.expand(item)) for item in listed]
-        flags += [f"--constraint={file}" for file in files]
+    constraints = [
+        f"--constraint={item if '://' in item else ctx.expand(item).as_uri()}"
+        for item in env.pop("UV_CONSTRAINT", "").split()
+    ]
     if index:
         # uv weighs find-links against any index, so another build there could win.
         env.pop("UV_FIND_LINKS", None)
-        flags = [flag for flag in flags if flag.startswith("--constraint=")]
-        flags += [f"--index={index}", "--index-strategy=first-index"]
+        flags = [f"--index={index}", "--index-strategy=first-index"]
 
     def attempt(extra: list[str], *, check: bool = True) -> process.Finished:
         argv = [own_program(ctx, "uv"), *args[:2], *extra, *args[2:]]
@@ -64,11 +63,11 @@ def run_uv(
     if [os.fspath(item) for item in args[:2]] not in _RESOLVING or "--no-index" in args:
         env.pop("UV_FIND_LINKS", None)
         return attempt([])
-    if ctx.offline and wheelhouse(ctx).is_dir():
+    if wheelhouse(ctx).is_dir() and (ctx.offline or not index):
+        # A bundle is tried alone, so that it serves where there is no network to ask.
         brought = ["--find-links", wheelhouse(ctx).as_uri()]
-        # Alone at first: a cached index page can name a release whose file was never fetched.
-        done = attempt([*brought, "--no-index"], check=False)
+        done = attempt([*constraints, *brought, "--no-index", "--offline"], check=False)
         if done.code == 0:
             return done
-        flags += brought
-    return attempt(flags)
+        flags += brought if ctx.offline else []
+    return attempt([*constraints, *flags])

@@ -1,0 +1,1 @@
+"""Code that runs inside test and editable environments, where polywheel is not installed."""

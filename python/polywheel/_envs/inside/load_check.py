@@ -1,0 +1,31 @@
+"""Imports a project's packages and loads its extensions. The argument lists them as JSON."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import sys
+from importlib import import_module
+from pathlib import Path
+
+
+def load(
+    packages: list[str], loader: str | None, modules: list[str], libraries: dict[str, str]
+) -> None:
+    for package in packages:
+        import_module(package)
+    native = import_module(loader) if loader else None
+    if native:
+        native.load()
+    for module in modules:
+        import_module(module)
+    for name, path in libraries.items():
+        if native:
+            native.library(name)
+        else:
+            ctypes.CDLL(path)
+
+
+if __name__ == "__main__":
+    sys.path.remove(str(Path(__file__).resolve().parent))
+    load(**json.loads(sys.argv[1]))

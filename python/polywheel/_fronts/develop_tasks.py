@@ -1,0 +1,100 @@
+"""The `develop` and `run` tasks."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from invoke.context import Context as InvokeContext
+from invoke.tasks import Task
+
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._fronts import arguments
+from polywheel._fronts.boundary import boundary, open_project
+from polywheel._fronts.step_tasks import trailing_arguments
+
+if TYPE_CHECKING:
+    from polywheel._config.model import Project
+    from polywheel._plan.model import Cell, Options
+
+_HELP = {
+    **{name: text for name, text in arguments.HELP.items() if name != "shard"},
+    "backend": "The backend. The default is the first that is configured.",
+    "replace": "Uninstall what `conflicts` names, from the editable environment alone.",
+}
+_TASKS = {
+    "develop": "Make an editable environment, where Python edits need no rebuild.",
+    "run": "Bring the editable environment up to date, and run what follows `--` there.",
+}
+
+
+def _task(name: str) -> Task[Any]:
+    def body(
+        _: InvokeContext,
+        backend: str | None = None,
+        python: str | None = None,
+        framework: str | None = None,
+        arch: list[str] | None = None,
+        only: str | None = None,
+        jobs: str | None = None,
+        sanitize: str | None = None,
+        debug: bool = False,
+        locked: bool = False,
+        replace: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        flags = {key: value for key, value in locals().items() if key in arguments.HELP}
+        with boundary(flags.pop("verbose")) as ctx:
+            command = trailing_arguments()
+            if bool(command) != (name == "run"):
+                problem = "runs no command" if command else "needs a command after `--`"
+                raise ConfigError(f"{name} {problem}", hint="try `invoke run -- pytest`")
+            _develop(ctx, arguments.options(**flags), replace, command)
+
+    body.__name__ = name
+    body.__doc__ = _TASKS[name]
+    return Task(body, name=name, help=_HELP, iterable=["arch"], auto_shortflags=False)
+
+
+def _develop(ctx: Context, options: Options, replace: bool, command: list[str]) -> None:
+    from polywheel._base import process
+    from polywheel._steps import develop, pipeline, run_variables
+
+    ctx, project = open_project(ctx)
+    options = dataclasses.replace(options, editable=True)
+    with pipeline.built(ctx, project, options, _one_cell(ctx, project, options)) as target:
+        environment = develop.develop(ctx, target, replace)
+    if not command:
+        activate = shlex.quote(str(environment.python.with_name("activate")))
+        print(f"{target.id} is ready, with the interpreter {environment.python}")
+        print(
+            f"  invoke run --backend {target.backend.name} -- COMMAND   rebuilds, then runs there"
+        )
+        print(f"  . {activate}")
+        return
+    # The checkout's lock is free by now, so a debugger can stay open during other builds.
+    code = process.attach(ctx, command, env=develop.variables(ctx, target, environment))
+    run_variables.show_sanitizer_reports(ctx, target)
+    if code < 0:
+        ctx.report.warn(f"{command[0]} {process.describe_exit(code)}")
+    if code:
+        raise SystemExit(code if code > 0 else 128 - code)
+
+
+def _one_cell(ctx: Context, project: Project, options: Options) -> Cell:
+    from polywheel._plan import matrix
+
+    if not options.backends and not options.only:
+        first, *others = project.settings.backends
+        options = dataclasses.replace(options, backends=(first,))
+        if others:
+            ctx.report.note(f"using backend {first}; --backend chooses {' or '.join(others)}")
+    cell, *rest = matrix.cells(ctx, project, options)
+    if rest:
+        ctx.report.note(f"using {cell.id}; --only chooses {' or '.join(c.id for c in rest)}")
+    return cell
+
+
+TASKS = [*map(_task, _TASKS)]
