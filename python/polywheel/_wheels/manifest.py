@@ -12,7 +12,6 @@ from polywheel import __version__
 from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
-from polywheel._base.locks import locked
 from polywheel._config.model import Project
 from polywheel._plan.model import Target
 from polywheel._wheels.model import Wheel
@@ -26,6 +25,8 @@ class WheelEntry(msgspec.Struct):
     size: int
     backends: list[str]
     """The backends whose builds made it."""
+    single: bool = False
+    """It is of the `single` layout, so another backend's wheel has the same distribution name."""
     host: bool = False
     debug: bool = False
 
@@ -115,25 +116,25 @@ def forget(ctx: Context, project: Project, backend: str) -> list[Path]:
 
 @contextlib.contextmanager
 def _editing(ctx: Context, project: Project) -> Iterator[Manifest]:
+    """The caller holds the project's lock. Entries whose files have gone are dropped."""
     dist = project.dist
-    with locked(ctx, project.work / "manifest.lock", str(dist / FILE)):
-        manifest = read(ctx, dist)
-        yield manifest
-        wheels = {
-            name: entry
-            for name, entry in sorted(manifest.wheels.items())
-            if entry.backends and (dist / name).is_file()
-        }
-        targets = {
-            key: entry
-            for key, entry in sorted(manifest.targets.items())
-            if wheels.keys() >= set(entry.wheels)
-        }
-        if wheels:
-            encoded = msgspec.json.encode(Manifest(wheels=wheels, targets=targets))
-            files.write(dist / FILE, msgspec.json.format(encoded) + b"\n")
-        else:
-            files.remove(dist / FILE)
+    manifest = read(ctx, dist)
+    yield manifest
+    wheels = {
+        name: entry
+        for name, entry in sorted(manifest.wheels.items())
+        if entry.backends and (dist / name).is_file()
+    }
+    targets = {
+        key: entry
+        for key, entry in sorted(manifest.targets.items())
+        if wheels.keys() >= set(entry.wheels)
+    }
+    if wheels:
+        encoded = msgspec.json.encode(Manifest(wheels=wheels, targets=targets))
+        files.write(dist / FILE, msgspec.json.format(encoded) + b"\n")
+    else:
+        files.remove(dist / FILE)
 
 
 def _note_wheel(manifest: Manifest, target: Target, name: str, wheel: Wheel) -> None:
@@ -149,6 +150,7 @@ def _note_wheel(manifest: Manifest, target: Target, name: str, wheel: Wheel) -> 
         wheel.sha256,
         wheel.size,
         sorted(backends),
+        single=target.layout == "single",
         host=target.backend.host_only and not shared_front,
         debug=target.options.debug or target.options.sanitize is not None,
     )

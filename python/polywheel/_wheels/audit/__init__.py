@@ -12,6 +12,7 @@ from polywheel._wheels.audit import (
     claims,
     libraries,
     manylinux,
+    platform_tag,
     python_abi,
     stable_abi,
 )
@@ -47,6 +48,7 @@ def subject_of(members: Members, policy: Policy) -> Subject:
 def examine(ctx: Context, subject: Subject, findings: Findings) -> Verdict:
     outside = libraries.check(subject, findings)
     platform = manylinux.check(ctx, subject, findings)
+    platform_tag.check(subject, platform, findings)
     python_abi.check(ctx, subject, findings)
     stable = stable_abi.check(subject, findings)
     build_paths.check(subject, findings)

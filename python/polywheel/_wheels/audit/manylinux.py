@@ -42,18 +42,20 @@ def parse_ceiling(text: str) -> tuple[int, int]:
 
 def check(ctx: Context, subject: Subject, findings: Findings) -> str | None:
     policy = subject.policy
-    ceiling = parse_ceiling(policy.manylinux) if policy.manylinux else None
+    ceilings = [parse_ceiling(policy.manylinux)] if policy.manylinux else []
+    ceilings += filter(None, map(glibc_of, (policy.platform or "").split(".")))
+    ceiling = min(ceilings, default=None)
     if not subject.binaries:
         return None
     tag = _verdict(ctx, subject)
     glibc = glibc_of(tag)
     if ceiling and (glibc is None or glibc > ceiling):
         name = "manylinux_{}_{}".format(*ceiling)
-        remedy = f"build in a {name} container, or raise `manylinux`"
+        remedy = f"build in a {name} container, or allow a newer glibc"
         findings.fault(f"it needs {tag}, and may need no more than {name}", remedy)
         for reason in _reasons(subject, ceiling):
             findings.fault(reason, remedy)
-    elif tag.startswith("linux_") and not policy.local:
+    elif tag.startswith("linux_") and not (policy.local or policy.platform):
         reasons = "".join(f"; {reason}" for reason in _reasons(subject, (9, 99)))
         findings.warnings.append(f"no manylinux tag is true of it, so PyPI refuses it{reasons}")
     return tag

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-import platform
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from platform import machine
 
 from polywheel._backends.model import Arch
 from polywheel._frameworks import flags as framework_flags
@@ -22,7 +23,8 @@ class Policy:
     python: str = "py3"
     abi: str = "none"
     """These two are as in its file name."""
-    processor: str = field(default_factory=platform.machine)
+    platform: str | None = None
+    """A platform tag that it is to carry, in place of the one that the audit finds."""
     manylinux: str | None = None
     """The newest glibc that it may need."""
     outside: tuple[str, ...] = ()
@@ -45,6 +47,16 @@ class Policy:
     """What a script built. A build path that came from one of these is only reported."""
     local: bool = False
     """It is made for this machine alone, so every fault is only a warning."""
+
+    @property
+    def processor(self) -> str:
+        return processor_of((self.platform or "").split(".")[0]) or machine()
+
+
+def processor_of(tag: str) -> str | None:
+    """Return the processor of a Linux platform tag."""
+    found = re.fullmatch(r"(?:many|musl)?linux(?:_[0-9]+_[0-9]+|1|2010|2014)?_(\w+)", tag)
+    return found[1] if found else None
 
 
 def policy_for(target: Target) -> Policy:

@@ -38,7 +38,10 @@ def pack(
         (name for name in members if name != record_name),
         key=lambda name: (name.startswith(f"{dist_info}/"), name),
     )
-    check_names(names)
+    if problems := name_problems(names):
+        raise BuildError(
+            "some paths cannot be in a wheel", details=problems, hint="rename or exclude them"
+        )
     moment = dos_moment(_epoch(ctx))
     jobs = min(jobs or ctx.count("MAX_JOBS") or len(os.sched_getaffinity(0)), _MOST_JOBS)
     record = io.StringIO()
@@ -62,8 +65,8 @@ def record_hash(algorithm: str, digest: bytes) -> str:
     return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
 
 
-def check_names(names: Collection[str]) -> None:
-    """Refuse paths that an installer could not lay out, or would lay outside its folder."""
+def name_problems(names: Collection[str]) -> list[str]:
+    """Describe the paths that an installer could not lay out, or would lay outside its folder."""
     folders = {str(parent) for name in names for parent in PurePosixPath(name).parents}
     problems = []
     for name in names:
@@ -73,10 +76,7 @@ def check_names(names: Collection[str]) -> None:
             problems.append(f"{name!r} holds a backslash, a control character or invalid UTF-8")
         elif name in folders:
             problems.append(f"{name!r} is both a file and a folder")
-    if problems:
-        raise BuildError(
-            "some paths cannot be in a wheel", details=problems, hint="rename or exclude them"
-        )
+    return problems
 
 
 def _runs(name: str, content: Content) -> bool:

@@ -1,0 +1,91 @@
+"""The `audit` and `index` tasks."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import invoke
+
+from polywheel._base.context import Context
+from polywheel._base.errors import AuditError, ConfigError
+from polywheel._fronts.boundary import boundary, optional_project
+
+
+@invoke.task(
+    auto_shortflags=False,
+    iterable=["outside", "arch"],
+    help={
+        "wheel": "A wheel, a folder of wheels, or a quoted pattern.",
+        "manylinux": "The newest glibc that it may need, such as 2_28.",
+        "size_budget": "The most that it may weigh, such as 100MB.",
+        "outside": "A pattern of libraries that it deliberately does not ship.",
+        "arch": "Archs whose device code must be in it.",
+        "stable_abi": "Require that it uses only torch's stable ABI.",
+    },
+)
+def audit(
+    _: invoke.Context,
+    wheel: str,
+    manylinux: str | None = None,
+    size_budget: str | None = None,
+    outside: list[str] | None = None,
+    arch: list[str] | None = None,
+    stable_abi: bool = False,
+) -> None:
+    """Check that any wheel's tags, libraries, device code and RECORD are true."""
+    with boundary() as ctx:
+        from polywheel._wheels.audit.wheel_file import Demands, audit_file
+
+        archs = tuple(re.findall(r"[^\s,;]+", " ".join(arch or ())))
+        demands = Demands(manylinux, size_budget, tuple(outside or ()), archs, stable_abi)
+        failures = []
+        for path in _wheels_named(ctx, wheel):
+            try:
+                verdict = audit_file(ctx, path, demands)
+            except AuditError as error:
+                failures.append(error)
+                continue
+            print(f"{path.name}: passed")
+            print(f"  platform: {verdict.platform or 'it holds no Linux library or program'}")
+            if verdict.outside:
+                print(f"  needs from elsewhere: {', '.join(verdict.outside)}")
+            if verdict.device_code:
+                print(f"  device code: {', '.join(verdict.device_code)}")
+        if len(failures) > 1:
+            lines = [line for error in failures for line in str(error).splitlines()]
+            raise AuditError(f"{len(failures)} wheels fail the audit", details=lines)
+        if failures:
+            raise failures[0]
+
+
+@invoke.task(
+    auto_shortflags=False,
+    help={
+        "dist": "The folder of wheels. The default is the project's dist/.",
+        "out": "Where to write. The default is index/ in that folder.",
+    },
+)
+def index(_: invoke.Context, dist: str | None = None, out: str | None = None) -> None:
+    """Write static package indexes that pip and uv install from."""
+    with boundary() as ctx:
+        from polywheel._wheels.index import FOLDER, write_indexes
+
+        ctx, project = optional_project(ctx)
+        folder = project.dist if project and not dist else ctx.expand(dist or "dist")
+        written = write_indexes(ctx, folder, ctx.expand(out) if out else folder / FOLDER)
+        for path, count in written.items():
+            print(f"{path}: {count} wheel{'s' * (count != 1)}")
+
+
+def _wheels_named(ctx: Context, text: str) -> list[Path]:
+    from polywheel._base import globs
+
+    path = ctx.expand(text)
+    found = globs.expand(path, "*.whl") if path.is_dir() else globs.expand(path, str(path))
+    if not found:
+        raise ConfigError(f"there is no wheel at {text}", hint="give the path of a .whl file")
+    return [path / name for name in found]
+
+
+TASKS = [audit, index]
