@@ -1,0 +1,1 @@
+long value(void) { return 7; }

@@ -1,0 +1,3 @@
+from plugged import _native
+
+_native.load()
