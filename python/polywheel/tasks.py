@@ -1,9 +1,5 @@
 """invoke tasks. A project's tasks.py is one line: `from polywheel.tasks import ns`."""
 
-from invoke.collection import Collection
-
-from polywheel._fronts import step_tasks as _steps
+from polywheel._fronts.collection import ns
 
 __all__ = ["ns"]
-
-ns = Collection(*_steps.TASKS)

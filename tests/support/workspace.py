@@ -70,6 +70,10 @@ class Workspace:
         with (self.root / name).open("a") as file:
             file.write("\n" + textwrap.dedent(text) + "\n")
 
+    def configure(self, text):
+        """Add keys to the project's [tool.polywheel] table."""
+        self.edit("pyproject.toml", "[tool.polywheel]\n", f"[tool.polywheel]\n{text}\n")
+
     def run(self, *argv, ok=True, cwd=".", **env):
         """Return a command's output, having checked its status and that a failure is tidy."""
         done = subprocess.run(

@@ -11,7 +11,7 @@ from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 from polywheel._plan.matrix import declared_targets
 from polywheel._plan.model import Options
-from polywheel._plan.preview import preview
+from polywheel._steps.preview import preview
 
 _VALUES = ("python", "framework", "layout", "compiler", "jobs", "pch", "unity", "compiler_cache")
 

@@ -60,7 +60,7 @@ def generated_folders(ctx: Context, project: Project) -> set[str]:
 
 
 def listing(ctx: Context, project: Project, plugin: PluginTable) -> tuple[list[str], list[str]]:
-    """Return the plugin's input files and the CMake build trees among them, relative to the root."""
+    """Return the plugin's inputs and the CMake build trees in its folder, relative to the root."""
     skip = generated_folders(ctx, project)
     folder = script_path(ctx, project, plugin).parent
     if folder == project.root:

@@ -79,8 +79,8 @@ def declared_targets(ctx: Context, project: Project, options: Options) -> list[d
             version = minor[1] + minor[3] if minor else _minor(python)
             if not _excluded(project, options, choice, version):
                 name = _id(ctx, choice, "py" + version.replace(".", ""), python)
-                framework = choice.framework or ""
-                found[name] = dict(id=name, backend=backend, python=version, framework=framework)
+                axes = {"backend": backend, "python": version, "framework": choice.framework or ""}
+                found[name] = {"id": name, **axes}
     return list(_selected(found, options))
 
 

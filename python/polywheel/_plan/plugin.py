@@ -14,7 +14,6 @@ from polywheel._base.state import key_of
 from polywheel._frameworks.flags import script_variables
 from polywheel._plan import build_files
 from polywheel._plan.facts import Facts
-from polywheel._plan.matrix import NO_BACKEND
 from polywheel._plan.model import PluginRun
 
 
@@ -45,7 +44,6 @@ def plan_runs(ctx: Context, facts: Facts, layout: str, shared: Path) -> tuple[Pl
     plugin = project.settings.plugin
     if not plugin or backend.name not in (plugin.backends or set(project.settings.backends)):
         return ()
-    assert backend.name != NO_BACKEND
     reads = build_files.reads(ctx, project, plugin)
     prebuilt = prebuilt_plugin(
         ctx, project, backend.name, facts.toolchains, facts.environment, facts.framework
@@ -72,7 +70,8 @@ def plan_runs(ctx: Context, facts: Facts, layout: str, shared: Path) -> tuple[Pl
         options = facts.options
         key = key_of(axes, archs, options.debug, options.sanitize, options.editable)[:8]
         out = shared / "plugin" / f"{archs[0].tag if len(archs) == 1 else 'all'}-{key}" / "out"
-        own = backend.plugin_variables | (archs[0].variables if len(archs) == 1 else {})
+        # One run for several CPU levels must suit the lowest, which comes first.
+        own = archs[0].variables if len(archs) == 1 or (archs and not backend.needs_device) else {}
         variables = build_variables(facts, archs) | axes | own | _flags(ctx, facts, own)
         variables["POLYWHEEL_PLUGIN_OUT"] = str(out)
         variables["POLYWHEEL_PLUGIN_WORK"] = str(out.with_name("work"))
@@ -82,7 +81,7 @@ def plan_runs(ctx: Context, facts: Facts, layout: str, shared: Path) -> tuple[Pl
 
 
 def _flags(ctx: Context, facts: Facts, own: dict[str, str]) -> dict[str, str]:
-    """Join our flags, the SDK's, the arch's and the caller's, in that order."""
+    """Join our flags, the SDK's, the caller's and the arch's, which nothing may undo."""
     options, root = facts.options, str(facts.project.root)
     linking = [f"-fsanitize={options.sanitize}"] if options.sanitize else []
     if options.debug or options.sanitize:
@@ -93,7 +92,7 @@ def _flags(ctx: Context, facts: Facts, own: dict[str, str]) -> dict[str, str]:
         compiling = ["-O3", "-fPIC", *([f"-ffile-prefix-map={root}=."] if plain else [])]
     return {
         name: " ".join(
-            filter(None, [*ours, facts.exported.get(name), own.get(name), ctx.value(name)])
+            filter(None, [*ours, facts.exported.get(name), ctx.value(name), own.get(name)])
         )
         for name, ours in (("CFLAGS", compiling), ("CXXFLAGS", compiling), ("LDFLAGS", linking))
     }

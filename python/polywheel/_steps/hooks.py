@@ -72,11 +72,10 @@ def _defined(path: Path) -> set[str]:
         ) from None
     names = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.alias)}
     names |= {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    for node in tree.body:
-        if isinstance(node, ast.FunctionDef) and node.name not in HOOKS:
-            if node.name.startswith(("before_", "after_")):
-                raise ConfigError(
-                    f"{path} defines {node.name}, which is no hook{near_match(node.name, HOOKS)}",
-                    hint=f"the hooks are {', '.join(HOOKS)}",
-                )
+    for name in (node.name for node in tree.body if isinstance(node, ast.FunctionDef)):
+        if name.startswith(("before_", "after_")) and name not in HOOKS:
+            raise ConfigError(
+                f"{path} defines {name}, which is no hook{near_match(name, HOOKS)}",
+                hint=f"the hooks are {', '.join(HOOKS)}",
+            )
     return names

@@ -22,8 +22,6 @@ from polywheel._steps.wheel import wheel
 from polywheel._wheels import manifest
 from polywheel._wheels.model import Wheel
 
-STEPS = ("fetch", "plugin", "compile", "wheel", "test")
-
 
 @dataclass
 class Outcome:
@@ -46,10 +44,8 @@ def run(ctx: Context, project: Project, options: Options, until: str) -> list[Ou
                 work_area.claim(project, outcome.cell.backend)
                 fetched = fetch(ctx, project, options, outcome.cell)
                 if until != "fetch":
-                    cell = outcome.cell
-                    outcome.target = plan_target(
-                        ctx, project, options, cell, *fetched, earlier=planned
-                    )
+                    given = (ctx, project, options, outcome.cell, *fetched)
+                    outcome.target = _checked(ctx, plan_target(*given, earlier=planned))
                     planned.append(outcome.target)
         wheel_names.check_distinct(planned)
         for outcome in outcomes:
@@ -73,6 +69,15 @@ def built(ctx: Context, project: Project, options: Options, cell: Cell) -> Itera
         yield _build(ctx, target, (), "compile")
 
 
+def _checked(ctx: Context, target: Target) -> Target:
+    """Refuse a bad table of declared wheels before anything is compiled."""
+    if target.project.settings.wheels:
+        from polywheel._wheels.declared import declared_names
+
+        declared_names(ctx, target)
+    return target
+
+
 def _build(ctx: Context, target: Target, planned: Sequence[Target], until: str) -> Target:
     for note in target.backend.notes:
         ctx.report.note(note)
@@ -93,8 +98,13 @@ def _build(ctx: Context, target: Target, planned: Sequence[Target], until: str) 
 def _test(ctx: Context, target: Target, outcome: Outcome) -> None:
     from polywheel._steps.testing import test
 
+    wheels = outcome.wheels
+    if target.project.settings.wheels:
+        from polywheel._wheels.declared import installable
+
+        wheels = installable(target, wheels)
     try:
-        outcome.tests = test(ctx, target, outcome.wheels)
+        outcome.tests = test(ctx, target, wheels)
     finally:
         manifest.record(ctx, target, outcome.wheels, outcome.tests or "failed")
 

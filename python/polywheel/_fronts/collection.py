@@ -1,0 +1,19 @@
+"""Gathers every task. The modules import the library only when one of their tasks runs."""
+
+from invoke.collection import Collection
+
+from polywheel._fronts import (
+    develop_tasks,
+    doctor_task,
+    init_task,
+    step_tasks,
+    wheel_tasks,
+)
+
+ns = Collection(
+    *step_tasks.TASKS,
+    *init_task.TASKS,
+    *doctor_task.TASKS,
+    *develop_tasks.TASKS,
+    *wheel_tasks.TASKS,
+)

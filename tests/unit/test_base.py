@@ -1,0 +1,107 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from polywheel._base import globs, process
+from polywheel._base.errors import CommandError, ConfigError
+from polywheel._base.freshness import Digests, Stamp
+from polywheel._base.locks import locked
+from tests.support.processes import survivors, wait_until
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("src/*.c", ["src/.hidden.c", "src/a.c"]),
+        ("./src//**/*.c", ["src/.hidden.c", "src/a.c", "src/b [1]/c.c"]),
+        ("src/b [1]", ["src/b [1]/c.c"]),
+        ("src/b [1]/*.c", ["src/b [1]/c.c"]),
+        ("src/[a-b].?", ["src/a.c", "src/a.h"]),
+        ("**/a.[!c]", ["src/a.h"]),
+        ("absent/*.c", []),
+    ],
+)
+def test_patterns(workspace, pattern, expected):
+    for name in ("src/a.c", "src/a.h", "src/.hidden.c", "src/b [1]/c.c"):
+        workspace.write(name, "")
+    (workspace.root / "src" / "loop").symlink_to(".")
+    assert globs.expand(workspace.root, pattern) == expected
+
+
+@pytest.mark.parametrize(("text", "meaning"), [("YES", True), (" off", False), ("", None)])
+def test_switches(ctx, text, meaning):
+    assert ctx.with_env({"X": text}).switch("X") is meaning
+
+
+def test_a_switch_that_is_neither_on_nor_off_is_an_error(ctx):
+    with pytest.raises(ConfigError, match="X=2 is neither"):
+        ctx.with_env({"X": "2"}).switch("X")
+
+
+def test_a_stamp_follows_content_and_not_time(ctx, tmp_path):
+    source, output = tmp_path / "in", tmp_path / "out"
+    source.write_text("one")
+    output.write_text("made")
+    digests = Digests(ctx, tmp_path / "digests")
+
+    def stamp():
+        return Stamp(ctx, tmp_path / "stamp", digests, {"in": digests.of(source)})
+
+    assert stamp().why_stale() == "no earlier result"
+    stamp().record([output])
+    os.utime(source, (1, 1))
+    assert stamp().why_stale() is None
+    output.write_text("edit")
+    assert stamp().why_stale() == "out was altered"
+    source.write_text("two")
+    os.utime(source, (1, 1))
+    assert stamp().why_stale() == "in changed"
+    (tmp_path / "stamp").write_text("{")
+    assert stamp().why_stale() == "no earlier result"
+    assert "damaged" in ctx.report.warnings[0]
+
+
+def test_a_failure_replays_its_output_with_no_credentials(ctx, tmp_path):
+    ctx = replace(ctx, log=tmp_path / "log")
+    with pytest.raises(CommandError, match="sh exited with status 3") as caught:
+        process.run(ctx, ["sh", "-c", "echo http://me:hunter2@localhost/a?token=hunter2; exit 3"])
+    assert caught.value.details[0] == "http://***@localhost/a?***"
+    assert "hunter2" not in ctx.log.read_text()
+
+
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL])
+def test_no_child_outlives_its_parent(tmp_path, sign):
+    code = (
+        "import os; from polywheel._base import context, process;"
+        "process.run(context.Context(os.environ), ['sh', '-c', 'sleep 600 & touch up; wait'])"
+    )
+    parent = subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, stderr=subprocess.DEVNULL)
+    wait_until((tmp_path / "up").exists)
+    time.sleep(0.05)
+    assert len(survivors(tmp_path)) >= 3
+    parent.send_signal(sign)
+    parent.wait()
+    wait_until(lambda: not survivors(tmp_path))
+
+
+def test_waiting_for_a_lock_says_so(ctx, tmp_path):
+    def take():
+        with locked(ctx, Path(tmp_path, "lock"), "the store"):
+            ctx.report.note("taken")
+
+    waiter = threading.Thread(target=take)
+    with locked(ctx, tmp_path / "lock", "the store"):
+        waiter.start()
+        wait_until(lambda: ctx.report.notes)
+    waiter.join()
+    assert ctx.report.notes == [
+        "waiting for another polywheel process that is using the store",
+        "taken",
+    ]
