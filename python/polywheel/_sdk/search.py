@@ -131,8 +131,8 @@ def require(backend: str, searches: Sequence[Search], fix: str = "") -> None:
     raise SdkError(
         f"backend {backend} needs {parts} not found",
         details=details,
-        hint=f"{fix}{'; ' if fix else ''}"
-        f"`invoke doctor --backend {backend}` lists every place that was searched",
+        hint=(f"run `{fix}`; " if fix else "")
+        + f"`invoke doctor --backend {backend}` lists every place that was searched",
     )
 
 

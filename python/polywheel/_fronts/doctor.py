@@ -1,0 +1,200 @@
+"""Gathers what `doctor` reports, as plain data. Nothing is downloaded."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from polywheel._backends import features, registry
+from polywheel._backends.kind import Request, Survey
+from polywheel._backends.resolve import is_host_only, request_for, resolve_backend
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError, PolywheelError, SdkError, near_match
+from polywheel._compile.compilers import host_compilers
+from polywheel._compile.model import Compilers
+from polywheel._config.model import Project
+from polywheel._envs import environments
+from polywheel._plan import facts, matrix
+from polywheel._plan.model import Options
+from polywheel._sdk.model import Search
+from polywheel._sdk.search import require
+from polywheel._toolchains import exports, select
+from polywheel._toolchains.fetch import present
+from polywheel._toolchains.model import Toolchain
+
+View = dict[str, Any]
+
+
+def examine(ctx: Context, project: Project | None, backends: tuple[str, ...]) -> View:
+    """With no project, it looks at every backend that polywheel knows."""
+    configured = project.settings.backends if project else {}
+    known = list(dict.fromkeys([*configured, *registry.built_in_names()]))
+    for name in backends:
+        if name not in known:
+            raise ConfigError(
+                f"there is no backend {name}{near_match(name, known)}",
+                hint=f"choose from {', '.join(known)}",
+            )
+    compilers, compiler_view = _compilers(ctx, project)
+    views, toolchains = {}, {}
+    for name in backends or configured or known:
+        checkup = _Checkup(ctx, project if name in configured else None, name, compilers)
+        views[name] = checkup.view()
+        toolchains |= {tool.name: tool for tool in checkup.toolchains}
+    names = project.settings.features if project else ()
+    return {
+        "project": project.name if project else None,
+        "compiler": compiler_view,
+        "backends": views,
+        "features": {
+            name: _feature(ctx, project, name, tuple(toolchains.values()))
+            for name in names
+            if project
+        },
+    }
+
+
+def _compilers(ctx: Context, project: Project | None) -> tuple[Compilers | None, View]:
+    configured = facts.configured_compiler(ctx, project) if project else None
+    try:
+        # A fetched clang is listed among the toolchains. It needs this compiler's library.
+        found = host_compilers(ctx, None if configured == "clang" else configured, None)
+    except PolywheelError as error:
+        return None, {"status": "missing", **_problem(error)}
+    cxx = found.cxx
+    return found, {"status": "ready", "path": cxx.argv[0], "version": f"{cxx.family} {cxx.version}"}
+
+
+class _Checkup:
+    """One backend, looked at the way its first target would be planned."""
+
+    def __init__(
+        self, ctx: Context, project: Project | None, name: str, compilers: Compilers | None
+    ) -> None:
+        self._ctx, self._project, self._name, self._compilers = ctx, project, name, compilers
+        self.toolchains: list[Toolchain] = []
+        self._view: View = {
+            "status": "ready",
+            "framework": None,
+            "parts": [],
+            "toolchains": {},
+            "choices": {},
+            "notes": [],
+            "to_fetch": [],
+            "problem": None,
+            "fix": None,
+        }
+
+    def view(self) -> View:
+        view = self._view
+        try:
+            self._look()
+        except PolywheelError as error:
+            problem = _problem(error)
+            view |= {"status": "missing", **problem, "fix": view["fix"] or problem["fix"]}
+        if view["to_fetch"] and view["status"] != "missing":
+            view["status"] = "to fetch" if view["status"] == "ready" else view["status"]
+            view["fix"] = view["fix"] or f"polywheel fetch --backend {self._name}"
+        return view
+
+    def _look(self) -> None:
+        ctx, project, name, view = self._ctx, self._project, self._name, self._view
+        environment = framework = None
+        wanted = select.needed(ctx, project, name)
+        if project:
+            cell = matrix.cells(ctx, project, Options(backends=(name,)))[0]
+            environment = environments.existing(ctx, cell.request)
+            if environment is None and not cell.request.requirements and not ctx.offline:
+                environment = environments.ensure(ctx, cell.request, ctx.report.detail)
+            if environment is None and cell.request.requirements:
+                view["to_fetch"].append(", ".join(cell.request.requirements))
+            elif environment and (framework := facts.framework_of(ctx, cell, environment)):
+                view["framework"] = f"{framework.name} {framework.version} in {framework.root}"
+            wanted = facts.wanted_toolchains(ctx, project, cell)
+        request = request_for(ctx, project, name, framework, environment)
+        request = self._with_toolchains(request, wanted)
+        kind = registry.kind_of(name)
+        survey = kind.survey(request)
+        if survey.fetchable and not is_host_only(request, survey):
+            extra = select.needed(ctx, project, name, [survey.fetchable])
+            request = self._with_toolchains(request, extra)
+            survey = kind.survey(request)
+        view["parts"] = list(map(_part, survey.searches))
+        if not survey.complete:
+            if is_host_only(request, survey):
+                view |= {"status": "host only", "fix": _fix(survey)}
+            elif survey.fetchable or self._awaited(request, survey):
+                return
+            else:
+                view["fix"] = _fix(survey)
+                require(name, survey.searches)
+        if project and environment and self._compilers:
+            given = (framework, self.toolchains, self._compilers, environment, ())
+            backend = resolve_backend(request.ctx, project, name, *given)
+            view |= {"choices": backend.origins, "notes": list(backend.notes)}
+
+    def _with_toolchains(self, request: Request, wanted: tuple[select.Wanted, ...]) -> Request:
+        for item in wanted:
+            if item.name not in self._view["toolchains"]:
+                tool = present(self._ctx, self._project, item, request.site_dirs)
+                self._view["toolchains"][item.name] = tool and f"{tool.root} ({tool.origin})"
+                if tool:
+                    self.toolchains.append(tool)
+                else:
+                    self._view["to_fetch"].append(f"toolchain {item.name}")
+        ctx = self._ctx.with_env(exports.variables(self._ctx, self.toolchains))
+        return replace(request, ctx=ctx, toolchains=tuple(self.toolchains))
+
+    def _awaited(self, request: Request, survey: Survey) -> bool:
+        """Say whether all that is missing may yet come with the framework."""
+        missing = [one for one in survey.searches if one.missing]
+        pending = self._view["to_fetch"] and not request.site_dirs
+        return bool(pending) and all(one.part.fallback and not one.refused for one in missing)
+
+
+def _feature(ctx: Context, project: Project, name: str, toolchains: tuple[Toolchain, ...]) -> View:
+    parts = [_part(features.look_for(ctx, project, name, toolchains))]
+    try:
+        feature = features.resolve_feature(ctx, project, name, toolchains)
+    except (SdkError, ConfigError) as error:
+        return {"status": "missing", "parts": parts, **_problem(error)}
+    return {
+        "status": "on" if feature.enabled else "off",
+        "parts": parts,
+        "reason": feature.reason,
+        "fix": None if feature.enabled else feature.remedy,
+    }
+
+
+def _part(search: Search) -> View:
+    found = search.found
+    files = (*found.programs, *found.headers, *found.libraries) if found else ()
+    unset = [] if found or search.refused else search.part.variable
+    return {
+        "name": search.name,
+        "found": found is not None,
+        "optional": search.part.optional,
+        "root": found and str(found.root),
+        "origin": found and found.place.origin,
+        "version": (found and found.version) or None,
+        "files": list(map(str, files)),
+        "passed_over": [*(f"{name} is not set" for name in unset), *map(str, search.losses)],
+    }
+
+
+def _fix(survey: Survey) -> str | None:
+    missing = [one for one in survey.searches if one.missing]
+    if survey.fix and not any(one.refused for one in missing):
+        return survey.fix
+    settings = []
+    for one in missing:
+        variable = one.refused.place.origin if one.refused else next(iter(one.part.variable), "")
+        usable = next((loss.place.root for loss in one.losses if loss.usable), None)
+        if variable:
+            settings.append(f"{variable}={shlex.quote(str(usable or f'/path/to/{one.name}'))}")
+    return f"export {' '.join(settings)}" if settings else None
+
+
+def _problem(error: PolywheelError) -> View:
+    return {"problem": "\n".join([error.message, *error.details]), "fix": error.hint or None}
