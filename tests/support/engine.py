@@ -1,0 +1,72 @@
+"""Drives the compile engine in this process, and calls into what it built."""
+
+import ctypes
+import os
+import shutil
+from dataclasses import replace
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._base.flags import Flags
+from polywheel._compile import engine
+from polywheel._compile.compilers import host_compilers
+from polywheel._compile.model import Binary, Graph, Speed
+from polywheel._compile.timeline import TIMELINE, Timeline
+from tests.support.workspace import Recorder, Workspace
+
+
+class Rig(Workspace):
+    """A project of one library, whose `int value()` shows what was compiled into it."""
+
+    def __init__(self, root, env, *sources, **flags):
+        super().__init__(root, dict(env))
+        self.work = root / "build"
+        self.binary = Binary("lib", self.work / "lib.so", sources, Flags(**flags))
+        self.options = {"name": "target", "speed": Speed(cache="none")}
+        self.clang_root = self.device = None
+
+    def flags(self, **flags):
+        self.binary = replace(self.binary, flags=replace(self.binary.flags, **flags))
+
+    def change(self, **fields):
+        self.binary = replace(self.binary, **fields)
+
+    def speed(self, **fields):
+        self.options["speed"] = replace(self.options["speed"], **fields)
+
+    def script(self, name, text):
+        path = self.write(name, "#!/bin/sh\n" + text)
+        path.chmod(0o755)
+        return path
+
+    def graph(self, ctx, *binaries):
+        compilers = replace(host_compilers(ctx, None, self.clang_root), device=self.device)
+        binaries = binaries or (self.binary,)
+        return Graph(
+            root=self.root, work=self.work, compilers=compilers, binaries=binaries, **self.options
+        )
+
+    def build(self, *binaries):
+        """Return the sources that were compiled, or None if there was nothing to do."""
+        self.report, reasons = Recorder(), []
+        ctx = Context(self.env, self.report)
+        self.summary = engine.build(ctx, self.graph(ctx, *binaries), reasons.append)
+        self.reason = "".join(reasons)
+        assert (self.summary is None) == (not reasons)
+        if self.summary is None:
+            return None
+        return sorted(span.label for span in self.spans("compile") if not span.failed)
+
+    def spans(self, kind):
+        path = self.work / self.options["name"] / TIMELINE
+        timeline = state.load(Context(self.env), path, Timeline)
+        return [span for span in timeline.spans if span.kind == kind]
+
+    def value(self, binary=None):
+        # The loader keeps a library for good, so each one is loaded under a new name.
+        copy = self.root.with_name(f"{os.urandom(6).hex()}.so")
+        shutil.copy((binary or self.binary).output, copy)
+        return ctypes.CDLL(str(copy)).value()
+
+    def bytes(self):
+        return self.binary.output.read_bytes()
