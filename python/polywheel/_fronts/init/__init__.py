@@ -1,0 +1,1 @@
+"""`polywheel init`: a small working project."""

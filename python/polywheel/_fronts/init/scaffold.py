@@ -1,0 +1,119 @@
+"""Writes the template into a folder, and never over a file."""
+
+from __future__ import annotations
+
+import contextlib
+import keyword
+import os
+import re
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from packaging.version import Version
+
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+
+_TEMPLATE = Path(__file__).with_name("template")
+_FILES = {
+    "pyproject.toml": "pyproject.toml",
+    "noxfile.py": "noxfile.py",
+    "tasks.py": "tasks.py",
+    "setup.py": "setup.py",
+    "README.md": "README.md",
+    ".gitignore": "gitignore",
+    "csrc/bindings.cpp": "bindings.cpp",
+    "plugin/build.sh": "build.sh",
+    "plugin/include/kernels.h": "kernels.h",
+    "plugin/kernels.cpp": "kernels.cpp",
+    "python/##PACKAGE##/__init__.py": "package.py",
+    "tests/test_scale.py": "test_scale.py",
+}
+# A new repository often has these already, and the build works with any content.
+_OPTIONAL = ("README.md", ".gitignore")
+_TAKEN = {
+    *("torch", "aten", "prim", "prims", "numpy", "pytest", "test", "tests"),
+    *("polywheel", "nox", "noxfile", "invoke", "tasks", "setup", "setuptools", "pip"),
+    *sys.stdlib_module_names,
+}
+_OLDEST_TORCH = Version("2.10")
+_DEFAULT_TORCH = "2.13.0"
+
+
+def write_project(ctx: Context, folder: Path, name: str | None, source_url: str) -> None:
+    package = _package_name(name or folder.name)
+    values = {
+        "PACKAGE": package,
+        "NAME": package.replace("_", "-"),
+        "SOURCE": source_url,
+        "TORCH": _torch_version(),
+    }
+
+    def fill(text: str) -> str:
+        return re.sub("##([A-Z]+)##", lambda found: values[found[1]], text)
+
+    contents = {}
+    for path, template in _FILES.items():
+        if path in _OPTIONAL and os.path.lexists(folder / path):
+            ctx.report.note(f"{path} exists, and is kept as it is")
+        else:
+            contents[folder / fill(path)] = fill((_TEMPLATE / f"{template}.in").read_text("utf-8"))
+    _check_free(folder, list(contents))
+    _write_all(folder, contents)
+
+
+def _package_name(name: str) -> str:
+    package = re.sub(r"[-_.\s]+", "_", name).strip("_").lower()
+    if not re.fullmatch("[a-z][a-z0-9_]*", package):
+        problem = "a name starts with a letter, and has only ASCII letters, digits, - and _"
+    elif package in _TAKEN or keyword.iskeyword(package):
+        problem = "Python, torch or the build tools use that name already"
+    else:
+        return package
+    raise ConfigError(
+        f"{name!r} cannot be the project's name: {problem}", hint="choose another with --name"
+    )
+
+
+def _torch_version() -> str:
+    """Prefer the torch that the user has, so that installing the project does not replace it."""
+    for installed in metadata.distributions(name="torch"):
+        version = Version(installed.version)
+        if version >= _OLDEST_TORCH and not version.is_prerelease:
+            return version.public
+    return _DEFAULT_TORCH
+
+
+def _check_free(folder: Path, paths: list[Path]) -> None:
+    parents = {parent for path in paths for parent in path.parents}
+    taken = [path for path in paths if os.path.lexists(path)]
+    taken += [path for path in parents if os.path.lexists(path) and not os.path.isdir(path)]
+    if taken:
+        raise ConfigError(
+            f"cannot start a project in {folder}, because these are in the way",
+            details=sorted(map(str, taken)),
+            hint="name a new or empty folder; nothing was written",
+        )
+
+
+def _write_all(folder: Path, contents: dict[Path, str]) -> None:
+    """Write every file or none, so that a second try finds nothing in its way."""
+    try:
+        with contextlib.ExitStack() as undo:
+            for path, text in contents.items():
+                for parent in reversed(path.parents):
+                    if not parent.is_dir():
+                        parent.mkdir()
+                        undo.callback(parent.rmdir)
+                with path.open("x", encoding="utf-8", newline="\n") as file:
+                    undo.callback(path.unlink)
+                    file.write(text)
+                if text.startswith("#!"):
+                    path.chmod(path.stat().st_mode | 0o111)
+            undo.pop_all()
+    except OSError as error:
+        raise ConfigError(
+            f"cannot write the project to {folder}: {error.strerror}",
+            hint="name a folder that you can write to; nothing was left behind",
+        ) from error

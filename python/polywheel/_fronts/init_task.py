@@ -1,0 +1,33 @@
+"""The `init` task."""
+
+from __future__ import annotations
+
+import shlex
+
+import invoke
+
+from polywheel._fronts.boundary import boundary
+
+
+@invoke.task(
+    auto_shortflags=False,
+    help={
+        "folder": "Where to write the project. No file is overwritten.",
+        "name": "The project's name. The default is the folder's.",
+        "source": "Where the project gets polywheel. The default is where this copy came from.",
+    },
+)
+def init(
+    _: invoke.Context, folder: str, name: str | None = None, source: str | None = None
+) -> None:
+    """Start a small torch project that builds and passes its test."""
+    from polywheel._fronts.init import origin, scaffold
+
+    with boundary() as ctx:
+        url = origin.given_url(ctx, source) if source else origin.own_url(ctx)
+        scaffold.write_project(ctx, ctx.expand(folder), name, url)
+        print(f"Wrote a project that gets polywheel from {url}. Build and test it with:")
+        print(f"  cd {shlex.quote(folder)}\n  nox -s build-cpu")
+
+
+TASKS = [init]

@@ -1,0 +1,40 @@
+"""A drop-in for `torch.utils.cpp_extension` that builds on polywheel's engine.
+
+Any name that is not defined here is torch's own. Importing this does not import torch.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from polywheel._fronts.dropin import extensions, handover
+from polywheel._fronts.dropin.command import BuildExtension
+from polywheel._fronts.dropin.extensions import (
+    CppExtension,
+    CUDAExtension,
+    include_paths,
+    library_paths,
+)
+
+if TYPE_CHECKING:
+    CUDA_HOME: str | None
+    ROCM_HOME: str | None
+
+__all__ = [
+    "CUDA_HOME",
+    "ROCM_HOME",
+    "BuildExtension",
+    "CUDAExtension",
+    "CppExtension",
+    "include_paths",
+    "library_paths",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The import system and debuggers ask for names such as `__path__`.
+    if name.startswith("__"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name in ("CUDA_HOME", "ROCM_HOME"):
+        return extensions.home(name)
+    return getattr(handover.torch_module(), name)
