@@ -40,7 +40,7 @@ def ask(
     # The environment may be the user's, where nothing is written, bytecode included.
     prefix = f"pycache_prefix={venvs.bytecode_folder(ctx)}"
     script = _FRAME.format(code=code, mark=_MARK)
-    argv = [environment.python, "-I", "-X", prefix, "-c", script, arguments]
+    argv = [str(environment.python), "-I", "-X", prefix, "-c", script, arguments]
     output = process.capture(ctx, argv, env=env, what=what, hint=hint).output
     # Frameworks and vendors' plugins print banners of their own.
     answers = [line for line in output.splitlines() if line.startswith(_MARK)]

@@ -54,8 +54,28 @@ def _files(folders: Mapping[str, Path]) -> Iterator[tuple[str, os.DirEntry[str]]
 
 
 def _file_states(folders: Mapping[str, Path]) -> str:
-    seen = ((place, entry.stat()) for place, entry in _files(folders))
-    return state.key_of([(place, stat.st_size, stat.st_ctime_ns) for place, stat in seen])
+    """Every build pays for this, so names are looked up from open folders and nothing is sorted."""
+    seen: list[object] = []
+
+    def visit(name: str | Path, parent: int | None, above: tuple[int, ...]) -> None:
+        folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=parent)
+        try:
+            own = os.fstat(folder)
+            if own.st_ino in above:
+                return
+            seen.append(own.st_ctime_ns)  # It changes when a file is added, renamed or removed.
+            with os.scandir(folder) as listing:
+                for entry in listing:
+                    if entry.is_file():
+                        seen.append(entry.stat().st_ctime_ns)
+                    elif entry.is_dir():
+                        visit(entry.name, folder, (*above, own.st_ino))
+        finally:
+            os.close(folder)
+
+    for path in folders.values():
+        visit(path, None, ())
+    return state.key_of(seen)
 
 
 def _content_key(folders: Mapping[str, Path]) -> str:

@@ -40,7 +40,7 @@ _DEVICE_DEFINES = {("cuda", "cuda"): ("PADDLE_WITH_CUDA",), ("rocm", "hip"): ("P
 def contribution(
     framework: Framework, name: str, table: ExtensionTable, device_language: str | None
 ) -> Contribution:
-    defines = _DEVICE_DEFINES.get((framework.flavour, device_language or ""), ())
+    defines: tuple[str, ...] = _DEVICE_DEFINES.get((framework.flavour, device_language or ""), ())
     on_device = bool(defines)
     if table.abi != "cpython":
         defines += ("PADDLE_NO_PYTHON",)

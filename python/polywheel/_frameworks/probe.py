@@ -36,7 +36,7 @@ def label(ctx: Context, request: str, python: Interpreter) -> str:
     if name is None:
         name, package = installed.locate(python.site_dirs, request, python.executable)
         return name + ".".join(package.version.split(".")[:2])
-    pinned = re.search(r"(?:==|~=|@.*?-)\s*(\d+(?:\.\d+)?)", request)
+    pinned = re.search(r"(?:==|~=|@.*/\w+-)\s*(\d+(?:\.\d+)?)", request)
     if pinned:
         return name + pinned[1]
     bounds = re.findall(r"(>=|<=|!=|>|<)\s*([\d.]*\d)", request.partition(";")[0])

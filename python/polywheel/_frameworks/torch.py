@@ -94,9 +94,10 @@ def _own_target(name: str, table: ExtensionTable) -> tuple[int, int] | None:
         text = re.sub(r"(?i)(?<=[0-9a-f])u?l{0,2}\b|[\s()']", "", found[1])
         if re.fullmatch(r"(?i)0x[0-9a-f]+|[1-9][0-9]*", text):
             return int(text, 0) >> 56, int(text, 0) >> 48 & 0xFF
-        shifts = re.fullmatch(r"(?:0\+)?(\d+)<<56[|+](?:0\+)?(\d+)<<48", text)
-        if shifts:
-            return int(shifts[1]), int(shifts[2])
+        parts = re.fullmatch(r"(?:0\+)?(\d+)<<56[|+](?:0\+)?(\d+)<<48", text)
+        parts = parts or re.fullmatch(r"TORCH_VERSION_(\d+)_(\d+)_\d+", text)
+        if parts:
+            return int(parts[1]), int(parts[2])
         raise ConfigError(
             f"extension {name} sets TORCH_TARGET_VERSION={found[1]}, which names no release",
             hint='remove it, and write stable-abi = "2.10"',

@@ -38,9 +38,7 @@ def editable_members(
     project, tree = target.project, target.work / "editable"
     changed = link_tree.sync(tree, editable_tree(ctx, target))
     if changed and starting:
-        starting(
-            f"{changed} of the project's files {'is' if changed == 1 else 'are'} new, rebuilt or gone"
-        )
+        starting(f"files were added, rebuilt or removed ({changed})")
     backend = project.settings.backends.get(target.backend.name)
     overlays = [ctx.expand(folder, project.root) for folder in (backend.overlay if backend else ())]
     own = {import_name(path): ctx.expand(path, project.root) for path in project.settings.package}

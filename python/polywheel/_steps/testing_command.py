@@ -10,6 +10,7 @@ from pathlib import Path
 from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
+from polywheel._compile import machine
 from polywheel._envs.model import Environment
 from polywheel._envs.pinning import INSIDE
 from polywheel._plan.model import Target
@@ -113,7 +114,7 @@ def _inside_a_package(target: Target, path: str) -> bool:
 def _workers(ctx: Context, target: Target, devices: int) -> list[str]:
     """Return xdist's description of each worker. With devices, each sees one of its own."""
     if not devices:
-        return ["popen"] * (target.options.jobs or min(len(os.sched_getaffinity(0)), _MOST_WORKERS))
+        return ["popen"] * (target.options.jobs or min(machine.measure().cpus, _MOST_WORKERS))
     names = target.backend.devices.visible if target.backend.devices else ()
     if not names:
         return ["popen"] * devices

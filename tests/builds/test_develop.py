@@ -1,0 +1,95 @@
+"""`develop` and `run`: the local loop."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.packages import make_torch, make_venv, make_wheel, snapshot
+
+VALUE = "from tiny import _C, _native; print('=', _C.value(), _native.info()['backend'])"
+
+
+@pytest.fixture
+def tiny(sample):
+    return sample("tiny")
+
+
+def run(project, code, *flags, **options):
+    return project.polywheel("run", *flags, "--", "python", "-c", code, **options)
+
+
+def editable_python(project):
+    return next(project.root.glob("build/polywheel/*/*-editable/env/bin/python"))
+
+
+def test_python_edits_are_live_and_the_sources_stay_clean(tiny):
+    tiny.write("python/tiny/word.py", "def main(): print('one')")
+    tiny.edit("pyproject.toml", '"1.0"', '"1.0"\nscripts = { word = "tiny.word:main" }')
+    before = snapshot(tiny.root / "python")
+    tiny.polywheel("develop", "--backend", "cpu")
+    python = editable_python(tiny)
+    assert tiny.run(python.with_name("word")) == "one\n"
+    assert snapshot(tiny.root / "python") == before
+
+    tiny.edit("python/tiny/word.py", "one", "two")
+    tiny.write("python/tiny/new/module.py", "print('new')")
+    tiny.write("python/tiny/_C.py", "raise SystemExit('left by an in-place build')")
+    code = "import tiny.word, tiny.new.module, tiny._C; tiny.word.main()"
+    assert tiny.run(python, "-c", code, cwd="python") == "new\ntwo\n"
+    (tiny.root / "python/tiny/word.py").unlink()
+    assert "No module named 'tiny.word'" in tiny.run(python, "-c", code, ok=False)
+
+
+def test_run_rebuilds_and_switching_backends_does_not(tiny):
+    tiny.append("pyproject.toml", "[tool.polywheel.backends.npu]\ndefines = ['OTHER']")
+    assert "= 42 cpu" in run(tiny, VALUE)
+    tiny.edit("csrc/include/value.h", "42", "43")
+    assert "= 43 cpu" in run(tiny, VALUE, "--backend", "cpu")
+    assert "= 43 npu" in run(tiny, VALUE, "--backend", "npu")
+    back = run(tiny, VALUE, "--backend", "cpu")
+    assert "= 43 cpu" in back
+    assert "running, because" not in back
+    assert "1 passed" in tiny.polywheel("run", "--", "pytest", "tests")
+
+
+def test_run_passes_on_arguments_folder_and_status(tiny):
+    words = ["a b", "$HOME", "--", "'", "--backend"]
+    code = "import os, sys; print(os.path.basename(os.getcwd()), sys.argv[1:]); sys.exit(7)"
+    argv = [sys.executable, "-m", "polywheel", "run", "--", "python", "-c", code, *words]
+    done = subprocess.run(
+        argv, cwd=tiny.root / "csrc", env=tiny.env, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout) == (7, f"csrc {words}\n")
+    assert "needs a command" in tiny.polywheel("run", ok=False)
+    assert "cannot run absent" in tiny.polywheel("run", "--", "absent", ok=False)
+
+
+def test_a_conflict_stops_develop_until_it_is_replaced(tiny, tmp_path):
+    make_wheel(tmp_path / "links", "pw_rival", "1.0")
+    tiny.env["PIP_FIND_LINKS"] = str(tmp_path / "links")
+    tiny.edit("pyproject.toml", 'tiny"\n\n', 'tiny"\nconflicts = ["pw-rival"]\n')
+    tiny.append("pyproject.toml", "[tool.polywheel.test]\nrequires = ['pw-rival']")
+    assert "--replace" in tiny.polywheel("develop", ok=False)
+    tiny.run(editable_python(tiny), "-c", "import pw_rival")
+    tiny.polywheel("develop", "--replace")
+    assert "No module named 'pw_rival'" in tiny.run(
+        editable_python(tiny), "-c", "import pw_rival", ok=False
+    )
+    assert "= 42" in run(tiny, VALUE)
+
+
+def test_an_installed_framework_is_used_and_nothing_beside_it_changes(ctx, tiny, tmp_path):
+    rival = make_wheel(tmp_path, "rival", "1.0", {"tiny/__init__.py": "raise SystemExit(9)"})
+    python = make_venv(ctx, tmp_path / "container", make_torch(tmp_path, "2.6.0a0+vendor"), rival)
+    tiny.edit(
+        "pyproject.toml", 'tiny"\n\n', 'tiny"\nframework = "installed"\nconflicts = "rival"\n'
+    )
+    tiny.edit("pyproject.toml", "sources =", "use-framework = false\nsources =")
+    tiny.append("tests/test_value.py", "import torch\nassert torch.__version__ == '2.6.0a0+vendor'")
+    before = snapshot(tmp_path / "container")
+    assert "torch2.6: 1 passed" in tiny.polywheel("test", "--python", python, "--jobs", "1")
+    output = tiny.polywheel("run", "--python", python, "--replace", "--", "pytest", "tests")
+    assert "1 passed" in output
+    assert "rival stays" in output
+    assert snapshot(tmp_path / "container") == before

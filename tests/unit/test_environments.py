@@ -1,0 +1,196 @@
+"""Environments are made by the real uv, from wheels that the tests write."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from polywheel._base import process
+from polywheel._base.errors import CommandError, ConfigError
+from polywheel._envs import environments, link_tree, packages, pip_settings
+from polywheel._envs.interpreters import find_interpreter
+from polywheel._envs.model import EnvironmentRequest
+from polywheel._envs.uv import wheelhouse
+from tests.support.packages import (
+    evaluate,
+    make_index,
+    make_torch,
+    make_venv,
+    make_wheel,
+    snapshot,
+    without_settings,
+)
+
+
+@pytest.fixture
+def links(tmp_path):
+    for version in ("1.0", "2.0"):
+        make_wheel(tmp_path / "links", "alpha", version)
+    return tmp_path / "links"
+
+
+@pytest.fixture
+def ctx(ctx, tmp_path, links):
+    return without_settings(ctx, tmp_path / "a store $é", PIP_FIND_LINKS=links, PIP_NO_INDEX="1")
+
+
+def ask(ctx, *requirements, python=None, **fields):
+    return EnvironmentRequest(find_interpreter(ctx, python and str(python)), requirements, **fields)
+
+
+def ensure(ctx, *requirements, **fields):
+    return environments.ensure(ctx, ask(ctx, *requirements, **fields), ctx.report.note)
+
+
+def held(environment):
+    return packages.versions(environment.site_dirs[:1])
+
+
+def less(ctx, *names):
+    return replace(ctx, env={name: text for name, text in ctx.env.items() if name not in names})
+
+
+def test_an_environment_is_reused_however_it_is_spelled(ctx, monkeypatch):
+    assert environments.existing(ctx, ask(ctx, "alpha<2")) is None
+    first = ensure(ctx, "alpha<2")
+    assert evaluate(first.python, "import alpha; print(alpha.version)") == "1.0"
+    assert held(ensure(ctx, "alpha")) == {"alpha": "2.0"}
+    monkeypatch.setattr(process, "run", None)
+    assert ensure(ctx, "Alpha < 2", "alpha<2") == first
+
+
+def test_many_callers_make_one_environment(ctx):
+    with ThreadPoolExecutor(4) as pool:
+        made = list(pool.map(lambda _: ensure(ctx, "alpha"), range(4)))
+    assert len(set(made)) == 1
+    assert sum("is needed" in note for note in ctx.report.notes) == 1
+
+
+def test_a_killed_install_is_never_taken_for_an_environment(ctx):
+    code = (
+        "import os\n"
+        "from polywheel._base.context import Context\n"
+        "from polywheel._envs import environments, installing, interpreters, model\n"
+        "installing.install = lambda *_: os.kill(os.getpid(), 9)\n"
+        "ctx = Context(os.environ)\n"
+        "request = model.EnvironmentRequest(interpreters.find_interpreter(ctx, None), ('alpha',))\n"
+        "environments.ensure(ctx, request, print)\n"
+    )
+    assert subprocess.run([sys.executable, "-c", code], env=ctx.env).returncode == -signal.SIGKILL
+    assert environments.existing(ctx, ask(ctx, "alpha")) is None
+    assert held(ensure(ctx, "alpha")) == {"alpha": "2.0"}
+    assert "incomplete" in ctx.report.notes[-1]
+
+
+def test_an_altered_or_moved_environment_is_made_again(ctx, tmp_path):
+    shutil.rmtree(ensure(ctx, "alpha").site_dirs[0] / "alpha-2.0.dist-info")
+    assert held(ensure(ctx, "alpha")) == {"alpha": "2.0"}
+    ctx.store.rename(tmp_path / "moved")
+    moved = ctx.with_env({"POLYWHEEL_CACHE_DIR": str(tmp_path / "moved")})
+    assert environments.existing(moved, ask(moved, "alpha")) is None
+
+
+def test_a_local_wheel_that_is_rebuilt_is_installed_again(ctx, tmp_path):
+    for text in ("old", "new"):
+        wheel = make_wheel(tmp_path / "own", "beta", "1.0", {"beta.py": f"print({text!r})"})
+        assert evaluate(ensure(ctx, f"beta @ {wheel.as_uri()}").python, "import beta") == text
+
+
+def test_pips_files_reach_uv_and_key_the_environment(ctx, tmp_path, links):
+    index = make_index(tmp_path / "simple", *links.iterdir())
+    extra = make_index(tmp_path / "extra", make_wheel(tmp_path, "alpha", "0.5"))
+    config = tmp_path / "pip.conf"
+    config.write_bytes(
+        f"\ufeff[global]\r\nindex_url = {index}\r\nextra-index-url =\r\n  {extra}\r\n"
+        f"[install]\r\nconstraint = {tmp_path / 'pins.txt'}\r\nfind-links = /gone\r\n".encode()
+    )
+    ctx = less(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env({"PIP_CONFIG_FILE": str(config)})
+    for pin, version in (("alpha<2", "1.0"), ("alpha<1", "0.5")):
+        (tmp_path / "pins.txt").write_text(pin)
+        assert held(ensure(ctx, "alpha")) == {"alpha": version}
+    assert "/gone" in ctx.report.warnings[0]
+    config.write_text("index-url = with no section")
+    with pytest.raises(ConfigError, match="cannot be read"):
+        ensure(ctx, "alpha")
+
+
+def test_uvs_own_settings_win_over_pips(ctx, tmp_path):
+    own = make_wheel(tmp_path / "uv", "alpha", "1.5").parent
+    assert held(ensure(ctx.with_env({"UV_FIND_LINKS": str(own)}), "alpha")) == {"alpha": "1.5"}
+    (tmp_path / "uv.toml").write_text(f'find-links = ["{own}"]')
+    filed = less(ctx, "UV_NO_CONFIG").with_env({"UV_CONFIG_FILE": str(tmp_path / "uv.toml")})
+    assert held(ensure(filed, "alpha")) == {"alpha": "1.5"}
+
+
+def test_pips_network_settings_are_translated(ctx):
+    given = {"PIP_CERT": "/ca.pem", "PIP_DEFAULT_TIMEOUT": "90.5", "PIP_TRUSTED_HOST": "a\nb"}
+    variables, _ = pip_settings.for_uv(less(ctx, "SSL_CERT_FILE").with_env(given))
+    assert variables == {
+        "SSL_CERT_FILE": "/ca.pem",
+        "UV_HTTP_TIMEOUT": "90",
+        "UV_INSECURE_HOST": "a b",
+    }
+
+
+def test_a_backends_index_serves_the_framework_alone(ctx, tmp_path, links):
+    make_torch(links, "2.13.0+cpu")
+    theirs = make_torch(tmp_path / "vendor", "2.13.0"), make_wheel(tmp_path, "alpha", "0.1")
+    ctx = ctx.with_env({"PIP_INDEX_URL": make_index(tmp_path / "usual", *links.iterdir())})
+    found = ensure(ctx, "torch==2.13.0", "alpha", index=make_index(tmp_path / "simple", *theirs))
+    assert held(found) == {"torch": "2.13.0", "alpha": "2.0"}
+
+
+def test_offline_uses_what_is_there_and_says_what_is_not(ctx, tmp_path):
+    made = ensure(ctx, "alpha")
+    offline = less(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env(
+        {"POLYWHEEL_OFFLINE": "1", "PIP_INDEX_URL": "http://user:secret@127.0.0.1:9/simple"}
+    )
+    assert ensure(offline, "alpha") == made
+    with pytest.raises(
+        CommandError, match=r"(?s)beta.*network was disabled.*cache.import"
+    ) as error:
+        ensure(offline, "beta")
+    assert "secret" not in str(error.value)
+    make_wheel(wheelhouse(ctx), "beta", "1.0")
+    assert held(ensure(offline, "beta")) == {"beta": "1.0"}
+
+
+def test_a_layer_adds_packages_and_leaves_its_base_alone(ctx, tmp_path, links):
+    tool = {"tool.py": "def main():\n    import alpha\n    print(alpha.version)\n"}
+    base = [
+        make_torch(tmp_path, "2.6.0a0+vendor"),
+        links / "alpha-1.0-py3-none-any.whl",
+        make_wheel(tmp_path, "tool", "1.0", tool, ["unmet"], "tool = tool:main"),
+    ]
+    python = make_venv(ctx, tmp_path / "container", *base)
+    make_torch(links, "2.13.0")
+    make_wheel(links, "user", "1.0", requires=["torch", "alpha>=2", "tool"])
+    make_wheel(links, "picky", "1.0", requires=["torch>=2.13"])
+    before = snapshot(tmp_path / "container")
+
+    layer = ensure(ctx, "user", python=python, layered=True)
+    assert held(layer) == {"user": "1.0", "alpha": "2.0"}
+    assert evaluate(layer.python, "import torch; print(torch.__version__)") == "2.6.0a0+vendor"
+    assert subprocess.check_output([layer.bin_dirs[0] / "tool"], text=True) == "2.0\n"
+    with pytest.raises(CommandError, match="never replaced"):
+        ensure(ctx, "picky", python=python, layered=True)
+    assert snapshot(tmp_path / "container") == before
+
+    shutil.rmtree(layer.site_dirs[1] / "tool-1.0.dist-info")
+    assert environments.existing(ctx, ask(ctx, "user", python=python, layered=True)) is None
+
+
+def test_a_link_tree_holds_exactly_what_is_wanted(tmp_path):
+    tree, one, two = tmp_path / "tree", tmp_path / "one", tmp_path / "two"
+    assert link_tree.sync(tree, {"a/b/c.py": one, "a/d": one, "e/f.py": one}) == 3
+    wanted = {"a/b": one, "a/d/g.py": one, "e/f.py": two}
+    link_tree.sync(tree, wanted)
+    assert link_tree.sync(tree, wanted) == 0
+    assert {name: (tree / name).readlink() for name in wanted} == wanted
+    link_tree.sync(tree, {"e/f.py": two})
+    assert os.listdir(tree) == ["e"]
