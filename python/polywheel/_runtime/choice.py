@@ -52,8 +52,12 @@ def choose(project: Record, builds: list[Record]) -> tuple[Record, str | None]:
 
 
 def _preference(build: Record) -> tuple[bool, bool, bool, str]:
-    name = build["backend"]
-    return build["host"], name == "cpu", name not in ("cuda", "rocm"), name
+    name, unlikely = build["backend"], build["host"]
+    if build["nodes"] and not unlikely:
+        import glob
+
+        unlikely = not glob.glob(build["nodes"])
+    return unlikely, name == "cpu", name not in ("cuda", "rocm"), name
 
 
 def _unseen_arch(

@@ -55,13 +55,14 @@ def _own_wheels(step: Step, target: Target, digests: Digests) -> tuple[Wheel, ..
     ]
     family.check_owners(loose, target, siblings)
     others = ledger.others(ctx, target)
-    existing = {key: each for old in (*others, last) if old for key, each in old.wheels.items()}
-    wheels = assemble(ctx, target, tree, staged, table, extras, digests, existing)
+    earlier = [*others, last] if last else others
+    wheels = assemble(ctx, target, tree, staged, table, extras, digests, earlier)
     published = ledger.Published(tree.backend, version, wheels, family.own_extras(target), loose)
     ledger.record(ctx, target, published, others)
     stamp.record([*(each.path for each in wheels.values()), *staged.libraries])
-    if all(each in existing.values() for each in wheels.values()):
-        step.status = "same wheels"
+    packed = [key for key in wheels if all(key not in old.wheels for old in earlier)]
+    if len(packed) < len(wheels):
+        step.status = f"done, {len(wheels) - len(packed)} of {len(wheels)} as before"
     return tuple(wheels.values())
 
 

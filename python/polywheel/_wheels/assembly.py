@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,11 @@ from polywheel._plan.wheel_names import (
 )
 from polywheel._wheels import family, metadata
 from polywheel._wheels.audit import audit
-from polywheel._wheels.audit.manylinux import glibc_of
-from polywheel._wheels.audit.policy import Policy, policy_for
+from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.gather import module_path
 from polywheel._wheels.inputs import content_key, settings_key
+from polywheel._wheels.ledger import Published
+from polywheel._wheels.machine_libraries import wheel_policy
 from polywheel._wheels.model import Wheel
 from polywheel._wheels.pack import pack
 from polywheel._wheels.staging import Staged
@@ -44,9 +45,10 @@ def assemble(
     table: Mapping[str, Any],
     extras: family.Extras,
     digests: Digests,
-    existing: Mapping[str, Wheel],
+    earlier: Sequence[Published],
 ) -> dict[str, Wheel]:
-    """Return the wheels by their keys. One that `existing` has under its key is not made again."""
+    """Return the wheels by their keys. One that any target made under its key is kept."""
+    existing = {key: wheel for each in earlier for key, wheel in each.wheels.items()}
     scratch, folder = files.fresh_folder(target.work / "packing"), output_folder(target)
     override = _platform_override(ctx, target)
     wheels = {}
@@ -61,7 +63,8 @@ def assemble(
         own_table = family.table_for(target, plan, table, extras)
         dist_info, described = metadata.render(target.project.root, own_table)
         members |= described
-        policy = _policy(target, plan, tree, staged, members, override)
+        tag = None if plan.role == "front" else override
+        policy = replace(_policy(target, plan, tree, staged, members), platform=tag)
         contents = {path: content_key(digests, source) for path, source in members.items()}
         key = key_of(plan, folder, contents, settings_key(ctx, target))
         known = existing.get(key)
@@ -70,12 +73,14 @@ def assemble(
             continue
 
         verdict = audit(ctx, members, policy)
-        platform = (plan.role != "front" and override) or verdict.platform or "any"
+        platform = tag or verdict.platform or "any"
         tags = [f"{plan.python}-{plan.abi}-{each}" for each in platform.split(".")]
         pure = platform == "any" and plan.role in ("front", "single")
         records = {"WHEEL": metadata.wheel_file(tags, pure), **verdict.record}
         members |= {f"{dist_info}/{name}": data for name, data in records.items()}
         packed = scratch / replace(plan, local="").file_name(table["version"], platform)
+        if plan.role != "front":
+            _check_unclaimed(target, folder / packed.name, earlier)
         released = not (policy.local or variant(target))
         budget = target.project.settings.size_budget if released else None
         sha256 = pack(ctx, packed, members, dist_info, target.options.jobs, budget)
@@ -85,6 +90,19 @@ def assemble(
         with files.replacing(folder / packed.name) as partial:
             shutil.move(packed, partial)  # dist/ may be on another file system.
     return wheels
+
+
+def _check_unclaimed(target: Target, path: Path, earlier: Sequence[Published]) -> None:
+    """Planning compares the targets of one run, and each nox session is a run of its own."""
+    backend = target.backend.name
+    for other in earlier:
+        rival = other.backend != backend and other.backend in target.project.settings.backends
+        if rival and path.exists() and any(each.path == path for each in other.wheels.values()):
+            raise ConfigError(
+                f"backends {other.backend} and {backend} would both write {path.name}",
+                hint="keep local versions, or use the `split` layout, "
+                f"or move the wheel of {other.backend} out of {path.parent} first",
+            )
 
 
 def _retagged(
@@ -112,18 +130,13 @@ def _policy(
     tree: Tree,
     staged: Staged,
     members: Mapping[str, Path | bytes],
-    override: str | None,
 ) -> Policy:
-    policy = policy_for(target)
-    if override and not policy.local:
-        claimed = sorted((glibc, tag) for tag in override.split(".") if (glibc := glibc_of(tag)))
-        policy = replace(policy, manylinux=claimed[0][1]) if claimed else policy
     archs = (plan.arch,) if plan.arch else target.backend.archs
     if plan.role == "front" or (plan.role == "backend" and arch_wheels(target)):
         archs = ()
     modules = {tree.place(module_path(module), BACKEND): module for module in target.modules}
     return replace(
-        policy,
+        wheel_policy(target),
         wheel=plan.distribution,
         python=plan.python,
         abi=plan.abi,

@@ -33,11 +33,6 @@ def has_ptx(arch: Arch) -> bool:
     return any(spelling.upper().endswith("+PTX") for spelling in arch.spellings)
 
 
-def framework_requirement(target: Target) -> str | None:
-    found = target.framework
-    return found and metadata.framework_pin(found.distribution, found.version, stable_floor(target))
-
-
 def own_extras(target: Target) -> Extras:
     backend = target.backend
     if target.layout != "split" or backend.host_only:
@@ -74,7 +69,8 @@ def check_owners(loose: Iterable[str], target: Target, siblings: Iterable[Publis
             raise BuildError(
                 f"two wheels would own {', '.join(shared[:5])}",
                 details=[f"those of backends {sibling.backend} and {target.backend.name}"],
-                hint="give each backend's file its own name, or ship it in the top-level `files`",
+                hint="give each backend's file its own name, or ship it in the top-level `files`; "
+                f"if that is done, build {sibling.backend} again first",
             )
 
 
@@ -84,12 +80,12 @@ def table_for(
     """Return the `[project]` table of one wheel. `table` has the version that they all share."""
     project, framework, version = target.project, target.framework, table["version"]
     if target.options.pip:
-        found = framework and (framework.distribution, framework.version)
+        found = (framework.distribution, framework.version) if framework else None
         return metadata.pip_table(project, table, target.backend.name, found)
     needs = list(target.backend.requires)
     if framework:
-        pin = framework_requirement(target) if project.settings.pin_framework else None
-        needs.append(pin or framework.distribution)
+        floor = stable_floor(target)
+        needs += metadata.framework_needs(project, framework.distribution, framework.version, floor)
     if wheel.role == "single":
         return metadata.requiring(table, needs)
     if wheel.role == "front":

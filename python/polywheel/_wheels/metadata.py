@@ -120,6 +120,15 @@ def framework_pin(distribution: str, version: str, stable_floor: str | None = No
     )
 
 
+def framework_needs(
+    project: Project, distribution: str, version: str, stable_floor: str | None = None
+) -> list[str]:
+    pinned = project.settings.pin_framework
+    pin = framework_pin(distribution, version, stable_floor) if pinned else distribution
+    # Paddle imports setuptools to register ops, and does not declare it.
+    return [pin, "setuptools"] if distribution.startswith("paddle") else [pin]
+
+
 def requiring(table: Mapping[str, Any], requirements: Iterable[str]) -> dict[str, Any]:
     """Add requirements to a table. A bare name is dropped when another item constrains it."""
     listed = table.get("dependencies", [])
@@ -139,8 +148,7 @@ def pip_table(
     own = project.settings.backends.get(backend)
     requirements = list(own.requires if own else ())
     if framework:
-        pinned = project.settings.pin_framework
-        requirements.append(framework_pin(*framework) if pinned else framework[0])
+        requirements += framework_needs(project, *framework)
     return requiring(table, requirements) | {"name": project.pyproject["project"]["name"]}
 
 

@@ -13,8 +13,9 @@ from polywheel._plan.matrix import NO_BACKEND
 from polywheel._plan.model import Target
 from polywheel._plan.wheel_names import arch_wheels, planned, stable_floor, variable_prefix
 from polywheel._wheels.extra_files import device_folder
-from polywheel._wheels.family import Extras, framework_requirement, has_ptx
+from polywheel._wheels.family import Extras, has_ptx
 from polywheel._wheels.gather import module_path
+from polywheel._wheels.metadata import framework_pin
 from polywheel._wheels.tree import BACKEND, FRONT, Entry, Tree
 
 RUNTIME = [
@@ -83,6 +84,7 @@ def _build_record(target: Target, tree: Tree, preload: Iterable[str]) -> dict[st
         "backend": backend.name,
         "device": backend.device,
         "host": backend.host_only,
+        "nodes": backend.devices.nodes if backend.devices else None,
         "framework": _framework_record(target),
         "features": [feature.name for feature in target.features if feature.enabled],
         "archs": {arch.name: has_ptx(arch) for arch in backend.archs},
@@ -110,7 +112,7 @@ def _framework_record(target: Target) -> dict[str, Any] | None:
         "stable": bool(floor),
         "cxx11_abi": None if floor else framework.cxx11_abi,
         "toolkit": toolkit,
-        "requirement": framework_requirement(target),
+        "requirement": framework_pin(framework.distribution, framework.version, floor),
     }
 
 

@@ -15,11 +15,11 @@ from polywheel._base.freshness import Digests
 from polywheel._frameworks.stubs import python_stubs
 from polywheel._plan.model import Target
 from polywheel._wheels import native
-from polywheel._wheels.audit.policy import policy_for
 from polywheel._wheels.bundling import Bundler
 from polywheel._wheels.elf import Elf
 from polywheel._wheels.family import Extras
 from polywheel._wheels.kernel_exports import check_same_exports
+from polywheel._wheels.machine_libraries import wheel_policy
 from polywheel._wheels.patching import patched
 from polywheel._wheels.tree import BACKEND, FRONT, Entry, Tree
 
@@ -41,7 +41,7 @@ def stage(
     for warning in tree.warnings:
         ctx.report.warn(warning)
     check_same_exports(target)
-    bundler = Bundler(ctx, target, tree, digests, policy_for(target).outside)
+    bundler = Bundler(ctx, target, tree, digests, wheel_policy(target).outside)
     bundler.bundle()
     _add_stubs(ctx, target, tree, bundler)
     preload = _preloaded(tree, bundler.binaries)

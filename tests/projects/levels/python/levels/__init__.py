@@ -1,0 +1,3 @@
+from levels import _native
+
+_native.load()

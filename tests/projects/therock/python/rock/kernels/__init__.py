@@ -1,0 +1,1 @@
+"""A nested package, whose `__init__.py` must ship."""

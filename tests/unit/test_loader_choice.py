@@ -1,0 +1,202 @@
+"""Which backend and arch the loader picks, for the devices that it sees."""
+
+import pytest
+
+from polywheel._runtime import choice, devices
+
+V2 = "cx16 lahf_lm popcnt pni sse4_1 sse4_2 ssse3"
+V3 = V2 + " avx avx2 bmi1 bmi2 f16c fma abm movbe xsave"
+V4 = V3 + " avx512f avx512bw avx512cd avx512dq avx512vl"
+LEVELS = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+PROJECT = {
+    "name": "acme",
+    "prefix": "ACME",
+    "version": "1.0",
+    "split": True,
+    "extras": {
+        "cpu": ("cpu", None, False),
+        "cuda13": ("cuda", None, False),
+        "cuda13-sm75": ("cuda", "sm_75", False),
+        "cuda13-sm80": ("cuda", "sm_80", False),
+    },
+}
+
+
+def build(backend, *archs, **facts):
+    table = dict.fromkeys(archs, False)
+    usual = {"arch_wheels": True, "host": False, "nodes": None}
+    return {"backend": backend, "archs": table, "installed": table} | usual | facts
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    seen = {"cpu": ["x86-64-v3"], "cuda": [], "rocm": []}
+    monkeypatch.setattr(choice, "visible_devices", lambda backend, env: seen.get(backend))
+    return seen
+
+
+def chosen(*builds, **changes):
+    found, arch = choice.choose(PROJECT | changes, list(builds))
+    return found["backend"], arch
+
+
+@pytest.mark.parametrize(
+    ("installed", "gpus", "best"),
+    [
+        ("sm_80 sm_90a sm_100", "sm_89", "sm_80"),
+        ("sm_80 sm_90a sm_100", "sm_90", "sm_90a"),
+        ("sm_80 sm_90a sm_100", "sm_103", "sm_100"),
+        ("sm_80 sm_90a sm_100", "sm_75", None),
+        ("sm_80 sm_90a sm_100", "sm_120", None),
+        ("sm_80 sm_90a sm_100", "sm_80 sm_89", "sm_80"),
+        ("sm_80 sm_90a sm_100", "sm_89 sm_90", None),
+        ("sm_80 sm_86 sm_89", "sm_86 sm_89", "sm_86"),
+        ("sm_80+PTX sm_90a", "sm_89 sm_90", "sm_80"),
+        ("sm_80+PTX sm_90a", "sm_90", "sm_90a"),
+        ("sm_80+PTX sm_90+PTX", "sm_120", "sm_90"),
+        ("sm_90a+PTX", "sm_100", None),
+        ("sm_90 sm_90a", "sm_90", "sm_90a"),
+        ("sm_100a", "sm_103", None),
+        ("sm_100 sm_100f", "sm_103", "sm_100f"),
+        ("sm_100f+PTX", "sm_120", None),
+        ("gfx90a gfx942", "gfx942", "gfx942"),
+        ("gfx90a gfx942", "gfx950", None),
+        ("gfx1100 gfx11-generic", "gfx1100", "gfx1100"),
+        ("gfx1100 gfx11-generic", "gfx1100 gfx1102", "gfx11-generic"),
+        ("x86-64-v2 x86-64-v4", "x86-64-v3", "x86-64-v2"),
+        ("x86-64-v2", "x86-64", None),
+        ("x86-64-v2", "aarch64", None),
+    ],
+)
+def test_each_vendors_rules(installed, gpus, best):
+    archs = {name.removesuffix("+PTX"): name.endswith("+PTX") for name in installed.split()}
+    assert devices.best_arch(archs, gpus.split()) == best
+
+
+@pytest.mark.parametrize(
+    ("flags", "level"),
+    [
+        ("sse2", "x86-64"),
+        (V2, "x86-64-v2"),
+        (V3, "x86-64-v3"),
+        (V4, "x86-64-v4"),
+        (V4.replace(" avx512vl", ""), "x86-64-v3"),
+        (V4.replace(" fma", ""), "x86-64-v2"),
+    ],
+)
+def test_a_level_needs_all_of_its_features(tmp_path, monkeypatch, flags, level):
+    if not devices.cpu_level().startswith("x86-64"):
+        pytest.skip("this is not an x86-64 processor")
+    (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nflags\t\t: {flags}\n")
+    monkeypatch.setattr(devices, "_CPUINFO", tmp_path / "cpuinfo")
+    assert devices.cpu_level() == level
+
+
+@pytest.mark.parametrize(
+    ("env", "seen"),
+    [
+        ({}, ["gfx90a", "gfx1100"]),
+        ({"ROCR_VISIBLE_DEVICES": "1"}, ["gfx1100"]),
+        ({"ROCR_VISIBLE_DEVICES": "GPU-00000000000000ff"}, ["gfx1100"]),
+        ({"ROCR_VISIBLE_DEVICES": "1,0", "HIP_VISIBLE_DEVICES": "1"}, ["gfx90a"]),
+        ({"CUDA_VISIBLE_DEVICES": "0,7,1"}, ["gfx90a"]),
+        ({"HIP_VISIBLE_DEVICES": "-1"}, []),
+        ({"HSA_OVERRIDE_GFX_VERSION": "10.3.0"}, ["gfx1030", "gfx1030"]),
+    ],
+)
+def test_amd_gpus_come_from_the_drivers_topology(tmp_path, monkeypatch, env, seen):
+    for node, version, unique in (("0", 0, 0), ("2", 90010, 1), ("10", 110000, 255)):
+        (tmp_path / node).mkdir()
+        text = f"simd_count 4\ngfx_target_version {version}\nunique_id {unique}\n"
+        (tmp_path / node / "properties").write_text(text)
+    monkeypatch.setattr(devices, "_KFD_NODES", tmp_path)
+    assert devices.amd_gpus(env) == seen
+
+
+def test_a_gpu_wins_over_the_processor_only_when_one_is_visible(machine):
+    builds = build("cpu", *LEVELS), build("cuda", "sm_80"), build("rocm", "gfx942")
+    assert chosen(*builds) == ("cpu", "x86-64-v3")
+    machine["rocm"] = ["gfx942"]
+    assert chosen(*builds) == ("rocm", "gfx942")
+
+
+def test_a_host_only_build_comes_last(machine):
+    assert chosen(build("xpu", host=True), build("cpu")) == ("cpu", None)
+    assert chosen(build("xpu", host=True)) == ("xpu", None)
+
+
+def test_a_vendors_backend_is_preferred_only_where_its_device_nodes_exist(machine, tmp_path):
+    builds = build("xpu", nodes=f"{tmp_path}/xpu[0-9]*"), build("cpu")
+    assert chosen(*builds) == ("cpu", None)
+    (tmp_path / "xpu0").touch()
+    assert chosen(*builds) == ("xpu", None)
+
+
+def test_passing_over_a_visible_gpu_is_said(machine):
+    machine["cuda"] = ["sm_75"]
+    with pytest.warns(RuntimeWarning, match="cpu backend, as no installed arch runs on sm_75"):
+        assert chosen(build("cpu"), build("cuda", "sm_80")) == ("cpu", None)
+
+
+def test_when_nothing_fits_it_says_what_it_saw_has_and_needs(machine):
+    machine["cuda"] = ["sm_75"]
+    with pytest.raises(ImportError) as error:
+        chosen(build("cuda", "sm_80", "sm_90a"))
+    assert "cuda: sm_75" in str(error.value)
+    assert "installed: cuda (sm_80, sm_90a)" in str(error.value)
+    assert 'pip install "acme[cuda13-sm75]==1.0"' in str(error.value)
+
+
+def test_a_backend_with_no_arch_wheel_does_not_fit(machine):
+    machine["cuda"] = ["sm_86"]
+    with pytest.raises(ImportError, match=r"(?s)cuda \(no arch\).*acme\[cuda13-sm80\]"):
+        chosen(build("cuda", "sm_80") | {"installed": {}})
+
+
+def test_with_no_gpu_a_backend_loads_only_if_named_or_alone_in_its_wheel(machine, monkeypatch):
+    cuda = build("cuda", "sm_80", "sm_90a")
+    with pytest.raises(ImportError, match="cuda: no visible device"):
+        chosen(cuda)
+    assert chosen(cuda | {"arch_wheels": False}, split=False) == ("cuda", None)
+    monkeypatch.setenv("ACME_BACKEND", " CUDA ")
+    assert chosen(build("cpu"), cuda) == ("cuda", "sm_80")
+
+
+def test_a_device_that_cannot_be_seen_is_never_guessed_quietly(machine, monkeypatch):
+    assert chosen(build("xpu", "xpu3"), build("cpu")) == ("xpu", "xpu3")
+    with pytest.raises(ImportError, match="set ACME_ARCH"):
+        chosen(build("xpu", "xpu2", "xpu3"))
+    monkeypatch.setenv("ACME_BACKEND", "xpu")
+    with pytest.warns(RuntimeWarning, match="xpu2 is loaded"):
+        assert chosen(build("xpu", "xpu2", "xpu3")) == ("xpu", "xpu2")
+
+
+@pytest.mark.parametrize(
+    ("text", "result"),
+    [
+        ("sm_90a", ("cuda", "sm_90a")),
+        ("9.0a", ("cuda", "sm_90a")),
+        ("SM90A", ("cuda", "sm_90a")),
+        ("gfx942:xnack+", ("rocm", "gfx942")),
+        ("x86_64_v2", ("cpu", "x86-64-v2")),
+        ("", ("cpu", "x86-64-v3")),
+    ],
+)
+def test_the_arch_override_takes_each_spelling(machine, monkeypatch, text, result):
+    monkeypatch.setenv("ACME_ARCH", text)
+    builds = build("cpu", *LEVELS), build("cuda", "sm_90", "sm_90a"), build("rocm", "gfx942")
+    assert chosen(*builds) == result
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("ACME_ARCH", "x86-64-v4", "this processor cannot run ACME_ARCH=x86-64-v4"),
+        ("ACME_ARCH", "banana", "ACME_ARCH=banana is not installed"),
+        ("ACME_BACKEND", "cuda", "ACME_BACKEND=cuda is not installed"),
+    ],
+)
+def test_an_override_that_cannot_be_met_is_refused(machine, monkeypatch, name, value, message):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(ImportError, match=message):
+        chosen(build("cpu", *LEVELS))
