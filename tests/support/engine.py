@@ -70,3 +70,31 @@ class Rig(Workspace):
 
     def bytes(self):
         return self.binary.output.read_bytes()
+
+
+USER = '#include <fw/all.h>\nextern "C" int value() { return framework_value(); }\n'
+_UMBRELLA = """
+#pragma once
+#include <base.h>
+#define FRAMEWORK 1
+#ifndef MODE
+#define MODE 1
+#endif
+static inline int framework_value() { return BASE + MODE; }
+"""
+
+
+def miniature(root, env, shared):
+    """Three sources on a framework of one header, with a store of their own under `shared`."""
+    env = env | {"POLYWHEEL_CACHE_DIR": str(shared / "store")}
+    folders = (str(shared / "framework"), str(shared / "system"))
+    rig = Rig(root, env, "a.cpp", "b.cpp", "value.cpp", system_include_dirs=folders)
+    if not (shared / "framework").exists():
+        rig.write(shared / "framework/fw/all.h", _UMBRELLA)
+        rig.write(shared / "system/base.h", "#define BASE 100\n")
+    rig.write("value.cpp", USER)
+    for name in "ab":
+        rig.write(f"{name}.cpp", f"#include <fw/all.h>\nint {name} = framework_value();\n")
+    rig.change(precompile=("fw/larger.h", "fw/all.h"), module_defines=("MODULE=lib",))
+    rig.options |= {"frozen_dirs": folders[:1], "framework_identity": "1"}
+    return rig

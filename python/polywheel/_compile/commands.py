@@ -112,7 +112,7 @@ class Commands:
     def for_editors(self, units: Iterable[Unit]) -> list[dict[str, object]]:
         """Return compile_commands.json: one entry for each source, with no launcher or batch."""
         starts: dict[Recipe, list[str]] = {}
-        entries = []
+        entries: list[dict[str, object]] = []
         root = str(self._graph.root)
         for unit in units:
             if unit.recipe not in starts:

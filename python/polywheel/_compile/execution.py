@@ -17,6 +17,7 @@ from polywheel._compile.headers import Headers, parse_depfile
 from polywheel._compile.jobs import RECOMPILED, Jobs
 from polywheel._compile.ledger import Ledger, Record
 from polywheel._compile.model import Graph
+from polywheel._compile.pch import Precompiled
 from polywheel._compile.timeline import TIMELINE, Span, Timeline
 
 # Compilers touch gigabytes of heap at random. Huge pages, where the kernel wants to be asked for
@@ -148,8 +149,17 @@ class Execution:
             )
         if unit or link:
             self._record(span)
+        else:
+            self._check_precompiled(self._jobs.to_precompile[edge.output])
         self._pending.discard(edge.output)
         self._ctx.report.progress("compiling", self._total - len(self._pending), self._total)
+
+    def _check_precompiled(self, pch: Precompiled) -> None:
+        """Its name stands for its headers' contents, so it cannot stay if one changed meanwhile."""
+        for fact, before in pch.facts.items():
+            if self._observer.value_since(fact, self._started_ns) != before:
+                pch.binary.unlink()
+                raise BuildError(f"{fact[1:]} changed during the build", hint="run it again")
 
     def _record(self, span: Span) -> None:
         output, observer = span.output, self._observer
@@ -192,7 +202,8 @@ class Execution:
             return "precompile"
         if diagnostics.ran_out_of_memory(result.status, said):
             return "memory"
-        if output in self._jobs.precompiled and diagnostics.blames_pch(said):
+        pch = self._jobs.precompiled.get(output)
+        if pch and pch.folder not in self._jobs.abandoned and diagnostics.blames_pch(said):
             return "pch"
         return "cache" if self._jobs.launchers.failed(said) else "source"
 

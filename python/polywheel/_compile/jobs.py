@@ -6,6 +6,7 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Mapping
+from pathlib import Path
 
 from polywheel._base import files, state
 from polywheel._base.context import Context
@@ -48,6 +49,7 @@ class Jobs:
         self._starts: dict[tuple[Recipe, str], str] = {}
         self.launchers = launchers
         self.precompiled = dict(precompiled)
+        self.abandoned: set[Path] = set()
         self.to_precompile = {str(pch.binary): pch for pch in self._worth_building()}
 
     def _worth_building(self) -> list[Precompiled]:
@@ -70,6 +72,7 @@ class Jobs:
     def abandon(self, pch: Precompiled) -> None:
         """Compile without a header that cannot be built or read. The next build makes it anew."""
         pch.binary.unlink(missing_ok=True)
+        self.abandoned.add(pch.folder)
         self.to_precompile.pop(str(pch.binary), None)
         if pch.is_required:
             kept = self.precompiled.items()

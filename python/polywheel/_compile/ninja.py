@@ -110,7 +110,16 @@ def run(
             )
         lines.clear()
 
-    argv = [own_program(ctx, "ninja"), "--quiet", "-f", path, "-j", str(jobs), "--", *only]
+    argv: process.Argv = [
+        own_program(ctx, "ninja"),
+        "--quiet",
+        "-f",
+        path,
+        "-j",
+        str(jobs),
+        "--",
+        *only,
+    ]
     env = {**ctx.env, _NEWLINE: "\n"}
     with Sampler() as sampler:
         # The caller logs each job, so the marks between them stay out of the log.

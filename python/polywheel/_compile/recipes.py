@@ -89,7 +89,7 @@ def units_of(ctx: Context, graph: Graph, binary: Binary) -> list[Unit]:
 
 def _batches(sources: list[str]) -> list[tuple[str, ...]]:
     """Cut by name where there is a choice, so that one new source moves few others."""
-    batches = [(source,) for source in sources if source.endswith(".S")]
+    batches: list[tuple[str, ...]] = [(source,) for source in sources if source.endswith(".S")]
     batch: list[str] = []
     for source in sorted(source for source in sources if not source.endswith(".S")):
         batch.append(source)

@@ -41,7 +41,7 @@ def _cache_variables(ctx: Context, graph: Graph) -> dict[str, str]:
     trial = graph.work / graph.name / "cache-trial.c"
     trial.parent.mkdir(parents=True, exist_ok=True)
     trial.write_text("int trial;\n")
-    argv = [launchers.cache, *graph.compilers.c.argv, "-c", trial, "-o", trial.with_suffix(".o")]
+    argv = [launchers.cache, *graph.compilers.c.argv, "-c", str(trial), "-o", f"{trial}.o"]
     done = process.capture(ctx.with_env(found), argv, check=False)
     if done.code:
         reason = done.errors.strip().partition("\n")[0]

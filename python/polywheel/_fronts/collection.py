@@ -6,6 +6,7 @@ from polywheel._fronts import (
     develop_tasks,
     doctor_task,
     init_task,
+    report_task,
     step_tasks,
     wheel_tasks,
 )
@@ -14,6 +15,7 @@ ns = Collection(
     *step_tasks.TASKS,
     *init_task.TASKS,
     *doctor_task.TASKS,
+    *report_task.TASKS,
     *develop_tasks.TASKS,
     *wheel_tasks.TASKS,
 )

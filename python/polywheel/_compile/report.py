@@ -1,0 +1,104 @@
+"""Draws a timeline as one HTML page that loads nothing else."""
+
+from __future__ import annotations
+
+from html import escape
+from pathlib import Path
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._base.errors import BuildError
+from polywheel._compile.analysis import advise, critical_path, seconds_of, wall_seconds
+from polywheel._compile.timeline import TIMELINE, Span, Timeline
+
+_STYLE = """
+:root { color-scheme: light dark; --line: #8884; }
+body { font: 15px/1.45 system-ui, sans-serif; margin: 2rem auto; max-width: 78rem; padding: 0 1rem; }
+h1 { font-size: 1.4rem; margin-bottom: 0; } h2 { font-size: 1.1rem; margin-top: 2rem; }
+dl { display: flex; flex-wrap: wrap; gap: .5rem 2.5rem; } dd { margin: 0; font-size: 1.4rem; }
+dt, small, th, .about { opacity: .75; font-weight: normal; }
+.advice { border-left: 4px solid #2f7ed8; background: #2f7ed818; padding: .6rem 1rem; }
+table { border-collapse: collapse; width: 100%; }
+th, td { border-bottom: 1px solid var(--line); padding: .25rem .5rem; text-align: left; }
+td:first-child { overflow-wrap: anywhere; } small { display: block; }
+.number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
+.track { width: 45%; } .track span { float: right; }
+.bar, .key { height: .9rem; min-width: 3px; border-radius: 2px; background: #2f7ed8; }
+.key { display: inline-block; width: .9rem; margin: 0 .3rem 0 1rem; vertical-align: -2px; }
+.key:first-child { margin-left: 0; }
+.precompile { background: #9467bd; } .link { background: #8c8c8c; }
+.hit { background: #2ca02c; } .failed { background: #d62728; }
+.critical { outline: 2px solid #f28e00; outline-offset: 1px; }
+"""
+_LEGEND = {
+    "compile": "compile",
+    "precompile": "precompiled header",
+    "link": "link",
+    "hit": "cache hit",
+    "failed": "failed",
+    "critical": "on the critical path",
+}
+
+
+def last_timeline(ctx: Context, folders: list[Path]) -> Timeline:
+    """Return the newest timeline of the targets whose folders lie in these."""
+    paths = [path for folder in folders for path in folder.glob(f"*/{TIMELINE}")]
+    newest = max(paths, key=lambda path: path.stat().st_mtime_ns, default=None)
+    timeline = state.load(ctx, newest, Timeline) if newest else None
+    if timeline is None:
+        raise BuildError("no build has compiled anything yet", hint="run `polywheel compile` first")
+    return timeline
+
+
+def page(timeline: Timeline) -> str:
+    wall, path, advice = wall_seconds(timeline), critical_path(timeline), advise(timeline)
+    compiles = [span for span in timeline.spans if span.kind == "compile"]
+    hits = f"{sum(span.cache_hit for span in compiles)} of {len(compiles)}"
+    figures = {
+        "Elapsed": f"{wall:.1f} s",
+        "Sum of all jobs": f"{seconds_of(timeline.spans):.1f} s",
+        "Critical path": f"{seconds_of(path):.1f} s",
+        "Largest job": _memory(max((span.memory for span in timeline.spans), default=0)),
+        "Cache hits": {"": "no cache", "ccache": hits}.get(timeline.cache, "not reported"),
+    }
+    saving = f" It would save roughly {advice.seconds:.1f} s." if advice.seconds else ""
+    spans = sorted(timeline.spans, key=lambda span: span.start)
+    title = f"Build of {escape(timeline.target)}"
+    legend = "".join(f'<span class="key {name}"></span>{text}' for name, text in _LEGEND.items())
+    return f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>{_STYLE}</style>
+<h1>{title}</h1>
+<p class="about">{escape(timeline.compiler)}, {timeline.jobs} jobs on {timeline.cpus} CPUs</p>
+<dl>{"".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in figures.items())}</dl>
+<p class="advice">The setting that would help most: <b><code>{escape(advice.setting)}</code></b>
+<br>{escape(advice.why)}{saving}</p>
+<h2>Critical path</h2>
+<p>{" &rarr; ".join(f"{escape(span.label)} ({span.seconds:.1f} s)" for span in path)}</p>
+<h2>Timeline</h2>
+<p>{legend}</p>
+<table>
+<tr><th>Job<th class="number">Time<th class="number">Peak memory
+<th class="track">0 s<span>{wall:.1f} s</span></tr>
+{"".join(_row(span, wall or 1, span in path) for span in spans)}</table>
+</html>
+"""
+
+
+def _row(span: Span, wall: float, critical: bool) -> str:
+    look = "failed" if span.failed else "hit" if span.cache_hit else span.kind
+    notes = [_LEGEND[look], "precompiled headers" * span.precompiled, span.reason]
+    place = f"margin-left:{span.start / wall:.2%};width:{span.seconds / wall:.2%}"
+    return (
+        f"<tr><td>{escape(span.label)}<small>{escape('; '.join(filter(None, notes)))}</small>"
+        f'<td class="number">{span.seconds:.2f} s<td class="number">{_memory(span.memory)}'
+        f'<td class="track"><div class="bar {look}{" critical" * critical}" style="{place}"></div>'
+        "</tr>\n"
+    )
+
+
+def _memory(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB" if size else "&ndash;"

@@ -1,0 +1,35 @@
+"""`invoke report`."""
+
+from __future__ import annotations
+
+from invoke.context import Context as InvokeContext
+from invoke.tasks import task
+
+from polywheel._fronts.boundary import boundary, open_project
+
+
+@task(
+    help={
+        "backend": "Draw this backend's last build. The default is the last of any.",
+        "output": "Where to write the page. The default is build/polywheel/report.html.",
+    },
+    auto_shortflags=False,
+)
+def report(_: InvokeContext, backend: str | None = None, output: str | None = None) -> None:
+    """Draw the last build as an HTML timeline, and print the page's path."""
+    with boundary() as ctx:
+        from polywheel._base import files
+        from polywheel._compile.analysis import advise
+        from polywheel._compile.report import last_timeline, page
+
+        ctx, project = open_project(ctx)
+        folders = [project.work / backend.lower()] if backend else list(project.work.glob("*"))
+        timeline = last_timeline(ctx, folders)
+        path = ctx.expand(output) if output else project.work / "report.html"
+        files.write(path, page(timeline))
+        advice = advise(timeline)
+        ctx.report.note(f"the setting that would help most: {advice.setting}. {advice.why}")
+        print(path)
+
+
+TASKS = [report]
