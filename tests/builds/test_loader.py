@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.wheel_files import shared_library
+from tests.support.wheel_files import library
 
 # Stand-ins for NVIDIA's two libraries. GPUS lists compute capabilities in PCI order.
 COMMON = """
@@ -39,8 +39,8 @@ print(*nvidia_gpus(os.environ), ctypes.c_int.in_dll(ctypes.CDLL("libcuda.so.1"),
 
 
 def test_nvidia_gpus_are_seen_without_starting_cuda_in_this_process(workspace):
-    shared_library(workspace.root / "libnvidia-ml.so.1", COMMON + NVML)
-    shared_library(workspace.root / "libcuda.so.1", COMMON + DRIVER)
+    library(workspace.root / "libnvidia-ml.so.1", COMMON + NVML)
+    library(workspace.root / "libcuda.so.1", COMMON + DRIVER)
 
     def look(**env):
         return workspace.run("python", "-c", LOOK, LD_LIBRARY_PATH=workspace.root, **env).strip()
@@ -55,7 +55,7 @@ def test_nvidia_gpus_are_seen_without_starting_cuda_in_this_process(workspace):
 @pytest.mark.parametrize("layout", ["single", "split"])
 def test_libraries_data_and_absent_modules_work_alike_in_both_layouts(sample, layout):
     tiny = sample("tiny")
-    tiny.edit("pyproject.toml", "[tool.polywheel]\n", f'[tool.polywheel]\nlayout = "{layout}"\n')
+    tiny.configure(f'layout = "{layout}"')
     tiny.edit("pyproject.toml", "cpu]\n", 'cpu]\nfiles = { "tiny/own/" = "csrc/include" }\n')
     tiny.edit("pyproject.toml", '"tiny._C"', '"_C"')
     tiny.append(

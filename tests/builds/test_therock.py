@@ -3,7 +3,7 @@
 import platform
 import shutil
 
-from tests.support.wheel_files import binary, names
+from tests.support.built_wheels import binary, names
 
 LIB = "rock/_backends/rocm/lib"
 MAIN = "import rock; rock.main()"

@@ -7,7 +7,8 @@ import zipfile
 
 import pytest
 
-from tests.support.wheel_files import binary, headers, member, names, shared_library
+from tests.support.built_wheels import binary, headers, member, names
+from tests.support.wheel_files import library
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 PYTHON = "cp{}{}".format(*sys.version_info)
@@ -17,10 +18,6 @@ VALUE = "from tiny import _C; print(_C.value())"
 @pytest.fixture
 def tiny(sample):
     return sample("tiny")
-
-
-def configure(project, keys):
-    project.edit("pyproject.toml", "[tool.polywheel]\n", f"[tool.polywheel]\n{keys}\n")
 
 
 def build(project, *args, **options):
@@ -34,7 +31,7 @@ def test_data_ships_and_leftovers_do_not(tiny):
         tiny.write(f"python/tiny/{name}", name)
     (tiny.root / "python/tiny/tool.sh").chmod(0o755)
     (tiny.root / "python/tiny/link.sh").symlink_to("tool.sh")
-    configure(tiny, 'exclude = ["**/*.cpp", "**/*.typo"]')
+    tiny.configure('exclude = ["**/*.cpp", "**/*.typo"]')
     output = build(tiny)
     assert "**/*.typo, which matches nothing" in output
     assert "*.cpp" not in output
@@ -76,7 +73,7 @@ def test_the_wheel_follows_every_change_and_nothing_else(tiny):
     build(tiny)
     assert wheel.read_bytes() == good
 
-    configure(tiny, 'size-budget = "1 kB"')
+    tiny.configure('size-budget = "1 kB"')
     extra.unlink()
     build(tiny, ok=False)
     assert wheel.read_bytes() == good
@@ -92,7 +89,7 @@ def test_the_wheel_follows_every_change_and_nothing_else(tiny):
 
 
 def test_a_debug_wheel_cannot_pass_for_a_release(tiny):
-    configure(tiny, "local-version = false")
+    tiny.configure("local-version = false")
     build(tiny)
     build(tiny, "--debug")
     debug, release = tiny.wheels()
@@ -103,20 +100,20 @@ def test_a_debug_wheel_cannot_pass_for_a_release(tiny):
 
 def test_only_private_libraries_are_bundled_and_each_once(tiny, tmp_path):
     sdk = tmp_path / "an sdk"
-    deep = shared_library(sdk / "deep/libdeep.so", "int deep(void) { return 5; }")
-    shared_library(
+    deep = library(sdk / "deep/libdeep.so", "int deep(void) { return 5; }")
+    library(
         sdk / "libmine.so.1.2",
         "int deep(void); int mine(void) { return deep() + 1; }",
         *("-Wl,-soname,libmine.so.1", f"-L{deep.parent}", "-ldeep", f"-Wl,-rpath,{deep.parent}"),
     )
     (sdk / "libmine.so").symlink_to("libmine.so.1.2")
-    bare = shared_library(tiny.root / "vendor/libbare.so", "int bare(void) { return 10; }")
+    bare = library(tiny.root / "vendor/libbare.so", "int bare(void) { return 10; }")
     for name in ("libfabric.so.1", "libcuda.so.1", "libown.so.1"):
-        shared_library(sdk / name, "", f"-Wl,-soname,{name}")
+        library(sdk / name, "", f"-Wl,-soname,{name}")
     tiny.write(
         "csrc/value.c", "int mine(void), bare(void); long value(void) { return mine() + bare(); }"
     )
-    configure(tiny, 'outside = ["libown.so*"]')
+    tiny.configure('outside = ["libown.so*"]')
     tiny.append(
         "pyproject.toml",
         f"""
@@ -136,7 +133,7 @@ def test_only_private_libraries_are_bundled_and_each_once(tiny, tmp_path):
         assert os.fsencode(tmp_path) not in member(wheel, name), name
     assert tiny.evaluate(VALUE, LD_LIBRARY_PATH=sdk) == "16"
 
-    shared_library(deep, "int deep(void) { return 6; }")
+    library(deep, "int deep(void) { return 6; }")
     assert "libdeep.so" in build(tiny)
     deep.unlink()
     assert tiny.evaluate(VALUE, LD_LIBRARY_PATH=sdk) == "17"
@@ -213,6 +210,6 @@ def test_bad_settings_leave_no_wheel(tiny, keys, words):
     tiny.write(
         "pyproject.toml", (tiny.root / "pyproject.toml").read_text().split("[tool.polywheel.e")[0]
     )
-    configure(tiny, keys)
+    tiny.configure(keys)
     assert words in build(tiny, ok=False)
     assert tiny.wheels() == []

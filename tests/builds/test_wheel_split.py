@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from polywheel._runtime.devices import cpu_level
-from tests.support.wheel_files import binary, headers, names
+from tests.support.built_wheels import binary, headers, names
 
 pytestmark = pytest.mark.skipif(
     cpu_level() not in ("x86-64-v3", "x86-64-v4"), reason="needs an x86-64-v3 processor"
@@ -118,7 +118,7 @@ def test_a_plugins_shared_library_ships_per_arch(levels):
 
 def test_an_empty_device_wheel_is_an_error(sample):
     tiny = sample("tiny")
-    tiny.edit("pyproject.toml", "[tool.polywheel]\n", '[tool.polywheel]\nlayout = "split"\n')
+    tiny.configure('layout = "split"')
     tiny.edit("pyproject.toml", "cpu]\n", 'cpu]\narchs = ["x86-64-v2"]\n')
     assert "the device wheel for x86-64-v2 would be empty" in build(tiny, ok=False)
     assert tiny.wheels() == []
@@ -126,7 +126,7 @@ def test_an_empty_device_wheel_is_an_error(sample):
 
 def test_targets_that_would_write_one_file_are_refused(sample):
     tiny = sample("tiny")
-    tiny.edit("pyproject.toml", "[tool.polywheel]\n", "[tool.polywheel]\nlocal-version = false\n")
+    tiny.configure("local-version = false")
     tiny.append("pyproject.toml", "[tool.polywheel.backends.npu]")
     assert "would both write tiny-1.0-" in build(tiny, backend="cpu,npu", ok=False)
     assert not list(tiny.root.rglob("*.o"))

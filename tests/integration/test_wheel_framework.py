@@ -1,6 +1,6 @@
 """Wheels that depend on a real framework, or on a version from a registry's tool."""
 
-from tests.support.wheel_files import binary, headers, names
+from tests.support.built_wheels import binary, headers, names
 
 OP = """
 #include <torch/library.h>
