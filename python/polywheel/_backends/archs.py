@@ -59,7 +59,7 @@ def refuse_unsupported(archs: Iterable[Arch], supported: list[str], compiler: st
         raise SdkError(
             f"{compiler} cannot compile for {', '.join(lacking)}",
             details=[f"it supports {' '.join(supported)}"],
-            hint="change the archs, or use a toolkit that has them",
+            hint="change the archs, or use another toolkit; POLYWHEEL_FETCH_SDK=1 fetches one",
         )
 
 

@@ -63,9 +63,8 @@ def _detect(ctx: Context, project: Project, forbidden: dict[str, str]) -> tuple[
     for name in sorted(
         (name for name in allowed if name != "cpu"), key=lambda name: name == "cuda"
     ):
-        for one in kind_of(name).survey(request_for(ctx, project, name)).searches:
-            if evidence := one.found or one.refused:
-                return name, f"its SDK was detected at {evidence.place}"
+        if place := kind_of(name).survey(request_for(ctx, project, name)).evidence:
+            return name, f"its SDK was detected at {place}"
     others = "; ".join(["no accelerator's SDK was detected", *forbidden.values()])
     if len(project.settings.backends) == 1 and allowed:
         return allowed[0], "it is the only one configured"

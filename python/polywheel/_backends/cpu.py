@@ -44,7 +44,8 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
         return backend
     if places.MACHINE != "x86_64":
         note = f"the x86-64 archs of backend cpu do not apply on {places.MACHINE}"
-        return replace(backend, archs=(), notes=(*backend.notes, note))
+        origins = {key: text for key, text in backend.origins.items() if key != "archs"}
+        return replace(backend, archs=(), origins=origins, notes=(*backend.notes, note))
     names = ("CFLAGS", "CXXFLAGS")
     for name in names:
         if "-march=" in request.ctx.env.get(name, ""):

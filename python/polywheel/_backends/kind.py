@@ -12,7 +12,7 @@ from polywheel._base.context import Context
 from polywheel._compile.model import Compilers
 from polywheel._config.backend_tables import BackendTable
 from polywheel._frameworks.model import Framework
-from polywheel._sdk.model import Search
+from polywheel._sdk.model import Place, Search
 from polywheel._toolchains.model import Toolchain
 
 
@@ -52,9 +52,13 @@ class Survey:
         return not any(one.missing for one in self.searches)
 
     @property
-    def present(self) -> bool:
-        """Some of the SDK is here, or the user says that it is."""
-        return any(one.found or one.refused for one in self.searches)
+    def evidence(self) -> Place | None:
+        """Where a part is, or is said to be. A stray header among the system's does not count."""
+        for one in self.searches:
+            seen = one.found or one.refused
+            if seen and (seen.place.explicit or seen.place.root):
+                return seen.place
+        return None
 
 
 class Kind(Protocol):

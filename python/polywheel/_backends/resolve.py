@@ -57,13 +57,23 @@ def toolchains_to_fetch(
     """Return the catalog entries that stand in for an SDK which this machine lacks."""
     request = request_for(ctx, project, name, framework, environment, toolchains)
     check_flavour(request, project)
+    if only_ships_files(project, name):
+        return ()
     survey = kind_of(name).survey(request)
     return (survey.fetchable,) if survey.fetchable and not is_host_only(request, survey) else ()
 
 
+def only_ships_files(project: Project, name: str) -> bool:
+    """Say whether a backend packs ready-made device files and compiles nothing, so needs no SDK."""
+    settings = project.settings
+    builders = [*settings.extensions.values(), *filter(None, [settings.plugin])]
+    compiles = any(name in (builder.backends or [name]) for builder in builders)
+    return bool(settings.backends[name].device_files) and not compiles
+
+
 def is_host_only(request: Request, survey: Survey) -> bool:
     """Say whether the host path stands in. Half an SDK is a mistake, never a reason to."""
-    if request.table.without_sdk != "host" or survey.complete or survey.present:
+    if request.table.without_sdk != "host" or survey.complete or survey.evidence:
         return False
     if survey.fetchable and request.fetch_sdk:
         return False
@@ -84,8 +94,11 @@ def resolve_backend(
     request = request_for(ctx, project, name, framework, environment, toolchains)
     kind, table = kind_of(name), request.table
     check_flavour(request, project)
-    survey = kind.survey(request)
-    if is_host_only(request, survey):
+    if only_ships_files(project, name):
+        suffix, _ = declared_names(ctx, project, name)
+        backend = _from_parts(request, kind, Survey(), archs)
+        backend = replace(backend, wheel_suffix=suffix, needs_device=name != "cpu")
+    elif is_host_only(request, survey := kind.survey(request)):
         backend = _host_only(request, survey)
     else:
         require(name, survey.searches, survey.fix)
@@ -116,7 +129,9 @@ def _from_parts(request: Request, kind: Kind, survey: Survey, flag: tuple[str, .
     archs, origin = arch_choice.choose(request, kind, flag)
     listed = ";".join(word for arch in archs for word in arch.spellings)
     sdk = use(request.ctx, survey.searches)
-    defines = table.sdk_defines.get(request.framework.name, ()) if request.framework else ()
+    framework = request.framework
+    keys = (framework.name, f"{framework.name}-{framework.flavour}") if framework else ()
+    defines = tuple(define for key in keys for define in table.sdk_defines.get(key, ()))
     origins = {one.name: str(one.found.place) for one in survey.searches if one.found}
     notes = []
     if archs:

@@ -93,7 +93,7 @@ class BackendTable(FlagsTable, frozen=True, kw_only=True):
     sdk: dict[str, PartTable] = {}
     """The parts of the SDK, added to the vendor's or replacing them."""
     sdk_defines: dict[str, Strings] = {}
-    """Macros for builds that have the SDK, by the framework's name."""
+    """Macros for builds that have the SDK, by framework (`torch`) or its build (`paddle-xpu`)."""
     outside: Strings = ()
     """Patterns of driver and runtime SONAMEs that wheels leave to the machine."""
     arch_variable: str | None = None

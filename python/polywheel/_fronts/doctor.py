@@ -8,7 +8,7 @@ from typing import Any
 
 from polywheel._backends import features, registry
 from polywheel._backends.kind import Request, Survey
-from polywheel._backends.resolve import is_host_only, request_for, resolve_backend
+from polywheel._backends.resolve import is_host_only, only_ships_files, request_for, resolve_backend
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, PolywheelError, SdkError, near_match
 from polywheel._compile.compilers import host_compilers
@@ -115,7 +115,7 @@ class _Checkup:
         request = request_for(ctx, project, name, framework, environment)
         request = self._with_toolchains(request, wanted)
         kind = registry.kind_of(name)
-        survey = kind.survey(request)
+        survey = Survey() if project and only_ships_files(project, name) else kind.survey(request)
         if survey.fetchable and not is_host_only(request, survey):
             extra = select.needed(ctx, project, name, [survey.fetchable])
             request = self._with_toolchains(request, extra)

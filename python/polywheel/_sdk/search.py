@@ -144,7 +144,8 @@ def _expected(root: Path | None, folders: Sequence[Path], name: str) -> str:
     """Name a missing file where it would most likely be."""
     if root is None or not folders:
         return name
-    likely = next((folder for folder in folders if os.path.isdir(folder)), folders[0])
+    stem = Path(name).stem.removeprefix("lib")
+    likely = max(folders, key=lambda at: (stem in at.parts[len(root.parts) :], os.path.isdir(at)))
     return os.path.relpath(likely / name, root) if likely.is_relative_to(root) else name
 
 

@@ -1,0 +1,11 @@
+#include "factor.h"
+#include "runtime.h"
+
+#ifndef OFFSET
+#define OFFSET 0
+#endif
+
+__global__ void scale(int* x) { x[threadIdx.x] = x[threadIdx.x] * FACTOR + OFFSET; }
+
+extern "C" void launch(int* x, int count) { scale<<<1, count>>>(x); }
+extern "C" int scaled_one() { return FACTOR + OFFSET; }

@@ -1,0 +1,3 @@
+from gpu import _native
+
+_native.load()

@@ -1,0 +1,13 @@
+// Calls each library of the stand-in SDK, so that its result shows that all were linked and found.
+#include <bkcl.h>
+#include <infer_ops.h>
+#include <paddle/extension.h>
+#include <xft_blocks.h>
+#include <xpu/xdnn.h>
+
+std::vector<paddle::Tensor> Sum(const paddle::Tensor& x) {
+  const int sum = xpuapi_value() + bkcl_value() + apiinfer_value() + xft_blocks_value();
+  return {paddle::full_like(x, sum)};
+}
+
+PD_BUILD_OP(fastops_sdk_sum).Inputs({"x"}).Outputs({"y"}).SetKernelFn(PD_KERNEL(Sum));

@@ -1,0 +1,3 @@
+from fastops import _native
+
+_native.load()

@@ -1,0 +1,3 @@
+from kvcache import _native
+
+_native.load()

@@ -1,0 +1,3 @@
+from polywheel.setuptools import setup
+
+setup()
