@@ -121,22 +121,25 @@ def _bundle(file: BinaryIO) -> tuple[list[DeviceCode], int]:
 def _compressed_bundle(file: BinaryIO) -> tuple[list[DeviceCode], int]:
     import zstandard
 
+    begin = file.tell()
     version, method = _fields(file, "<4xHH")
     total = _fields(file, _COMPRESSED_HEADERS[version])
-    # The list of targets comes first, so the start of the bundle is all that is unpacked.
+    # clang compresses with a window as large as the bundle.
+    zstd = zstandard.ZstdDecompressor(max_window_size=1 << 31)
+    unpacker = zstd.decompressobj() if method else zlib.decompressobj()
+    # The list of targets comes first, so the rest is unpacked only to find where it ends.
+    start = b""
     try:
-        if method == 0:
-            start = zlib.decompressobj().decompress(file.read(2 * _BLOCK), _BLOCK)
-        else:
-            # clang compresses with a window as large as the bundle.
-            unpacker = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-            start = unpacker.stream_reader(file, closefd=False).read(_BLOCK)
+        while not unpacker.eof and not (total and len(start) == _BLOCK):
+            piece = file.read(1024)
+            if not piece:
+                raise _Damaged("a container is cut short")
+            start += unpacker.decompress(piece)[: _BLOCK - len(start)]
     except (zlib.error, zstandard.ZstdError) as error:
         raise _Damaged(f"a compressed offload bundle cannot be unpacked ({error})") from error
+    length = max((file.tell() - len(unpacker.unused_data) - begin, *total))
     codes, unpacked = _bundle(io.BytesIO(start))
-    if total:
-        codes = [replace(code, size=code.size * total[0] // unpacked) for code in codes]
-    return codes, max((8, *total))
+    return [replace(code, size=code.size * length // unpacked) for code in codes], length
 
 
 def _own_arch(file: BinaryIO, binary: Elf) -> list[str]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import email.parser
+import itertools
 import re
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.tags import parse_tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
@@ -120,8 +120,7 @@ def _check_metadata(
             findings.fault(f"{place} says {' '.join(parts)}, and its name {name} {version}", remedy)
     if "WHEEL" in headers:
         listed = [str(tag).strip() for tag in headers["WHEEL"].get_all("Tag", [])]
-        inside = {each for tag in listed if tag.count("-") == 2 for each in parse_tag(tag)}
-        if inside != parse_tag(tags):
+        if set().union(*map(_each_tag, listed)) != _each_tag(tags):
             findings.fault(
                 f"WHEEL says {', '.join(listed) or 'no tag'}, and its name {tags}", remedy
             )
@@ -132,6 +131,10 @@ def _check_metadata(
         if "METADATA" in headers
         else []
     )
+
+
+def _each_tag(text: str) -> set[tuple[str, ...]]:
+    return set(itertools.product(*(part.split(".") for part in text.lower().split("-"))))
 
 
 def _same_version(text: str, version: Version) -> bool:

@@ -16,7 +16,14 @@ from polywheel._plan.model import Target
 from polywheel._plan.wheel_names import stable_floor, variant
 from polywheel._wheels import dynamic, metadata
 from polywheel._wheels.declared.expansion import Declared, expand
-from polywheel._wheels.declared.sources import Source, check_owners, family, gather, pinned
+from polywheel._wheels.declared.sources import (
+    Source,
+    check_apart,
+    check_owners,
+    family,
+    gather,
+    pinned,
+)
 from polywheel._wheels.model import Wheel
 
 
@@ -34,39 +41,52 @@ def declared_names(ctx: Context, target: Target) -> list[str]:
 
 
 def declared_wheels(
-    ctx: Context, target: Target, digests: Digests, starting: Callable[[str], None]
+    ctx: Context,
+    target: Target,
+    digests: Digests,
+    starting: Callable[[str], None],
+    own: Sequence[Wheel] = (),
 ) -> tuple[Wheel, ...]:
-    """Bring the target's declared wheels up to date, those for other Pythons and systems too."""
+    """Bring the target's declared wheels up to date, those for other Pythons and systems too.
+
+    `own` are the wheels of its layout, which they are installed with.
+    """
     project = target.project
     wheels = expand(ctx, target, str(dynamic.project_table(ctx, project)["version"]))
     sources = {wheel.file_name: gather(project, wheel) for wheel in wheels}
     families = [family(wheel, wheels) for wheel in wheels]
     for members in families:
         check_owners(members, sources)
+    for other in own:
+        check_apart(other, wheels, sources)
     inputs = {name: _file_inputs(digests, found) for name, found in sources.items()}
+    tables = [_project_table(ctx, target, wheel, wheels) for wheel in wheels]
 
-    made = []
-    for wheel, *others in families:
-        table = _project_table(ctx, target, wheel, wheels)
-        stamp = Stamp(
-            ctx,
-            target.graph.work / "declared" / f"{key_of(wheel.file_name, variant(target))}.json",
-            digests,
-            inputs[wheel.file_name]
-            | {name: digests.of(project.root / name) for name in table["license-files"]}
-            | {"the metadata": key_of(table), "the settings": _settings(ctx, target, wheel)}
-            | {"what it pins": key_of([inputs[other.file_name] for other in others])},
-        )
-        if reason := stamp.why_stale():
+    made: list[Wheel] = []
+    announced = False
+    for (wheel, *others), table in zip(families, tables, strict=True):
+        read = inputs[wheel.file_name] | {
+            "the metadata": key_of(table),
+            "the settings": _settings(ctx, target, wheel),
+            **{name: digests.of(project.root / name) for name in table["license-files"]},
+        }
+        # Only a binary can need what is pinned, which for the rest differs with each Python.
+        if any(".so" in name or text.endswith("runs") for name, text in read.items()):
+            read["what it pins"] = key_of([sorted(sources[other.file_name]) for other in others])
+        record = target.graph.work / "declared" / f"{key_of(wheel.file_name, variant(target))}.json"
+        stamp = Stamp(ctx, record, digests, read)
+        reason = stamp.why_stale() or _moved(target, stamp)
+        if reason:
             from polywheel._wheels.declared.packing import make
 
-            starting(f"{wheel.named.distribution}: {reason}")
+            (ctx.report.detail if announced else starting)(f"{wheel.named.distribution}: {reason}")
+            announced = True
             earlier = stamp.outputs
             stamp.forget()
             beside = [item for other in others for item in sources[other.file_name].items()]
             path = make(ctx, target, digests, wheel, sources[wheel.file_name], table, beside)
-            for old in set(earlier) - {path}:
-                if old.parent == path.parent:
+            for old in earlier:
+                if old != path and old.parent == path.parent:
                     old.unlink(missing_ok=True)
             stamp.record([path])
         (path,) = stamp.outputs
@@ -93,9 +113,15 @@ def installable(target: Target, wheels: Iterable[Wheel]) -> tuple[Wheel, ...]:
     return tuple(kept.values())
 
 
+def _moved(target: Target, stamp: Stamp) -> str | None:
+    """A copied checkout has records that name the original's wheels."""
+    here = all(path.is_relative_to(target.project.dist) for path in stamp.outputs)
+    return None if here else "the project has moved"
+
+
 def _file_inputs(digests: Digests, sources: Mapping[str, Source]) -> dict[str, str]:
     return {
-        name: f"{digests.of(source.path)} {source.path.stat().st_mode & 0o100}"
+        name: digests.of(source.path) + (" runs" if source.path.stat().st_mode & 0o100 else "")
         for name, source in sources.items()
     }
 

@@ -14,6 +14,7 @@ from polywheel._config.declared_tables import DeclaredFiles
 from polywheel._config.model import Project
 from polywheel._plan.wheel_names import escaped
 from polywheel._wheels.declared.expansion import Declared
+from polywheel._wheels.model import Wheel
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,33 @@ def check_owners(members: Sequence[Declared], sources: Mapping[str, Mapping[str,
         for name in sources[wheel.file_name]:
             for other in owners.setdefault(name, []):
                 if other.name != wheel.name and _together(other, wheel):
-                    raise ConfigError(
-                        f"{other.name} and {wheel.name} install together, and both own {name}",
-                        hint="ship it in one of them only",
-                    )
+                    raise _two_owners(other.name, wheel.name, name)
             owners[name].append(wheel)
+
+
+def check_apart(
+    packed: Wheel, wheels: Sequence[Declared], sources: Mapping[str, Mapping[str, Source]]
+) -> None:
+    """Refuse a declared wheel that has the name, or a path, of one of the layout's own."""
+    import zipfile
+
+    with zipfile.ZipFile(packed.path) as archive:
+        owned = set(archive.namelist())
+    for wheel in wheels:
+        if wheel.name == packed.distribution:
+            raise ConfigError(
+                f"{wheel.where} is named {wheel.name}, like the project's own wheel",
+                hint="give it another name",
+            )
+        if shared := owned.intersection(sources[wheel.file_name]):
+            raise _two_owners(packed.distribution, wheel.name, min(shared))
+
+
+def _two_owners(one: str, other: str, path: str) -> ConfigError:
+    return ConfigError(
+        f"{one} and {other} install together, and both own {path}",
+        hint="ship it in one of them only",
+    )
 
 
 def _together(one: Declared, other: Declared) -> bool:

@@ -71,12 +71,12 @@ class Placeholders:
         key = name.upper()
         if key in self.values:
             return self.values[key]
-        if key == "HASHES":
-            return "##"
+        if key == "HASH":
+            return "#"
         if key in self.withheld:
             raise ConfigError(f"{where}: ##{name}## has no value here", hint=self.withheld[key])
         raise ConfigError(
             f"{where}: unknown placeholder ##{name}##",
             details=[f"known: {', '.join(sorted(self.values))}"],
-            hint="correct it, define it in `values`, or write ##HASHES## for a plain ##",
+            hint="correct it, define it in `values`, or write ##HASH## for a plain #",
         )

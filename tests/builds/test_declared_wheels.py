@@ -1,0 +1,143 @@
+import sys
+import zipfile
+
+import pytest
+
+from tests.support.wheel_files import described, library, payload
+
+FAMILY = """
+[project]
+name = "acme"
+version = "1.0"
+
+[tool.polywheel.wheels.bindings]
+name = "##MODULE##-bindings"
+axes = { MODULE = ["full", "lean"] }
+python = ["3.10", "3.13"]
+platform = "win_amd64"
+folder = "windows/##PYTHON_TAG##"
+options = { WITH_DOCS = false }
+files = [
+  { source = "templates", template = true },
+  { source = "built/##MODULE##-##PYTHON_NODOT##.pyd", to = "##MODULE##/core.pyd" },
+  { source = "docs/**/*.txt", to = "##MODULE##/docs", when = "WITH_DOCS" },
+]
+
+[tool.polywheel.wheels.front]
+name = "##MODULE##"
+axes = { MODULE = ["full", "lean"] }
+pins = ["##MODULE##-bindings"]
+requires = ["numpy"]
+metadata = { description = "The ##MODULE## runtime" }
+"""
+BINDINGS = "windows/cp313/lean_bindings-1.0-cp313-cp313-win_amd64.whl"
+
+
+@pytest.fixture
+def family(workspace):
+    workspace.write("pyproject.toml", FAMILY)
+    workspace.write("templates/##MODULE##/__init__.py", "# ##NAME## ##VERSION## ##PYTHON##\n")
+    workspace.write("templates/##MODULE##/.bin/tool", "#!/bin/sh\n").chmod(0o755)
+    workspace.write("docs/guide/start.txt", "##NOT_A_TEMPLATE##")
+    for name in ("full-310", "full-313", "lean-310", "lean-313"):
+        workspace.write(f"built/{name}.pyd", name)
+    return workspace
+
+
+def times(workspace):
+    return {wheel.name: wheel.stat().st_mtime_ns for wheel in workspace.wheels()}
+
+
+def test_one_interpreter_packs_every_module_for_every_python(family):
+    family.polywheel("wheel")
+    dist = family.root / "dist"
+    assert len(family.wheels()) == 6
+    assert payload(dist / BINDINGS) == {
+        "lean/.bin/tool": b"#!/bin/sh\n",
+        "lean/__init__.py": b"# lean-bindings 1.0 3.13\n",
+        "lean/core.pyd": b"lean-313",
+    }
+    assert zipfile.ZipFile(dist / BINDINGS).getinfo("lean/.bin/tool").external_attr >> 16 & 0o111
+    assert "Tag: cp313-cp313-win_amd64" in described(dist / BINDINGS, "WHEEL")
+    front = described(dist / "lean-1.0-py3-none-any.whl")
+    assert "Summary: The lean runtime\n" in front
+    assert "Requires-Dist: numpy\nRequires-Dist: lean-bindings==1.0\n" in front
+    assert family.polywheel("audit", "dist/**/*.whl").count(": passed") == 6
+
+    before = times(family)
+    family.write("built/lean-313.pyd", "rebuilt")
+    assert "lean/core.pyd changed" in family.polywheel("wheel")
+    changed = {name for name, _ in times(family).items() - before.items()}
+    assert changed == {"lean_bindings-1.0-cp313-cp313-win_amd64.whl"}
+    assert payload(dist / BINDINGS)["lean/core.pyd"] == b"rebuilt"
+
+    family.polywheel("wheel", WITH_DOCS="Yes")
+    assert payload(dist / BINDINGS)["lean/docs/guide/start.txt"] == b"##NOT_A_TEMPLATE##"
+    family.polywheel("clean")
+    assert not family.wheels()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"3.13"]', '"3.13", "3.14"]', "nothing matches built/full-314.pyd"),
+        ('"##MODULE##-bindings"]', '"##MODULE##-binding"]', "no declared wheel full-binding"),
+        ('name = "##MODULE##"', 'name = "front"', "would be written twice"),
+        ("The ##MODULE##", "The ##MODUL##", "unknown placeholder ##MODUL##"),
+        ('folder = "windows', 'folder = "../..', "a relative path inside dist/"),
+        ('to = "##MODULE##/core.pyd"', 'to = "../core.pyd"', "not a plain relative path"),
+        ('platform = "win_amd64"', "", "holds no binary for Linux"),
+        (
+            "requires =",
+            'files = [{ source = "templates", template = true, exclude = "*/*.py" }]\nrequires =',
+            "both own full/.bin/tool",
+        ),
+    ],
+)
+def test_a_mistake_is_named_and_writes_no_wheel(family, old, new, message):
+    family.edit("pyproject.toml", old, new)
+    output = family.polywheel("wheel", ok=False)
+    assert message in output
+    assert "hint: " in output
+    assert not list(family.root.parent.rglob("*.whl"))
+
+
+def test_a_library_ships_once_under_its_soname_with_no_build_folder(workspace):
+    workspace.write(
+        "pyproject.toml",
+        """
+        project = { name = "acme", version = "1.0" }
+        tool.polywheel.wheels.acme-libs.files = [{ source = "out/libk.so*", to = "acme_libs" }]
+        """,
+    )
+    out = workspace.root / "out"
+    flags = ("-Wl,-soname,libk.so.1", f"-Wl,-rpath,{out}")
+    library(out / "libk.so.1.2", "int value(void) { return 7; }", *flags)
+    (out / "libk.so").symlink_to("libk.so.1.2")
+    workspace.polywheel("wheel")
+    (wheel,) = workspace.wheels("acme_libs-1.0-py3-none-manylinux*")
+    assert list(payload(wheel)) == ["acme_libs/libk.so.1"]
+    assert str(out).encode() not in payload(wheel)["acme_libs/libk.so.1"]
+    code = "import ctypes; print(ctypes.CDLL('acme_libs/libk.so.1').value())"
+    assert workspace.evaluate(code) == "7"
+
+
+def test_a_declared_wheel_may_not_own_a_path_of_the_projects_wheel(sample):
+    project = sample("tiny")
+    project.append(
+        "pyproject.toml",
+        """
+        [tool.polywheel.wheels.tiny-extra]
+        files = [{ source = "python/tiny/__init__.py", to = "tiny/" }]
+        """,
+    )
+    assert "tiny and tiny_extra install together" in project.polywheel("wheel", ok=False)
+
+
+def test_a_module_must_be_for_the_python_of_its_wheel(sample):
+    project = sample("tiny")
+    project.edit("pyproject.toml", 'package = "python/tiny"', "")
+    project.append(
+        "pyproject.toml", '[tool.polywheel.wheels.m]\nextensions = "tiny._C"\nabi = "abi3"'
+    )
+    assert "is for cp{}{} alone".format(*sys.version_info) in project.polywheel("wheel", ok=False)

@@ -1,0 +1,4 @@
+from .core import describe
+
+__all__ = ["describe"]
+BUILT_FOR = "##PYTHON##"

@@ -1,0 +1,1 @@
+"""The API for writing plugins, which only the full runtime has."""
