@@ -8,11 +8,13 @@ from polywheel._fronts import (
     init_task,
     report_task,
     step_tasks,
+    toolchain_tasks,
     wheel_tasks,
 )
 
 ns = Collection(
     *step_tasks.TASKS,
+    *toolchain_tasks.TASKS,
     *init_task.TASKS,
     *doctor_task.TASKS,
     *report_task.TASKS,

@@ -1,0 +1,25 @@
+"""The toolchains that polywheel knows by name. Each TOML file in this folder adds some."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+from polywheel._config.decode import decode
+from polywheel._config.load import read_toml
+from polywheel._config.toolchain_tables import ToolchainTable
+
+
+@functools.cache
+def entries() -> Mapping[str, ToolchainTable]:
+    found: dict[str, ToolchainTable] = {}
+    for path in sorted(Path(__file__).parent.glob("*.toml")):
+        found |= decode(read_toml(path), dict[str, ToolchainTable], path.name)
+    return found
+
+
+def vendors() -> tuple[str, ...]:
+    """Return the backends that have archives of their own."""
+    named = (name for entry in entries().values() if entry.platforms for name in entry.backends)
+    return tuple(dict.fromkeys(named))

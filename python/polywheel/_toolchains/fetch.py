@@ -1,0 +1,126 @@
+"""Hands out toolchains: the user's own, else the store's, else a download."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError, PolywheelError, ToolchainError
+from polywheel._config.model import Project
+from polywheel._toolchains import exports, links, own, pins, platforms, select, store
+from polywheel._toolchains.failures import OfflineError
+from polywheel._toolchains.model import Pin, Toolchain, Wanted
+
+Starting = Callable[[str], None]
+
+
+def present(
+    ctx: Context, project: Project | None, wanted: Wanted, sites: Sequence[Path] = ()
+) -> Toolchain | None:
+    """Return a toolchain if it is on this machine. Nothing is downloaded or written."""
+    found = _users(ctx, wanted, sites)
+    if found or wanted.source is None:
+        return found
+    return _stored(ctx, wanted, pins.answer(ctx, project, pins.asked(wanted)))
+
+
+def ensure(
+    ctx: Context,
+    project: Project | None,
+    wanted: Sequence[Wanted],
+    starting: Starting,
+    locked: bool = False,
+    sites: Sequence[Path] = (),
+) -> tuple[Toolchain, ...]:
+    """Return all the toolchains of one build, and make the project's links match them."""
+    fetched = tuple(found for _, found in obtain(ctx, project, wanted, starting, locked, sites))
+    if project:
+        links.sync(ctx, project, wanted[0].backend if wanted else "", fetched)
+    return fetched
+
+
+def obtain(
+    ctx: Context,
+    project: Project | None,
+    wanted: Sequence[Wanted],
+    starting: Starting,
+    locked: bool = False,
+    sites: Sequence[Path] = (),
+) -> list[tuple[Wanted, Toolchain]]:
+    """Fetch what is missing. `sites` are the build environment's folders of packages."""
+    fetched, missing = [], []
+    for item in wanted:
+        try:
+            toolchain = _users(ctx, item, sites) or _ours(ctx, project, item, starting, locked)
+            fetched.append((item, toolchain))
+        except ToolchainError as error:
+            if item.table.optional and not isinstance(error, pins.NotLockedError):
+                ctx.report.warn(f"going on without the optional toolchain {item.name}: {error}")
+            elif isinstance(error, OfflineError):
+                missing.append(f"{item.name}  {' '.join(pins.asked(item).request)}")
+            else:
+                raise
+    if missing:
+        raise OfflineError(*missing)
+    return fetched
+
+
+def _users(ctx: Context, wanted: Wanted, sites: Sequence[Path]) -> Toolchain | None:
+    found = own.find(ctx, wanted, sites)
+    if found is None:
+        return None
+    identity = own.identity(found.root)
+    return exports.described(wanted, found.root, identity, found.origin, found.variables)
+
+
+def _stored(ctx: Context, wanted: Wanted, pin: Pin) -> Toolchain | None:
+    if not pin.downloads:
+        return None
+    folder = store.folder_for(ctx, wanted, pin)
+    root = store.root_of(folder)
+    if root is None:
+        return None
+    subdir = wanted.source.subdir if wanted.source else None
+    if subdir and not (root / subdir).is_dir():
+        raise ConfigError(
+            f"the toolchain {wanted.name} has no folder {subdir}",
+            hint=f"look in {root}, and correct its subdir",
+        )
+    return exports.described(wanted, root / (subdir or ""), folder.name, "the store", {})
+
+
+def _ours(
+    ctx: Context, project: Project | None, wanted: Wanted, starting: Starting, locked: bool
+) -> Toolchain:
+    if wanted.source is None:
+        raise _unavailable(wanted)
+    request = pins.asked(wanted)
+    recorded = pins.find(pins.in_force(ctx, project), request)
+    pin = recorded or pins.answer(ctx, project, request, locked)
+    toolchain = _stored(ctx, wanted, pin)
+    if toolchain is None:
+        from polywheel._toolchains.install import install
+
+        starting(f"{wanted.name} is not {'in the store' if pin.downloads else 'pinned yet'}")
+        pin = install(ctx, project, wanted)
+        toolchain = _stored(ctx, wanted, pin)
+        assert toolchain is not None
+    if recorded is None:
+        pins.record(ctx, project, pin)
+        if pin.source == "url" and not request.downloads:
+            ctx.report.warn(
+                f"no SHA-256 is published for {pin.files[0].file}, so its first fetch is trusted. "
+                f"{pins.in_force(ctx, project)} now pins it to {pin.files[0].sha256}"
+            )
+    return toolchain
+
+
+def _unavailable(wanted: Wanted) -> PolywheelError:
+    known = [platforms.named(name, wanted.name) for name in wanted.table.platforms]
+    ways = [f"set {name} to your own" for name in own.overrides(wanted)[:1]]
+    ways.append(f"give [tool.polywheel.toolchains.{wanted.name}] a source")
+    return ToolchainError(
+        f"{wanted.name} exists for {' and '.join(known)}, and not for {wanted.platform}",
+        hint=f"{', '.join(ways)}, or set {select.switch_name(wanted.name)}=0",
+    )

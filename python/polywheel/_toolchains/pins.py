@@ -1,0 +1,113 @@
+"""Finds and records what each request is pinned to."""
+
+from __future__ import annotations
+
+import errno
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from polywheel._base import locks, state
+from polywheel._base.context import Context
+from polywheel._base.errors import ToolchainError
+from polywheel._config.model import Project
+from polywheel._toolchains import addresses, lockfile
+from polywheel._toolchains.model import ANY_PLATFORM, Kind, Pin, PinnedFile, Wanted
+
+
+class NotLockedError(ToolchainError):
+    """`--locked` was given, and the lock has no answer."""
+
+
+def of_store(ctx: Context) -> Path:
+    """The lock of every first fetch on this machine."""
+    return ctx.store / lockfile.NAME
+
+
+def of_bundles(ctx: Context) -> Path:
+    """The lock of what imported bundles hold."""
+    return ctx.store / "imported.lock"
+
+
+def in_force(ctx: Context, project: Project | None) -> Path:
+    return project.root / lockfile.NAME if project else of_store(ctx)
+
+
+def asked(wanted: Wanted) -> Pin:
+    """Return a toolchain's request. It has an answer already if the config gives a digest."""
+    source = wanted.source
+    assert source is not None
+    kind: Kind
+    known: tuple[PinnedFile, ...] = ()
+    if source.url:
+        kind, request = "url", [addresses.public(source.url)]
+        if source.sha256:
+            known = (PinnedFile(file=addresses.file_name(source.url), sha256=source.sha256),)
+    elif source.git:
+        kind, request = "git", [addresses.public(source.git), source.rev or ""]
+    else:
+        kind, request = "conda" if source.conda else "pypi", sorted(source.conda or source.pypi)
+        python = source.python if source.pypi else None
+        options = {"channel": source.channel, "index": source.index, "python": python}
+        request += [f"--{key}={text}" for key, text in options.items() if text]
+        request = [addresses.public(item) for item in request]
+    portable = kind in ("url", "git") and not wanted.per_platform
+    platform = ANY_PLATFORM if portable else wanted.platform
+    return Pin(
+        name=wanted.owner, platform=platform, source=kind, request=tuple(request), files=known
+    )
+
+
+def find(path: Path, request: Pin) -> Pin | None:
+    """Return a lock's answer to a request. A digest in the config outranks one in a lock."""
+    pins = [pin for pin in lockfile.read(path) if pin.question == request.question]
+    for pin in sorted(pins, key=lambda pin: pin.name != request.name):
+        if request.downloads in ((), pin.downloads):
+            return replace(pin, name=request.name)
+    return None
+
+
+def answer(ctx: Context, project: Project | None, request: Pin, locked: bool = False) -> Pin:
+    """Return the pin to use, or the request itself if it has yet to be resolved."""
+    path = in_force(ctx, project)
+    pin = find(path, request)
+    if pin is None and locked:
+        raise NotLockedError(
+            f"--locked was given, and {path} does not pin {request.name} as it is configured",
+            details=[" ".join(request.request)],
+            hint=f"run `invoke lock {request.name}`, and commit the file",
+        )
+    pin = pin or find(of_bundles(ctx), request)
+    # A URL should mean the same bytes for ever. A branch or a range is expected to move.
+    if pin is None and (request.source == "url" or ctx.offline):
+        pin = find(of_store(ctx), request)
+    return pin or request
+
+
+def record(ctx: Context, project: Project | None, pin: Pin) -> None:
+    """Put a pin in the project's lock, in place of what that table asked for before."""
+    if project is None:
+        return remember(ctx, of_store(ctx), [pin])
+    path = in_force(ctx, project)
+
+    def outdated(old: Pin) -> bool:
+        return (old.name, old.platform) == (pin.name, pin.platform)
+
+    try:
+        edit(ctx, path, lambda pins: [*(old for old in pins if not outdated(old)), pin])
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS):
+            raise
+        ctx.report.warn(f"{path} is read-only, so {pin.name} is pinned in the store alone")
+
+
+def remember(ctx: Context, path: Path, new: Iterable[Pin]) -> None:
+    """Put pins in one of the store's locks, which serve many projects and so go by request."""
+    latest = {pin.question: pin for pin in new}
+    edit(ctx, path, lambda pins: ({pin.question: pin for pin in pins} | latest).values())
+
+
+def edit(ctx: Context, path: Path, change: Callable[[list[Pin]], Iterable[Pin]]) -> bool:
+    with locks.locked(ctx, ctx.store / "locks" / state.key_of(path), str(path)):
+        return lockfile.write(path, change(lockfile.read(path)))

@@ -1,0 +1,83 @@
+"""Wheels from a package index. uv resolves and installs them, and polywheel downloads them."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from polywheel._base.errors import CommandError, ToolchainError
+from polywheel._envs.uv import run_uv
+from polywheel._toolchains import addresses, platforms, registry
+from polywheel._toolchains.download import download, is_kept
+from polywheel._toolchains.failures import OfflineError
+from polywheel._toolchains.model import Pin, PinnedFile
+from polywheel._toolchains.sources import Job, packages
+
+
+def resolve(job: Job, request: Pin) -> Pin:
+    pin = replace(request, python=job.table.python or "{}.{}".format(*sys.version_info))
+    channel = addresses.public(job.table.index or "pypi")
+    found = []
+    for release in _releases(job, pin, list(job.table.pypi)):
+        if not release.wheels:
+            raise ToolchainError(
+                f"{release.name} is not a wheel", hint="name it with `git` or `path` instead"
+            )
+        name, (place, digest) = next(iter(release.wheels.items()))
+        digest = digest or download(job.ctx, name, [place], None)
+        found.append(PinnedFile(channel=channel, file=name, sha256=digest))
+    return replace(pin, files=tuple(found))
+
+
+def gather(job: Job, pin: Pin) -> Pin:
+    """The lock has no URLs, so the index is asked where the missing files are today."""
+    missing = [f for f in pin.files if not is_kept(job.ctx, f.file, f.sha256)]
+    if not missing:
+        return pin
+    exact = ["==".join(found.file.split("-")[:2]) for found in missing]
+    places = {
+        name: place
+        for release in _releases(job, pin, exact, "--no-deps")
+        for name, (place, _) in release.wheels.items()
+    }
+    gone = [found.file for found in missing if found.file not in places]
+    if gone:
+        raise ToolchainError(
+            f"the index does not offer these locked files of {pin.name} for this machine",
+            details=gone,
+            hint=f"check the index, or run `invoke lock --update {pin.name}`",
+        )
+    packages.download_all(job.ctx, missing, lambda found: places[found.file])
+    return pin
+
+
+def install(job: Job, pin: Pin, tree: Path, final: Path) -> tuple[Pin, Path]:
+    wheels = packages.under_their_names(job.ctx, gather(job, pin).files, job.scratch / "wheels")
+    alone = ["--no-deps", "--no-index", "--no-cache", "--offline"]
+    args = ["pip", "install", *alone, *_machine(job, pin), f"--target={tree}", *wheels]
+    try:
+        run_uv(job.ctx, args, what=f"installing {pin.name}")
+    except CommandError as error:
+        raise ToolchainError(error.message, details=error.details, hint=error.hint) from None
+    return pin, tree
+
+
+def _machine(job: Job, pin: Pin) -> list[str]:
+    flags = [f"--python={sys.executable}", *([f"--python-version={pin.python}"] * bool(pin.python))]
+    if job.platform != platforms.host():
+        processor, glibc = job.platform.removeprefix("linux-"), platforms.FOREIGN_GLIBC
+        flags.append(f"--python-platform={processor}-manylinux_{glibc.replace('.', '_')}")
+    return flags
+
+
+def _releases(job: Job, pin: Pin, requirements: list[str], *flags: str) -> list[registry.Release]:
+    index = job.table.index and addresses.located(job.ctx, job.table.index, job.base)
+    flags = (*flags, "--only-binary=:all:", *_machine(job, pin))
+    try:
+        return registry.releases(job.ctx, requirements, flags, job.scratch, index)
+    except CommandError as error:
+        if job.ctx.offline:
+            raise OfflineError(*requirements) from None
+        raise ToolchainError(error.message, details=error.details, hint=error.hint) from None

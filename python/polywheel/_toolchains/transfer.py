@@ -1,0 +1,95 @@
+"""One attempt at a download, which goes on from where an earlier one stopped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._toolchains import addresses
+from polywheel._toolchains.failures import Failed
+from polywheel._toolchains.streams import CHUNK
+
+
+def blocks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        while block := file.read(CHUNK):
+            yield block
+
+
+class Transfer:
+    def __init__(self, ctx: Context, name: str, place: str, partial: Path, verified: bool) -> None:
+        self._ctx = ctx
+        self._name = name
+        self._place = place
+        self._partial = partial
+        self._verified = verified
+        self._version = partial.with_suffix(".version")
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield the whole file: first what is on disk already, then the rest as it is saved."""
+        done, total, rest = self._remote() if addresses.is_remote(self._place) else self._local()
+        if done:
+            yield from blocks(self._partial)
+        try:
+            with self._partial.open("ab" if done else "wb") as file:
+                for chunk in rest:
+                    file.write(chunk)
+                    file.flush()
+                    done += len(chunk)
+                    if done != total:
+                        self._ctx.report.progress(self._name, done, total, unit="B")
+                    yield chunk
+        finally:
+            self._ctx.report.progress(self._name, done, done, unit="B")
+        if total is not None and done < total:
+            raise Failed(f"the answer was cut short at {done} of {total} bytes", again=True)
+
+    def keep_as(self, path: Path) -> None:
+        self._partial.replace(path)
+        self.forget()
+
+    def forget(self) -> None:
+        self._partial.unlink(missing_ok=True)
+        self._version.unlink(missing_ok=True)
+
+    def _local(self) -> tuple[int, int | None, Iterator[bytes]]:
+        path = Path(self._place)
+        if not path.is_file():
+            raise Failed("there is no such file")
+        return 0, path.stat().st_size, blocks(path)
+
+    def _remote(self) -> tuple[int, int | None, Iterator[bytes]]:
+        from polywheel._toolchains import web
+
+        headers = self._resuming()
+        done = self._partial.stat().st_size if headers else 0
+        reply = web.get(self._ctx, self._place, headers, self._verified)
+        if reply.status == 200:
+            self.forget()
+            etag = reply.headers.get("ETag", "W/")
+            version = reply.headers.get("Last-Modified") if etag.startswith("W/") else etag
+            if version:
+                state.save(self._version, (state.key_of(self._place), version))
+            length = reply.headers.get("Content-Length", "")
+            return 0, int(length) if length.isdecimal() else None, reply.chunks
+        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("Content-Range", ""))
+        if reply.status == 206 and span and int(span[1]) == done:
+            return done, int(span[2]), reply.chunks
+        if not done:
+            raise Failed(f"HTTP {reply.status} to a request for the whole file")
+        self.forget()
+        return self._remote()
+
+    def _resuming(self) -> dict[str, str]:
+        """Ask for the rest only if joining two versions of the file would be noticed."""
+        size = self._partial.stat().st_size if self._partial.exists() else 0
+        if not size:
+            return {}
+        headers = {"Range": f"bytes={size}-"}
+        place, version = state.load(self._ctx, self._version, tuple[str, str]) or ("", "")
+        if place == state.key_of(self._place):
+            return headers | {"If-Range": version}
+        return headers if self._verified else {}
