@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import wheel_files
+from tests.support import built_wheels, wheel_files
 from tests.support.sdks import kunlunxin_sdk, put, script
 
 XPU = """
@@ -57,7 +57,7 @@ def test_xpu_gets_its_variables_link_and_run_path(xpu, tmp_path):
         assert f"{part}_INC_DIR={sdk[part + '_PATH']}/include" in seen
         assert f"{part}_LIB_DIR={sdk[part + '_PATH']}/so" in seen
     (wheel,) = xpu.wheels("*+xpu-*")
-    shipped = {name.rpartition("/")[2] for name in wheel_files.names(wheel) if "/lib" in name}
+    shipped = {name.rpartition("/")[2] for name in built_wheels.names(wheel) if "/lib" in name}
     assert shipped == {"libapiinfer.so", "libxft_blocks.so"}
     dynamic = xpu.run("readelf", "-d", *xpu.unpack().glob("tiny/_C*.so"))
     for name in ("xpucuda", "xpuapi", "bkcl", "apiinfer", "xft_blocks"):
@@ -110,7 +110,7 @@ def vendor_sdk(tmp_path):
     root = tmp_path / "sdk"
     script(root / "bin/vendor-cc", 'exec cc "$@"\n')
     put(root / "include/vendor.h", "int vendor_version(void);\n")
-    wheel_files.shared_library(root / "lib/libvendor.so", "int vendor_version() { return 9; }")
+    wheel_files.library(root / "lib/libvendor.so", "int vendor_version() { return 9; }")
     return root
 
 

@@ -1,6 +1,6 @@
 """A vendor's script and a tree of Paddle ops, on real Paddle and a stand-in Kunlunxin SDK."""
 
-from tests.support import ops_stand_ins, wheel_files
+from tests.support import built_wheels, ops_stand_ins
 from tests.support.sdks import kunlunxin_sdk
 
 PADDLE = ("--framework", "paddlepaddle==3.3.1")
@@ -17,7 +17,7 @@ def test_clean_then_build(sample, tmp_path):
     (log,) = project.root.rglob("test.log")
     assert "2 passed" in log.read_text()
     (wheel,) = project.wheels()
-    shipped = {name.rpartition("/")[2] for name in wheel_files.names(wheel) if "/lib" in name}
+    shipped = {name.rpartition("/")[2] for name in built_wheels.names(wheel) if "/lib" in name}
     assert shipped == {"libapiinfer.so", "libxft_blocks.so"}
 
     project.append("plugin/src/twice.xpu", "this does not compile")

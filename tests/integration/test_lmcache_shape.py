@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import ops_stand_ins, wheel_files
+from tests.support import built_wheels, ops_stand_ins
 
 TORCH = ("--framework", "torch==2.13.0")
 
@@ -13,7 +13,7 @@ def project(sample):
 
 
 def modules(wheel):
-    names = (name for name in wheel_files.names(wheel) if ".cpython-" in name)
+    names = (name for name in built_wheels.names(wheel) if ".cpython-" in name)
     return {name.split("/")[1].split(".")[0] for name in names}
 
 
@@ -25,7 +25,7 @@ def test_features_are_found_forced_and_forbidden(project, tmp_path):
     assert "4 passed" in project.polywheel(*build, BUILD_WITH_REDIS=1, **mooncake)
     (wheel,) = project.wheels()
     assert modules(wheel) == {"host_ops", "redis_store", "mooncake_store"}
-    libraries = [name for name in wheel_files.names(wheel) if "/lib" in name]
+    libraries = [name for name in built_wheels.names(wheel) if "/lib" in name]
     assert len(libraries) == 1 and "libhiredis" in libraries[0]
     module = next(project.unpack().glob("kvcache/mooncake_store*"))
     assert str(tmp_path) not in project.run("readelf", "-d", module)
@@ -41,7 +41,7 @@ def test_one_cuda_source_serves_both_profiles(project, backend, requires):
     project.polywheel("build", "--backend", backend, *TORCH)
     (wheel,) = project.wheels()
     assert modules(wheel) == {"host_ops", "device_ops"}
-    named = {"nvidia-ml-py", "amdsmi"} & set(wheel_files.headers(wheel).get_all("Requires-Dist"))
+    named = {"nvidia-ml-py", "amdsmi"} & set(built_wheels.headers(wheel).get_all("Requires-Dist"))
     assert named == {requires}
     assert sorted((project.root / "csrc").rglob("*")) == before
 
