@@ -17,6 +17,7 @@ from polywheel._base.context import Context
 from polywheel._base.flags import Flags
 from polywheel._compile.compilers import default_flags, environment_flags, words_of
 from polywheel._compile.model import Binary
+from polywheel._compile.options import inside
 from polywheel._config.model import ExtensionTable
 from polywheel._frameworks.flags import contribution
 from polywheel._frameworks.model import Framework
@@ -25,7 +26,6 @@ from polywheel._fronts.dropin.handover import MODULE
 from polywheel._plan.model import Target
 
 DEVICE_SUFFIXES = (".cu", ".hip")
-_OPENMP = "-fopenmp"
 _SYSTEM_HEADERS = "/usr/include"
 
 
@@ -35,9 +35,7 @@ def needs_toolkit(extension: Any) -> bool:
 
 
 def relative(root: Path, paths: Iterable[Any]) -> tuple[str, ...]:
-    """Spell paths in the project from its root, so that objects serve any copy of it."""
-    absolute = (Path(os.path.abspath(root / path)) for path in paths)
-    return tuple(str(p.relative_to(root) if p.is_relative_to(root) else p) for p in absolute)
+    return tuple(inside(root, path) for path in paths)
 
 
 def binary_of(ctx: Context, target: Target, command: Any, extension: Any) -> Binary:
@@ -45,8 +43,6 @@ def binary_of(ctx: Context, target: Target, command: Any, extension: Any) -> Bin
     name = command.get_ext_fullname(extension.name)
     sources = tuple(sorted(set(relative(root, extension.sources))))
     own = _own_flags(root, command, extension)
-    openmp = _OPENMP in own.cxx_flags
-    own = replace(own, cxx_flags=tuple(flag for flag in own.cxx_flags if flag != _OPENMP))
     binary = Binary(
         name=name,
         output=target.work / "lib" / command.get_ext_filename(name),
@@ -55,8 +51,7 @@ def binary_of(ctx: Context, target: Target, command: Any, extension: Any) -> Bin
         module_defines=(f"TORCH_EXTENSION_NAME={name.rpartition('.')[2]}",),
         python_include_dirs=python.include_dirs,
         rpaths=(*map(str, extension.runtime_library_dirs), *command.compiler.runtime_library_dirs),
-        openmp=openmp,
-        device_link_flags=_words(root, _arguments(extension, "nvcc_dlink")),
+        device_link_flags=_arguments(extension, "nvcc_dlink"),
     )
 
     flags = _inherited(ctx, target, command)
@@ -77,7 +72,7 @@ def binary_of(ctx: Context, target: Target, command: Any, extension: Any) -> Bin
         flags += target.backend.flags
         # The backend links the runtime in the form that its toolkit has.
         own = replace(own, libraries=tuple(one for one in own.libraries if one != "cudart"))
-    if extension.py_limited_api and not any("Py_LIMITED_API" in one for one in _given(own)):
+    if extension.py_limited_api and not any("Py_LIMITED_API" in one for one in own.cxx_flags):
         flags += Flags(defines=(f"Py_LIMITED_API={_limited_api(torch)}",))
 
     objects = [*map(os.fspath, extension.extra_objects), *command.compiler.objects]
@@ -89,20 +84,13 @@ def binary_of(ctx: Context, target: Target, command: Any, extension: Any) -> Bin
     return replace(binary, flags=_with_c(flags + own, own, command, extension))
 
 
-def _arguments(extension: Any, compiler: str) -> Iterable[Any]:
+def _arguments(extension: Any, compiler: str) -> tuple[str, ...]:
     given = extension.extra_compile_args or ()
-    if isinstance(given, dict):
-        return given.get(compiler) or ()
-    return () if compiler == "nvcc_dlink" else given
-
-
-def _words(root: Path, flags: Iterable[Any]) -> tuple[str, ...]:
-    """torch's own definition of the module's name wins over the project's."""
-    return tuple(
-        "-I" + relative(root, [flag[2:]])[0] if flag.startswith("-I/") else flag
-        for flag in map(str, flags)
-        if flag and not flag.startswith("-DTORCH_EXTENSION_NAME=")
-    )
+    if not isinstance(given, dict):
+        given = {"cxx": given, "nvcc": given}
+    flags = map(str, given.get(compiler) or ())
+    # torch's own definition of the module's name wins over the project's.
+    return tuple(flag for flag in flags if flag and not flag.startswith("-DTORCH_EXTENSION_NAME="))
 
 
 def _own_flags(root: Path, command: Any, extension: Any) -> Flags:
@@ -110,26 +98,29 @@ def _own_flags(root: Path, command: Any, extension: Any) -> Flags:
     compiler = command.compiler
     undefined = ((name,) for name in extension.undef_macros)
     macros = {m[0]: m[1:] for m in (*compiler.macros, *extension.define_macros, *undefined)}
-    device = _words(root, _arguments(extension, "nvcc"))
+    defines = tuple(
+        name if value[0] is None else f"{name}={value[0]}"
+        for name, value in macros.items()
+        if value
+    )
+    undefines = tuple(name for name, value in macros.items() if not value)
+    device = _arguments(extension, "nvcc")
     return Flags(
         include_dirs=relative(root, (*extension.include_dirs, *compiler.include_dirs)),
-        defines=tuple(
-            name if value[0] is None else f"{name}={value[0]}"
-            for name, value in macros.items()
-            if value
+        defines=defines,
+        undefines=undefines,
+        # Repeated here, they override CPython's and the caller's flags, as they do in setuptools.
+        cxx_flags=(
+            *(f"-D{text}" for text in defines),
+            *(f"-U{name}" for name in undefines),
+            *_arguments(extension, "cxx"),
         ),
-        undefines=tuple(name for name, value in macros.items() if not value),
-        cxx_flags=_words(root, _arguments(extension, "cxx")),
         cuda_flags=device,
         hip_flags=tuple(re.sub(r"^(-(?!I)[^=]*?)CUDA", r"\1HIP", flag) for flag in device),
         library_dirs=relative(root, (*extension.library_dirs, *compiler.library_dirs)),
         libraries=(*command.get_libraries(extension), *compiler.libraries),
         link_flags=tuple(map(str, extension.extra_link_args or ())),
     )
-
-
-def _given(own: Flags) -> tuple[str, ...]:
-    return (*own.defines, *own.cxx_flags)
 
 
 def _inherited(ctx: Context, target: Target, command: Any) -> Flags:
@@ -161,7 +152,6 @@ def _from_torch(
         return tuple(flag for flag in flags if "TORCH_TARGET_VERSION" not in flag)
 
     table = ExtensionTable(
-        defines=choices(own.defines),
         cxx_flags=choices(own.cxx_flags),
         cuda_flags=choices(own.cuda_flags),
         hip_flags=choices(own.hip_flags),

@@ -19,6 +19,7 @@ from polywheel._base.locks import locked
 from polywheel._base.state import key_of
 from polywheel._compile.compilers import CACHES, identify, words_of
 from polywheel._compile.model import Compilers
+from polywheel._compile.recipes import arch_flags
 from polywheel._config.backend_tables import BackendTable
 from polywheel._config.model import ExtensionTable, Project, Settings
 from polywheel._frameworks.model import Framework
@@ -141,8 +142,8 @@ def _plan(
     fetched = fetch(ctx, replace(project, root=project.work), options, cell)
     target = plan_target(ctx, project, options, cell, *fetched)
     binaries = tuple(binary_of(ctx, target, command, extension) for extension in extensions)
-    on_device = [one for one in extensions if needs_toolkit(one)]
-    if not all("arch" in repr(one.extra_compile_args) for one in on_device):
+    # The notes name the default archs, which the project's own flags replace.
+    if not any(arch_flags(one.flags.cuda_flags) for one in binaries):
         for note in target.backend.notes:
             ctx.report.note(note)
     compilers = _with_named_nvcc(ctx, target.graph.compilers)

@@ -19,7 +19,7 @@ from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._config.model import Project
 from polywheel._fronts.boundary import boundary, open_project
-from polywheel._fronts.pip import request, sources, wheels
+from polywheel._fronts.pip import request, sources
 from polywheel._fronts.pip.fields import with_static_fields
 from polywheel._wheels.metadata import pip_dist_info
 
@@ -60,6 +60,8 @@ class EditableWheel(editable_wheel):
 
 def _make_wheel(command: Any, run_setuptools: Callable[[], None], *, editable: bool) -> None:
     """Modules, scripts and data that were given to setuptools itself join the wheel."""
+    from polywheel._fronts.pip import wheels
+
     distribution, dist_dir = command.distribution, command.dist_dir
     kinds = ("modules", "scripts", "data_files", "headers")
     with tempfile.TemporaryDirectory(prefix="polywheel-") as scratch:

@@ -1,0 +1,137 @@
+"""The drop-in's `BuildExtension` on plain C extensions, which need no torch."""
+
+import os
+import shutil
+import sys
+import textwrap
+
+import pytest
+
+from polywheel._wheels import elf
+from tests.support.setup_scripts import hook
+from tests.support.workspace import Workspace
+
+SETUP = """
+from setuptools import Extension, setup
+from polywheel.cpp_extension import BuildExtension, CppExtension, CUDAExtension, CUDA_HOME
+
+def tiny(name="tiny._C", make=Extension, **more):
+    return make(name, ["csrc/module.c", "csrc/value.c"], include_dirs=["csrc/include"], **more)
+
+extensions, Command = [tiny()], BuildExtension
+{}
+setup(name="tiny", version="1.0", packages=["tiny"], package_dir={{"": "python"}},
+      ext_modules=extensions, cmdclass={{"build_ext": Command}})
+"""
+
+
+@pytest.fixture
+def project(sample):
+    project = sample("tiny")
+    (project.root / "pyproject.toml").unlink()
+    project.write("python/tiny/__init__.py", "")
+    configure(project, "")
+    return project
+
+
+def configure(project, code):
+    project.write("setup.py", SETUP.format(textwrap.dedent(code)))
+
+
+def build(project, *flags, **options):
+    output = project.run(sys.executable, "setup.py", "build_ext", "--inplace", *flags, **options)
+    assert "Traceback (most recent call last)" not in output, output
+    return output
+
+
+def value(project):
+    code = "from tiny import _C; print(_C.value())"
+    return int(project.run(sys.executable, "-c", code, cwd="python"))
+
+
+def test_in_place_builds_follow_headers_by_content(project):
+    assert "compiled 2" in build(project)
+    assert value(project) == 42
+    assert "compiled" not in build(project)
+    project.write("csrc/include/value.h", "#define VALUE 7\n")
+    os.utime(project.root / "csrc/include/value.h", (1, 1))
+    assert "compiled 1" in build(project)
+    assert value(project) == 7
+
+
+def test_objects_outlive_the_folders_that_pip_throws_away(project, tmp_path):
+    outputs = []
+    for name in ("pip-install-one", "pip-install-two"):
+        copy = Workspace(shutil.copytree(project.root, tmp_path / name / "tiny"), project.env)
+        command = [sys.executable, "setup.py", "bdist_wheel"]
+        outputs.append(copy.run(*command, POLYWHEEL_CACHE_DIR=tmp_path / "store"))
+        assert copy.evaluate("from tiny import _C; print(_C.value())") == "42"
+        shutil.rmtree(tmp_path / name)
+    assert "compiled 2" in outputs[0] and "compiled" not in outputs[1]
+
+
+def test_every_way_to_give_a_flag_or_an_object_is_honoured(project):
+    project.write("extra.c", "long extra(void) { return 100000; }")
+    project.run("cc", "-fPIC", "-c", "extra.c")
+    project.write(
+        "csrc/include/value.h", "long extra(void);\n#define VALUE A + B + C + D + extra()\n"
+    )
+    project.append("csrc/value.c", '#ifdef NDEBUG\n#error "undef_macros was ignored"\n#endif')
+    configure(
+        project,
+        """
+        class Edited(BuildExtension):
+            def build_extensions(self):
+                self.compiler.compiler_so.append("-DD=1000")
+                super().build_extensions()
+
+        Command = Edited.with_options(no_python_abi_suffix=True, use_ninja=False)
+        extensions = [tiny(define_macros=[("A", "20")], undef_macros=["NDEBUG"],
+                           extra_compile_args={"cxx": ["-DB=300"], "nvcc": ["--bad"]},
+                           extra_objects=["extra.o"], runtime_library_dirs=["$ORIGIN/a b"])]
+        """,
+    )
+    build(project, "--define", "C", CFLAGS="-DB=5")
+    assert value(project) == 101321
+    assert list(elf.read(project.root / "python/tiny/_C.so").run_paths) == ["$ORIGIN/a b"]
+
+
+def test_an_override_finds_its_file_and_an_optional_failure_is_a_warning(project):
+    configure(
+        project,
+        """
+        import os
+
+        class Command(BuildExtension):
+            def build_extension(self, ext):
+                super().build_extension(ext)
+                assert os.path.exists(self.get_ext_fullpath(ext.name))
+
+        extensions.append(tiny("tiny._bad", optional=True, extra_compile_args=["--bad"]))
+        """,
+    )
+    assert 'building extension "tiny._bad" failed' in build(project)
+    assert value(project) == 42
+
+
+def test_a_compile_error_is_shown_and_can_be_caught(project):
+    project.append("csrc/value.c", "oops")
+    assert "csrc/value.c:" in build(project, ok=False)
+    configure(
+        project,
+        """
+        class Command(BuildExtension):
+            def run(self):
+                try:
+                    super().run()
+                except RuntimeError:
+                    print("falling back")
+        """,
+    )
+    assert "falling back" in build(project)
+
+
+def test_an_sdist_needs_no_torch_and_a_build_says_that_it_does(project):
+    configure(project, "assert CUDA_HOME is None\nextensions = [tiny(make=CUDAExtension)]")
+    assert hook(project, "build_sdist", "dist") == "tiny-1.0.tar.gz"
+    assert "needs torch" in build(project, ok=False)

@@ -1,0 +1,137 @@
+"""The drop-in beside the installed torch's own builder."""
+
+import os
+import shutil
+
+import pytest
+
+from polywheel._wheels import device_code, elf
+from tests.support.venvs import TORCH, make_venv, polywheel_wheel
+from tests.support.workspace import PROJECTS, Workspace
+
+REPORTS = "import probe; print(*probe.REPORTS, sep='\\n')"
+OURS = "from polywheel.cpp_extension import BuildExtension, CppExtension"
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory, store):
+    return polywheel_wheel(tmp_path_factory.mktemp("polywheel"), store)
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory, store, wheel):
+    return make_venv(tmp_path_factory.mktemp("env") / "env", store, wheel, TORCH, "numpy", "pip")
+
+
+@pytest.fixture
+def project(tmp_path, shell):
+    return Workspace(shutil.copytree(PROJECTS / "drop_in", tmp_path / "project"), dict(shell))
+
+
+def build(project, **options):
+    return project.run("python", "setup.py", "build_ext", "--inplace", **options)
+
+
+def outcome(project):
+    """Return how the extensions were compiled and named, and remove them."""
+    reports = project.run("python", "-c", REPORTS)
+    files = sorted((project.root / "probe").glob("*.so"))
+    for file in files:
+        file.unlink()
+    return reports, [file.name for file in files]
+
+
+def test_it_compiles_and_names_as_torch_does(project):
+    assert "compiled 4" in build(project)
+    ours = outcome(project)
+    assert 'TEXT="a b"' in ours[0] and "Py_LIMITED_API=0x03" in ours[0]
+
+    project.edit("setup.py", OURS, f"{OURS}\nfrom torch.utils.cpp_extension import CppExtension")
+    assert "compile  cpu-" in (output := build(project)) and "compiled" not in output
+    assert outcome(project) == ours
+
+    project.edit("setup.py", "from polywheel.", "from torch.utils.")
+    shutil.rmtree(project.root / "build")
+    build(project)
+    assert outcome(project) == ours
+
+
+def test_helpers_and_paths_equal_torchs_and_other_names_are_torchs(project):
+    code = """if True:
+        import sys
+        from polywheel import cpp_extension as ours
+        made = [ours.CppExtension("a", ["a.cpp"], py_limited_api=on) for on in (False, True)]
+        facts = ours.include_paths(), ours.library_paths(), ours.CUDA_HOME, ours.ROCM_HOME
+        assert "torch" not in sys.modules
+
+        from torch.utils import cpp_extension as its
+        for one in made:
+            other = its.CppExtension("a", ["a.cpp"], py_limited_api=one.py_limited_api)
+            assert vars(one) == vars(other)
+        assert facts == (its.include_paths(), its.library_paths(), its.CUDA_HOME, its.ROCM_HOME)
+        assert ours.load is its.load and not hasattr(ours, "nothing")
+    """
+    project.run("python", "-c", code)
+
+
+def test_a_handed_over_build_says_so_and_keeps_overrides_and_options(project):
+    subclass = """
+class Loud(BuildExtension):
+    def build_extension(self, ext):
+        super().build_extension(ext)
+        print("override ran")
+"""
+    project.edit("setup.py", "\nSOURCES =", f"{subclass}\nSOURCES =")
+    project.edit("setup.py", ": BuildExtension}", ": Loud.with_options(no_python_abi_suffix=True)}")
+    output = build(project, POLYWHEEL_DROP_IN="off")
+    assert "building with torch's BuildExtension" in output and "override ran" in output
+    assert not (project.root / "build" / "polywheel").exists()
+    assert outcome(project)[1] == ["_full.so", "_limited.so"]
+
+
+def test_pip_builds_under_isolation_against_the_users_torch_and_editable_reuses_it(project, wheel):
+    requires = f'["setuptools>=77", "polywheel @ {wheel.as_uri()}"]'
+    project.write("pyproject.toml", f"[build-system]\nrequires = {requires}")
+    assert "compiled 4" in project.run("pip", "install", "-v", ".")
+    assert 'TORCH_VERSION="2.13.0"' in project.run("python", "-c", REPORTS, cwd="..")
+
+    output = project.run("pip", "install", "-v", "--no-build-isolation", "-e", ".")
+    assert "compile  cpu-" in output and "compiled" not in output
+    where = project.run("python", "-c", "import probe; print(probe._full.__file__)", cwd="..")
+    assert where.startswith(str(project.root / "probe"))
+    project.run("pip", "uninstall", "--yes", "probe")
+
+
+def test_cuda_sources_take_the_projects_archs_and_link_across_files(project):
+    project.write("twice.cu", "__device__ int twice(int x) { return 2 * x; }")
+    project.write(
+        "kernel.cu",
+        """
+        #if defined(__CUDA_NO_HALF_OPERATORS__) || !defined(__CUDA_NO_HALF2_OPERATORS__)
+        #error "torch's flags, as the project edited them, were not used"
+        #endif
+        __device__ int twice(int);
+        __global__ void kernel(int* x) { *x = twice(*x); }
+        """,
+    )
+    project.write("alone.cu", "__global__ void kernel(int* x) { *x = 1; }")
+    project.write(
+        "setup.py",
+        """
+        from setuptools import setup
+        from polywheel import cpp_extension as ext
+
+        ext.COMMON_NVCC_FLAGS.remove("-D__CUDA_NO_HALF_OPERATORS__")
+        own = ["-rdc=true", "--threads", "1", "-gencode", "arch=compute_90,code=sm_90"]
+        setup(name="probe", packages=["probe"], cmdclass={"build_ext": ext.BuildExtension},
+              ext_modules=[
+            ext.CUDAExtension("probe.linked", ["kernel.cu", "twice.cu"], dlink=True,
+                              extra_compile_args={"nvcc": own}),
+            ext.CUDAExtension("probe.alone", ["alone.cu"])])
+        """,
+    )
+    build(project, TORCH_CUDA_ARCH_LIST="8.0")
+    for name, arch in (("linked", "sm_90"), ("alone", "sm_80")):
+        (file,) = (project.root / "probe").glob(f"{name}.*.so")
+        assert {code.arch for code in device_code.find(file, elf.read(file), name)} == {arch}
+        project.run("python", "-c", f"import ctypes, torch; ctypes.CDLL({os.fspath(file)!r})")
