@@ -62,7 +62,7 @@ def test_one_interpreter_packs_every_module_for_every_python(family):
     front = described(dist / "lean-1.0-py3-none-any.whl")
     assert "Summary: The lean runtime\n" in front
     assert "Requires-Dist: numpy\nRequires-Dist: lean-bindings==1.0\n" in front
-    assert family.polywheel("audit", "dist/**/*.whl").count(": passed") == 6
+    assert family.polywheel("audit", *family.wheels()).count(": passed") == 6
 
     before = times(family)
     family.write("built/lean-313.pyd", "rebuilt")

@@ -14,9 +14,10 @@ from polywheel._fronts.boundary import boundary, optional_project
 
 @invoke.task(
     auto_shortflags=False,
-    iterable=["outside", "arch"],
+    iterable=["also", "outside", "arch"],
     help={
         "wheel": "A wheel, a folder of wheels, or a quoted pattern.",
+        "also": "Another one. The `polywheel` command takes them without this flag.",
         "manylinux": "The newest glibc that it may need, such as 2_28.",
         "size_budget": "The most that it may weigh, such as 100MB.",
         "outside": "A pattern of libraries that it deliberately does not ship.",
@@ -27,6 +28,7 @@ from polywheel._fronts.boundary import boundary, optional_project
 def audit(
     _: invoke.Context,
     wheel: str,
+    also: list[str] | None = None,
     manylinux: str | None = None,
     size_budget: str | None = None,
     outside: list[str] | None = None,
@@ -40,7 +42,7 @@ def audit(
         archs = tuple(re.findall(r"[^\s,;]+", " ".join(arch or ())))
         demands = Demands(manylinux, size_budget, tuple(outside or ()), archs, stable_abi)
         failures = []
-        for path in _wheels_named(ctx, wheel):
+        for path in [path for text in (wheel, *(also or ())) for path in _wheels_named(ctx, text)]:
             try:
                 verdict = audit_file(ctx, path, demands)
             except AuditError as error:
@@ -78,14 +80,24 @@ def index(_: invoke.Context, dist: str | None = None, out: str | None = None) ->
             print(f"{path}: {count} wheel{'s' * (count != 1)}")
 
 
+def with_several_wheels(argv: list[str]) -> list[str]:
+    """Let a shell expand `audit dist/*.whl`. An invoke task has a fixed number of arguments."""
+    if argv[1:2] != ["audit"]:
+        return argv
+    wheels = [at for at, word in enumerate(argv) if word.endswith(".whl") and word[0] != "-"]
+    more = {at for at in wheels[1:] if argv[at - 1] != "--also"}
+    return [f"--also={word}" if at in more else word for at, word in enumerate(argv)]
+
+
 def _wheels_named(ctx: Context, text: str) -> list[Path]:
     from polywheel._base import globs
 
     path = ctx.expand(text)
-    found = globs.expand(path, "*.whl") if path.is_dir() else globs.expand(path, str(path))
+    root, pattern = (path, "*.whl") if path.is_dir() else (Path.cwd(), text)
+    found = globs.expand(root, pattern)
     if not found:
         raise ConfigError(f"there is no wheel at {text}", hint="give the path of a .whl file")
-    return [path / name for name in found]
+    return [root / name for name in found]
 
 
 TASKS = [audit, index]
