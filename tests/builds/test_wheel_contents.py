@@ -35,6 +35,7 @@ def test_data_ships_and_leftovers_do_not(tiny):
     output = build(tiny)
     assert "**/*.typo, which matches nothing" in output
     assert "*.cpp" not in output
+    assert "_old.so is left out" in output
     (wheel,) = tiny.wheels()
     assert wheel.name.startswith(f"tiny-1.0+cpu-{PYTHON}-{PYTHON}-manylinux")
     assert headers(wheel, "WHEEL")["Tag"] == wheel.stem.split("-", 2)[2]
@@ -69,7 +70,8 @@ def test_the_wheel_follows_every_change_and_nothing_else(tiny):
     assert member(wheel, "extra.txt") == b"two"
 
     good = wheel.read_bytes()
-    wheel.write_bytes(b"damaged")
+    for file in (wheel, *tiny.root.glob("build/**/patched/*/*.so")):
+        file.write_bytes(b"damaged")
     build(tiny)
     assert wheel.read_bytes() == good
 

@@ -30,7 +30,7 @@ def test_the_family_is_pinned_together_and_the_loader_picks_among_it(levels):
     assert v3.name.startswith("levels_cpu_x86_64_v3-1.0-py3-none-manylinux")
     assert names(front) == ["levels/__init__.py", "levels/_native.py"]
     assert names(backend) == ["levels/_backends/cpu/_C.abi3.so", "levels/_backends/cpu/_build.py"]
-    assert "levels/_backends/cpu/x86-64-v3/liblevels_cpu_kernels.so" in names(v3)
+    assert "levels/_backends/cpu/x86_64_v3/liblevels_cpu_kernels.so" in names(v3)
     assert binary(v2, ".so").soname == binary(v3, ".so").soname == "liblevels_cpu_kernels.so"
     assert binary(backend, ".so").run_paths == ()
     assert headers(backend).get_all("Requires-Dist") == ["levels==1.0"]
@@ -83,6 +83,7 @@ def test_backends_share_one_front_and_keep_their_modules_apart(levels):
         "pyproject.toml",
         """
         [tool.polywheel.backends.npu]
+        device = "npu"
         overlay = "over"
         requires = ["npu-runtime"]
         files = { "start.pth" = "start.pth" }
@@ -110,7 +111,12 @@ def test_backends_share_one_front_and_keep_their_modules_apart(levels):
 
 def test_a_plugins_shared_library_ships_per_arch(levels):
     levels.edit("pyproject.toml", "liblevels.a", "liblevels.so")
-    levels.edit("plugin/build.sh", "ar rcD liblevels.a", "$CC -shared -o liblevels.so")
+    # The kernels are in a second library, which the config does not name.
+    script = "$CC -shared -o libinner.so level.o\n$CC -shared -o liblevels.so "
+    script += '"$OLDPWD/outer.c" -L. -linner'
+    levels.edit("plugin/level.c", "level(", "inner(")
+    levels.write("plugin/outer.c", "long inner(void); long level(void) { return inner(); }")
+    levels.edit("plugin/build.sh", "ar rcD liblevels.a level.o", script)
     build(levels)
     assert levels.evaluate(LEVEL) == "3 x86-64-v3"
     assert levels.evaluate(LEVEL, LEVELS_ARCH="x86-64-v2") == "2 x86-64-v2"
@@ -127,7 +133,7 @@ def test_an_empty_device_wheel_is_an_error(sample):
 def test_targets_that_would_write_one_file_are_refused(sample):
     tiny = sample("tiny")
     tiny.configure("local-version = false")
-    tiny.append("pyproject.toml", "[tool.polywheel.backends.npu]")
+    tiny.append("pyproject.toml", '[tool.polywheel.backends.npu]\ndevice = "npu"')
     assert "would both write tiny-1.0-" in build(tiny, backend="cpu,npu", ok=False)
     assert not list(tiny.root.rglob("*.o"))
 

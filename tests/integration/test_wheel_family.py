@@ -18,7 +18,7 @@ x, weight = torch.randn(5, 67), torch.randn(67)
 expected = x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 1e-6) * weight
 torch.testing.assert_close(ops.rms_norm(x, weight), expected)
 (mapped,) = {line.split()[-1] for line in open("/proc/self/maps") if "_kernels.so" in line}
-assert mapped.split("/")[-2] == ops.info()["arch"]
+assert mapped.split("/")[-2] == ops.info()["arch"].replace("-", "_")
 if os.fork() == 0:
     os._exit(ops.silu_and_mul(torch.zeros(1, 2)).item() != 0)
 assert os.wait()[1] == 0

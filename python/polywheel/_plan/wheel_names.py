@@ -44,7 +44,8 @@ def escaped(distribution: str) -> str:
 def planned(target: Target) -> tuple[PlannedWheel, ...]:
     """Return the target's wheels, less the declared ones."""
     project, backend, settings = target.project, target.backend, target.project.settings
-    if settings.wheels and not (settings.package or settings.extensions or target.options.pip):
+    placed = not settings.extensions or any(table.extensions for table in settings.wheels.values())
+    if settings.wheels and placed and not (settings.package or target.options.pip):
         return ()
     tags = python_tags(target, {module.abi for module in target.modules})
     if target.options.pip:
@@ -66,12 +67,15 @@ def arch_wheels(target: Target) -> tuple[Arch, ...]:
     """Return the archs that get a wheel of their own."""
     if target.layout != "split":
         return ()
-    device = target.backend.device_compiler
-    if device and not target.plugin_runs and not device_files(target):
-        sources = (source for binary in target.graph.binaries for source in binary.sources)
-        if any(source.endswith(device.suffixes) for source in sources):
-            return ()  # The extensions hold all the device code, and they stay with the backend.
+    if has_device_sources(target) and not target.plugin_runs and not device_files(target):
+        return ()  # The extensions hold all the device code, and they stay with the backend.
     return target.backend.archs
+
+
+def has_device_sources(target: Target) -> bool:
+    device = target.backend.device_compiler
+    sources = (source for binary in target.graph.binaries for source in binary.sources)
+    return device is not None and any(source.endswith(device.suffixes) for source in sources)
 
 
 def device_files(target: Target) -> str | None:

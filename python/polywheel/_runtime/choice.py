@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     Record = dict[str, Any]
 
 
+def folder_of(name: str) -> str:
+    """Name a backend's or an arch's folder, as an identifier, which wheel checkers insist on."""
+    return name.replace("-", "_").replace(".", "_")
+
+
 def choose(project: Record, builds: list[Record]) -> tuple[Record, str | None]:
     """Return a build and its arch. A build's `installed` says which of its archs have PTX."""
     backend_variable, arch_variable = (f"{project['prefix']}_{end}" for end in ("BACKEND", "ARCH"))

@@ -6,7 +6,7 @@ import os
 import sys
 from importlib import machinery
 
-from polywheel._runtime.choice import choose
+from polywheel._runtime.choice import choose, folder_of
 from polywheel._runtime.compatibility import check_framework
 
 TYPE_CHECKING = False
@@ -73,8 +73,8 @@ def library(name: str) -> ctypes.CDLL:
 def path(name: str) -> str:
     """Return the file or folder with this path in the package, whichever wheel brought it."""
     load()
-    folder = os.path.join(_LOADED["site"], _PROJECT["package"], "_backends", _LOADED["backend"])
-    places = [os.path.join(folder, _LOADED["arch"])] if _LOADED["arch"] else []
+    folder = os.path.join(_LOADED["site"], _LOADED["folder"])
+    places = [os.path.join(folder, folder_of(_LOADED["arch"]))] if _LOADED["arch"] else []
     for place in (*places, folder, os.path.join(_SITE, _PROJECT["package"])):
         if os.path.exists(os.path.join(place, name)):
             return os.path.join(place, name)
@@ -89,7 +89,7 @@ def device_dir() -> str:
             f"{_PROJECT['name']} sees no device to choose an arch by; "
             f"set {_PROJECT['prefix']}_ARCH to one of {', '.join(_LOADED['archs'])}"
         )
-    folder = _LOADED["device_dir"].replace("{arch}", _LOADED["arch"] or "")
+    folder = _LOADED["device_dir"].replace("{arch}", folder_of(_LOADED["arch"] or ""))
     return os.path.normpath(os.path.join(str(_LOADED["site"]), str(folder)))
 
 
@@ -114,7 +114,7 @@ def _read_build(site: str, record: str) -> dict[str, Any]:
     _check_version(*build["wheel"])
     for arch, ptx in build["archs"].items():
         if build["arch_wheels"]:
-            marker = os.path.join(os.path.dirname(record), arch, "WHEEL.txt")
+            marker = os.path.join(os.path.dirname(record), folder_of(arch), "WHEEL.txt")
             if not os.path.isfile(marker):
                 continue
             with open(marker) as file:

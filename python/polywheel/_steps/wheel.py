@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from polywheel._base.context import Context
+from polywheel._base.errors import BuildError
 from polywheel._base.freshness import Digests, Stamp
 from polywheel._base.state import key_of
 from polywheel._plan.model import Target
-from polywheel._plan.wheel_names import output_folder, planned
+from polywheel._plan.wheel_names import escaped, output_folder, planned
 from polywheel._steps.step import Step, running
 from polywheel._wheels import family, ledger, metadata
 from polywheel._wheels.gather import gather
@@ -23,9 +26,23 @@ def wheel(ctx: Context, target: Target) -> tuple[Wheel, ...]:
         if target.project.settings.wheels and not target.options.pip:
             from polywheel._wheels.declared import declared_wheels
 
-            wheels += declared_wheels(step.ctx, target, digests, step.starting)
+            wheels += declared_wheels(step.ctx, target, digests, step.starting, wheels)
         digests.save()
         return wheels
+
+
+def check_shared(target: Target, wheels: Iterable[Wheel], earlier: Iterable[Wheel]) -> None:
+    """Refuse a wheel that an earlier target of this run wrote, and tested, with other content."""
+    # The front wheel may rightly gain an extra, for a backend whose name only its SDK decides.
+    front = [escaped(plan.distribution) for plan in planned(target) if plan.role == "front"]
+    digests = {each.path: each.sha256 for each in earlier if each.distribution not in front}
+    for each in wheels:
+        if digests.get(each.path, each.sha256) != each.sha256:
+            raise BuildError(
+                f"{target.id} shares {each.path.name} with another target, but its content differs",
+                hint="`generate` commands, hooks and the plugin must write the same files "
+                "for every Python and framework that the wheel serves",
+            )
 
 
 def _own_wheels(step: Step, target: Target, digests: Digests) -> tuple[Wheel, ...]:

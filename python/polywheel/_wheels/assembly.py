@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import posixpath
 import re
 import shutil
@@ -18,7 +19,7 @@ from polywheel._base.state import key_of
 from polywheel._plan.model import Target
 from polywheel._plan.wheel_names import (
     PlannedWheel,
-    arch_wheels,
+    has_device_sources,
     output_folder,
     planned,
     python_tags,
@@ -87,9 +88,19 @@ def assemble(
         wheels[key] = Wheel(folder / packed.name, packed.stat().st_size, sha256)
 
     for packed in sorted(scratch.iterdir()):
-        with files.replacing(folder / packed.name) as partial:
-            shutil.move(packed, partial)  # dist/ may be on another file system.
+        _publish(packed, folder / packed.name)
     return wheels
+
+
+def _publish(packed: Path, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        packed.replace(path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with files.replacing(path) as partial:
+            shutil.move(packed, partial)
 
 
 def _check_unclaimed(target: Target, path: Path, earlier: Sequence[Published]) -> None:
@@ -132,7 +143,7 @@ def _policy(
     members: Mapping[str, Path | bytes],
 ) -> Policy:
     archs = (plan.arch,) if plan.arch else target.backend.archs
-    if plan.role == "front" or (plan.role == "backend" and arch_wheels(target)):
+    if plan.role == "front" or (plan.role == "backend" and not has_device_sources(target)):
         archs = ()
     modules = {tree.place(module_path(module), BACKEND): module for module in target.modules}
     return replace(

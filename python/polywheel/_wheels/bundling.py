@@ -130,7 +130,10 @@ class Bundler:
     def _fetch(self, needer: str, needed: str) -> list[str]:
         name, home = posixpath.basename(needed), os.path.dirname(self._file(needer).resolve())
         own = [ORIGIN.sub(lambda _: home, entry) for entry in self.binaries[needer].run_paths]
-        private = [*own, *self._folders, home]
+        owner = self._tree.entries[needer].owner
+        # What an arch's run of the plugin built is that arch's alone.
+        outs = [run.out for run in self._target.plugin_runs if owner in (a.name for a in run.archs)]
+        private = [*map(str, outs), *own, *self._folders, home]
         if "/" in needed:
             private.insert(0, posixpath.dirname(needed))
         root = self._target.project.root
@@ -142,17 +145,18 @@ class Bundler:
                     self._ctx.report.note(
                         f"bundling {name} from {folder}, as {posixpath.basename(needer)} needs it"
                     )
-                    return [self._add(file, name)]
+                    apart = any(file.resolve().is_relative_to(out.resolve()) for out in outs)
+                    return [self._add(file, name, owner if apart else BACKEND)]
         return []
 
-    def _add(self, file: Path, name: str) -> str:
+    def _add(self, file: Path, name: str, owner: str = BACKEND) -> str:
         tree = self._tree
         folder = (
             f"{tree.package}/_libs"
             if tree.package
             else f"{escaped(self._target.project.name)}.libs"
         )
-        path = tree.add(f"{folder}/{name}", Entry(file, BACKEND, "a needed library"), move=True)
+        path = tree.add(f"{folder}/{name}", Entry(file, owner, "a needed library"), move=True)
         binary = elf.read(file)
         assert binary
         self.binaries[path] = binary

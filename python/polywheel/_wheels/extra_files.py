@@ -13,6 +13,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import BuildError, ConfigError, near_match
 from polywheel._plan.model import Target
 from polywheel._plan.wheel_names import arch_wheels, device_files
+from polywheel._runtime.choice import folder_of
 from polywheel._wheels.packages import is_litter
 from polywheel._wheels.tree import BACKEND, FRONT, Entry, Tree
 
@@ -58,7 +59,7 @@ def add_device_files(ctx: Context, target: Target, tree: Tree) -> None:
                 hint="put that arch's files there, or take the arch out of `archs`",
             )
         owner = name if arch in arch_wheels(target) else BACKEND
-        folder = device_folder(target, tree).replace("{arch}", name)
+        folder = device_folder(target, tree).replace("{arch}", folder_of(name))
         for path, file in found:
             tree.add(f"{folder}/{path}", Entry(file, owner, "`device-files`", "device"))
 

@@ -48,7 +48,7 @@ def add_loader(
     for wheel in archs:
         assert wheel.arch
         marker = Entry(f"{wheel.distribution} {version}\n".encode(), wheel.arch.name, "the loader")
-        tree.add(f"{tree.backend_folder}/{wheel.arch.name}/WHEEL.txt", marker)
+        tree.add(f"{tree.package}/WHEEL.txt", marker, move=True)
 
 
 def _add_native(
@@ -89,6 +89,7 @@ def _build_record(target: Target, tree: Tree, preload: Iterable[str]) -> dict[st
         "features": [feature.name for feature in target.features if feature.enabled],
         "archs": {arch.name: has_ptx(arch) for arch in backend.archs},
         "arch_wheels": bool(arch_wheels(target)),
+        "folder": tree.backend_folder,
         "device_dir": device_folder(target, tree),
         "preload": by_arch,
         "modules": _moved_modules(tree, set(paths.values())),

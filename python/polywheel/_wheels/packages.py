@@ -16,6 +16,7 @@ from polywheel._wheels.tree import BACKEND, FRONT, Entry, Tree
 
 _LITTER = re.compile(r"\.py[co]$|(^|/)(\.DS_Store|\.git|\.[^/]+\.sw[op])$|(^|/)\.\w+_cache/")
 # An in-place build leaves NAME.so, with or without a Python tag. A library is libNAME.so.
+_SUFFIX = re.compile(r"(\.cpython-[^/]+|\.abi3)?\.so$")
 _IN_PLACE = re.compile(r"\.(cpython-[^/]+|abi3)\.so$|\.pyd$|(^|/)(?!lib)[^/]+\.so$")
 
 
@@ -32,7 +33,7 @@ def add_packages(ctx: Context, project: Project, tree: Tree) -> None:
         if source.is_file():
             tree.add(name, Entry(source, FRONT, "`package`"))
             continue
-        found = list(_shipped(project, source, f"{name}/", unused))
+        found = list(_shipped(project, tree, source, f"{name}/", unused))
         if not found:
             raise ConfigError(
                 f"tool.polywheel.package names {package}, which has no file to ship",
@@ -47,7 +48,7 @@ def add_packages(ctx: Context, project: Project, tree: Tree) -> None:
 
 def add_overlay(ctx: Context, project: Project, tree: Tree, overlay: str) -> None:
     folder = ctx.expand(overlay, project.root)
-    found = list(_shipped(project, folder, "", set())) if folder.is_dir() else []
+    found = list(_shipped(project, tree, folder, "", set())) if folder.is_dir() else []
     if not found:
         raise ConfigError(
             f"tool.polywheel.backends.{tree.backend}.overlay names {overlay}, which has no file",
@@ -62,26 +63,32 @@ def is_litter(path: str) -> bool:
 
 
 def _shipped(
-    project: Project, folder: Path, prefix: str, unused: set[str]
+    project: Project, tree: Tree, folder: Path, prefix: str, unused: set[str]
 ) -> Iterator[tuple[str, Path]]:
-    settings = project.settings
-    built = {f"{name.replace('.', '/')}.so" for name in settings.extensions}
+    settings, plugin = project.settings, project.settings.plugin
     skip = {str(project.work), str(project.dist)}
-    plugin = settings.plugin
     if plugin and plugin.out_dir:
         skip.add(os.path.normpath(project.root / plugin.out_dir))
+    names = list(globs.walk(folder, skip))
+    # People write these patterns from the project's root, the wheel's, or the package's.
+    anywhere = {f"{os.path.relpath(folder, project.root)}/", prefix, ""}
+    excluded = set()
+    for pattern in settings.exclude:
+        starts = {prefix} if pattern.startswith("**/") else anywhere
+        if found := {n for n in names for start in starts if globs.matches(start + n, [pattern])}:
+            unused.discard(pattern)
+            excluded |= found
+
+    built = {name.replace(".", "/") for name in settings.extensions}
     outputs = {os.path.basename(output) for output in plugin.outputs} if plugin else set()
-    in_project = os.path.relpath(folder, project.root)
-    for name in globs.walk(folder, skip):
+    for name in names:
         path = prefix + name
-        # People write these patterns from the project's root, the wheel's, or the package's.
-        spellings = (f"{in_project}/{name}", path, name)
-        excluding = {
-            pattern
-            for pattern in settings.exclude
-            if any(globs.matches(spelling, [pattern]) for spelling in spellings)
-        }
-        unused -= excluding
-        stale = path in built or (".so" in name and os.path.basename(name) in outputs)
-        if not (excluding or stale or is_litter(name) or _IN_PLACE.search(name)):
-            yield path, folder / name
+        if name in excluded or is_litter(name):
+            continue
+        if ".so" in name or name.endswith(".pyd"):
+            if _SUFFIX.sub("", path) in built or os.path.basename(name) in outputs:
+                continue
+            if _IN_PLACE.search(name):
+                tree.left_out.append(folder / name)
+                continue
+        yield path, folder / name

@@ -28,7 +28,8 @@ def patched(
 ) -> Path:
     """Return a copy in `folder`, made once for this content, or the source if it is right as is."""
     result = folder / key_of(digests.of(source), run_paths, strip, soname) / source.name
-    if result.is_file():
+    seal = result.parent / ".sha256"
+    if seal.is_file() and seal.read_bytes() == digests.of(result).encode():
         return result
     binary = elf.read(source)
     assert binary
@@ -60,6 +61,7 @@ def patched(
             if not run_paths:
                 patchelf("--remove-rpath")
         _blank_folders(copy, by_path)
+    files.write(seal, digests.of(result))
     return result
 
 

@@ -40,6 +40,10 @@ def stage(
     """Complete the tree: bundle libraries, patch binaries, and add the generated modules."""
     for warning in tree.warnings:
         ctx.report.warn(warning)
+    for file in sorted(set(tree.left_out) - {entry.source for entry in tree.entries.values()}):
+        ctx.report.note(
+            f"{file} is left out, as an in-place build's; name it in `files` to ship it"
+        )
     check_same_exports(target)
     bundler = Bundler(ctx, target, tree, digests, wheel_policy(target).outside)
     bundler.bundle()
@@ -60,7 +64,7 @@ def stage(
         files.remove(old)
 
     if tree.package:
-        _check_load_is_called(ctx, target, tree)
+        _check_package(ctx, target, tree, needs_load=tree.split or bool(bundler.binaries))
         native.add_loader(target, tree, version, extras, preload)
     return Staged(bundler.binaries, bundler.found)
 
@@ -110,14 +114,19 @@ def _is_stripped(target: Target, file: Path) -> bool:
     return not levels or levels[-1] == "-g0"
 
 
-def _check_load_is_called(ctx: Context, target: Target, tree: Tree) -> None:
+def _check_package(ctx: Context, target: Target, tree: Tree, needs_load: bool) -> None:
     own = tree.entries.get(f"{tree.package}/_native.py")
     if own:
         raise BuildError(
             f"{own.source!s} is in the way of the _native.py that polywheel generates",
             hint="rename it, or add it to `exclude`",
         )
-    if not (target.modules or target.kernel_libraries or tree.split):
+    if f"{tree.package}/__init__.py" not in tree.entries:
+        ctx.report.warn(
+            f"{tree.package} has no __init__.py, so it ships as a namespace package; "
+            "`package` names the folder that is imported, not the one that holds it"
+        )
+    if not needs_load:
         return
     for path in sorted(tree.entries, key=lambda path: os.path.basename(path) != "__init__.py"):
         source = tree.entries[path].source

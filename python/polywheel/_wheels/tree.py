@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from polywheel._base.errors import BuildError, ConfigError
+from polywheel._runtime.choice import folder_of
 
 Kind = Literal["file", "module", "kernels", "plugin", "device"]
 
@@ -37,17 +38,21 @@ class Tree:
     moved: dict[str, str] = field(default_factory=dict)
     """For each path in a backend's or an arch's folder, the path that it stands for."""
     warnings: list[str] = field(default_factory=list)
+    left_out: list[Path] = field(default_factory=list)
+    """Modules in the packages that look like the result of an in-place build."""
 
     @property
     def backend_folder(self) -> str:
-        return f"{self.package}/_backends/{self.backend}"
+        return f"{self.package}/_backends/{folder_of(self.backend)}"
 
     def place(self, path: str, owner: str) -> str:
         """Return where a path lies. In `split`, backends and archs keep to their own folders."""
         if not self.split or owner == FRONT:
             return path
         top, _, rest = path.partition("/")
-        folder = self.backend_folder if owner == BACKEND else f"{self.backend_folder}/{owner}"
+        folder = (
+            self.backend_folder if owner == BACKEND else f"{self.backend_folder}/{folder_of(owner)}"
+        )
         return f"{folder}/{rest}" if top == self.package else f"{folder}/{_ELSEWHERE}/{path}"
 
     def add(self, path: str, entry: Entry, *, move: bool = False, replace: bool = False) -> str:
