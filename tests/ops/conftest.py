@@ -9,6 +9,10 @@ HAS_DEVICE_CODE = BUILD["backend"] != "cpu" and not BUILD.get("host")
 collect_ignore = ["test_torch.py" if ON_PADDLE else "test_paddle.py"]
 
 
+def pytest_report_header():
+    return f"polywheel-ops: {BUILD}"
+
+
 def find_device():
     """Return the framework's name for an accelerator that it can use here, or None."""
     if ON_PADDLE:

@@ -22,8 +22,9 @@ endif()
 
 add_custom_command(
   OUTPUT kernels.o
-  COMMAND "${compiler}" -std=c++17 ${flags} "-I${source}/include" "-I${source}/src"
-          -MD -MF kernels.d -c "${source}/src/gpu/kernels.cu" -o kernels.o
+  COMMAND $ENV{POLYWHEEL_COMPILER_LAUNCHER} "${compiler}" -std=c++17 ${flags}
+          "-I${source}/include" "-I${source}/src" -MD -MF kernels.d
+          -c "${source}/src/gpu/kernels.cu" -o kernels.o
   DEPENDS src/gpu/kernels.cu
   DEPFILE kernels.d
   VERBATIM)
