@@ -90,3 +90,10 @@ def bench(session: nox.Session) -> None:
     """Measure polywheel beside its peers. Name benchmarks after `--` to run only those."""
     _install(session, "bench")
     session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+@nox.session(default=False, reuse_venv=True)
+def reference(session: nox.Session) -> None:
+    """Write docs/reference.md again."""
+    _install(session)
+    session.run("python", "docs/make_reference.py")

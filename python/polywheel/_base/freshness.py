@@ -59,6 +59,7 @@ class Digests:
 
 @dataclass(frozen=True)
 class _Record:
+    place: str
     inputs: dict[str, str]
     outputs: dict[str, str]
 
@@ -75,7 +76,9 @@ class Stamp:
         self._path = path
         self._digests = digests
         self._inputs = dict(inputs)
-        self._last = state.load(ctx, path, _Record)
+        last = state.load(ctx, path, _Record)
+        # In a copy of a checkout, the recorded outputs are still those of the original.
+        self._last = last if last and last.place == str(path) else None
 
     @property
     def outputs(self) -> list[Path]:
@@ -100,7 +103,8 @@ class Stamp:
         self._path.unlink(missing_ok=True)
 
     def record(self, outputs: Iterable[Path]) -> None:
-        self._last = _Record(self._inputs, {str(path): self._digests.of(path) for path in outputs})
+        written = {str(path): self._digests.of(path) for path in outputs}
+        self._last = _Record(str(self._path), self._inputs, written)
         state.save(self._path, self._last)
 
 

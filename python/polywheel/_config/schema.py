@@ -16,7 +16,7 @@ from polywheel._config.model import Settings
 
 def json_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(Settings)
-    for table in set(_tables(Settings)):
+    for table in set(tables_in(Settings)):
         properties = schema["$defs"][table.__name__]["properties"]
         texts = descriptions(table)
         for field in msgspec.structs.fields(table):
@@ -42,13 +42,13 @@ def descriptions(table: type) -> dict[str, str]:
     return texts
 
 
-def _tables(kind: Any) -> Iterator[type[msgspec.Struct]]:
+def tables_in(kind: Any) -> Iterator[type[msgspec.Struct]]:
     if not typing.get_args(kind) and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         yield kind
         for field in msgspec.structs.fields(kind):
-            yield from _tables(field.type)
+            yield from tables_in(field.type)
     for inner in typing.get_args(kind):
-        yield from _tables(inner)
+        yield from tables_in(inner)
 
 
 def _as_people_write(entry: dict[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from invoke.collection import Collection
 
 from polywheel._fronts import (
+    cache_tasks,
     develop_tasks,
     doctor_task,
     init_task,
@@ -20,4 +21,5 @@ ns = Collection(
     *report_task.TASKS,
     *develop_tasks.TASKS,
     *wheel_tasks.TASKS,
+    cache_tasks.COLLECTION,
 )

@@ -63,6 +63,9 @@ def listing(ctx: Context, project: Project, plugin: PluginTable) -> tuple[list[s
     """Return the plugin's inputs and the CMake build trees in its folder, relative to the root."""
     skip = generated_folders(ctx, project)
     folder = script_path(ctx, project, plugin).parent
+    # A toolchain is tracked by its identity, and may be gigabytes.
+    tables = project.settings.toolchains.values()
+    skip |= {str(ctx.expand(place, project.root)) for table in tables for place in table.links}
     if folder == project.root:
         skip |= {str(config.parent) for config in folder.glob("*/pyvenv.cfg")}
         skip |= {str(path) for path in folder.glob("[.]*_cache")} | {str(folder / "build")}

@@ -15,7 +15,7 @@ from polywheel._plan.model import Cell, Options, Target
 from polywheel._plan.targets import plan_target
 from polywheel._steps import hooks, work_area
 from polywheel._steps.compile import compile_target
-from polywheel._steps.fetch import fetch
+from polywheel._steps.fetch import fetch, toolchains
 from polywheel._steps.generate import generate
 from polywheel._steps.plugin import plugin
 from polywheel._steps.wheel import wheel
@@ -51,6 +51,9 @@ def run(ctx: Context, project: Project, options: Options, until: str) -> list[Ou
         for outcome in outcomes:
             if outcome.target:
                 with _noting_failure(outcome):
+                    if len(outcomes) > 1:  # The links in the tree are still another target's.
+                        found = (outcome.cell, outcome.target.environment, ctx.report.detail)
+                        toolchains(ctx, project, options, *found)
                     target = _build(ctx, outcome.target, planned, until)
                     if until in ("wheel", "test"):
                         outcome.wheels = wheel(ctx, target)

@@ -1,0 +1,69 @@
+import re
+import runpy
+import shlex
+
+import pytest
+
+from polywheel._config.decode import decode
+from polywheel._config.load import tomllib
+from polywheel._config.model import Settings
+from polywheel._fronts.runner import STEPS
+from polywheel.tasks import ns
+from tests.support.workspace import REPO
+
+PAGES = sorted([*REPO.glob("*.md"), *REPO.glob("docs/**/*.md")])
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(REPO)))
+
+
+def test_the_reference_is_current():
+    generator = runpy.run_path(REPO / "docs/make_reference.py")
+    assert generator["PAGE"].read_text() == generator["page"](), "run `nox -s reference`"
+
+
+def test_every_variable_is_listed_and_every_listed_one_is_read():
+    def variables(paths):
+        return {name for p in paths for name in re.findall(r"POLYWHEEL_[A-Z_]+\b", p.read_text())}
+
+    source = variables(REPO.glob("python/polywheel/**/*.py"))
+    source |= variables(REPO.glob("python/polywheel/**/*.toml"))
+    assert source - variables(PAGES) == set()
+    assert variables([REPO / "docs/variables.md"]) - source == set()
+
+
+def test_the_readme_lists_every_page():
+    readme = (REPO / "README.md").read_text()
+    assert [p.name for p in PAGES if "docs" in p.parts and f"/{p.name})" not in readme] == []
+
+
+@each_page
+def test_config_examples_are_valid(page):
+    for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
+        table = tomllib.loads(block, parse_float=str).get("tool", {}).get("polywheel", {})
+        assert isinstance(decode(table, Settings, "tool.polywheel"), Settings)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / path if path else page
+        assert linked.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@each_page
+def test_commands_name_real_sessions_tasks_and_flags(page):
+    text = page.read_text()
+    own = re.findall(r'name="([\w-]+)"|^def (\w+)', (REPO / "noxfile.py").read_text(), re.MULTILINE)
+    for session in re.findall(r"nox -s ([\w-]+)", text):
+        assert session.split("-")[0] in STEPS or session in {a or b for a, b in own}
+    blocks = "\n".join(re.findall(r"```(?:sh|bash|console|text)?\n(.*?)```", text, re.DOTALL))
+    commands = re.findall(r"`(?:invoke|polywheel) ([a-z][^`]*)`", text)
+    commands += re.findall(r"^(?:\$ )?(?:invoke|polywheel) ([a-z].*)", blocks, re.MULTILINE)
+    for command in commands:
+        name, *words = shlex.split(command.partition(" -- ")[0], comments=True)
+        if not name.endswith("*"):
+            known = {a.names[0] for a in ns[name].get_arguments(ignore_unknown_help=True)}
+            used = {word[2:].partition("=")[0] for word in words if word.startswith("--")}
+            assert used <= known | {"help"}, command
