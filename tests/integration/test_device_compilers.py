@@ -64,10 +64,17 @@ def test_separable_code_links_across_sources_for_each_arch(project, backend):
     assert all(arch in listing for arch in ARCHS[backend])
 
 
-def test_the_fetched_toolkit_alone_builds_a_wheel_that_loads(project):
+@pytest.mark.parametrize(
+    ("label", "table"),
+    [("cu130", ""), ("cu129", "[tool.polywheel.toolchains.cuda12]\nenabled = true")],
+    ids=["pypi", "conda"],
+)
+def test_the_fetched_toolkit_alone_builds_a_wheel_that_loads(project, label, table):
+    project.append("pyproject.toml", table)
     folders = [at for at in project.env["PATH"].split(":") if not os.path.exists(f"{at}/nvcc")]
     project.env |= {"PATH": ":".join(folders), "POLYWHEEL_FETCH_SDK": "1"}
     project.polywheel("wheel", "--backend", "cuda")
+    assert project.wheels(f"*+{label}-*")
     commands = (project.root / "build/compile_commands.json").read_text()
     assert project.env["POLYWHEEL_CACHE_DIR"] in commands and "/usr/local/cuda" not in commands
     listing = device_code(project)
@@ -80,6 +87,7 @@ def test_cuda_with_no_toolkit_to_be_had_fails_and_leaves_no_wheel(project, tmp_p
     bare = {
         "POLYWHEEL_FETCH_SDK": 1,
         "POLYWHEEL_OFFLINE": 1,
+        "UV_CACHE_DIR": tmp_path / "uv",
         "POLYWHEEL_CACHE_DIR": tmp_path / "none",
     }
     assert "cuda13" in project.polywheel("wheel", "--backend", "cuda", ok=False, **bare)

@@ -137,6 +137,17 @@ def test_an_optional_part_may_be_absent_but_not_wrong(ctx, tmp_path):
         resolve(ctx, tmp_path, "mthreads", MUSA_HOME="/nowhere")
 
 
+def test_an_sdks_libraries_are_never_shipped_or_linked_without_it(ctx, tmp_path):
+    put(tmp_path / "musa/lib/libmusart.so.1")
+    assert resolve(ctx, tmp_path, "mthreads", MUSA_HOME=tmp_path / "musa").outside == (
+        "libmusart.so*",
+    )
+    host = resolve(ctx, tmp_path, "xpu", f'{HOST}\nlibraries = ["xpurt", "m"]')
+    assert host.flags.libraries == ("m",)
+    with pytest.raises(ConfigError, match="banana"):
+        resolve(ctx, tmp_path, "xpu", HOST, archs=("banana",))
+
+
 def test_a_misspelled_backend_is_not_taken_for_a_new_vendor(ctx, tmp_path):
     with pytest.raises(ConfigError, match=r"called cudda \(did you mean cuda"):
         resolve(ctx, tmp_path, "cudda")

@@ -22,12 +22,12 @@ def choose(request: Request, kind: Kind, flag: Iterable[str]) -> tuple[tuple[Arc
     """Return the archs, and where they came from. Devices are probed only when none is named."""
     ctx, table = request.ctx, request.table
     variable = table.arch_variable
-    named = [
+    given = [
         (split(flag), "--arch"),
         (split([ctx.value(variable) or ""]) if variable else [], variable or ""),
         (split(table.archs), f"tool.polywheel.backends.{request.name}.archs"),
     ]
-    words, origin = next(((words, origin) for words, origin in named if words), ([], ""))
+    words, origin = next(((words, origin) for words, origin in given if words), ([], ""))
     if not words and (table.default_archs or variable):
         words = [arch for arch in kind.devices(ctx, table) if arch]
         origin = "this machine's devices" if words else "the default"
@@ -35,6 +35,11 @@ def choose(request: Request, kind: Kind, flag: Iterable[str]) -> tuple[tuple[Arc
     elif NATIVE in map(str.lower, words):
         words = [word for word in words if word.lower() != NATIVE] + _native(request, kind, origin)
     return parse(kind, table, words, origin), origin
+
+
+def named(kind: Kind, table: BackendTable, texts: Iterable[str], origin: str) -> tuple[Arch, ...]:
+    """Return the archs that are known without looking at a machine."""
+    return parse(kind, table, [word for word in split(texts) if word.lower() != NATIVE], origin)
 
 
 def parse(kind: Kind, table: BackendTable, words: list[str], origin: str) -> tuple[Arch, ...]:

@@ -13,6 +13,7 @@ from polywheel._backends.flavour import check_flavour
 from polywheel._backends.kind import Kind, Request, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._backends.registry import kind_of, table_of
+from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
 from polywheel._compile.model import Compilers
@@ -94,12 +95,17 @@ def resolve_backend(
     request = request_for(ctx, project, name, framework, environment, toolchains)
     kind, table = kind_of(name), request.table
     check_flavour(request, project)
+    own = table_flags(ctx, project.root, table)
     if only_ships_files(project, name):
         suffix, _ = declared_names(ctx, project, name)
         backend = _from_parts(request, kind, Survey(), archs)
         backend = replace(backend, wheel_suffix=suffix, needs_device=name != "cpu")
     elif is_host_only(request, survey := kind.survey(request)):
+        arch_choice.named(kind, table, archs, "--arch")
         backend = _host_only(request, survey)
+        sdk = table.outside
+        kept = (item for item in own.libraries if not globs.matches(f"lib{item}.so", sdk))
+        own = replace(own, libraries=tuple(kept))
     else:
         require(name, survey.searches, survey.fix)
         backend = kind.complete(
@@ -107,7 +113,7 @@ def resolve_backend(
         )
     return replace(
         backend,
-        flags=backend.flags + table_flags(ctx, project.root, table),
+        flags=backend.flags + own,
         variables=backend.variables | table.env,
         requires=table.requires,
     )
@@ -118,10 +124,10 @@ def declared_names(ctx: Context, project: Project, name: str) -> tuple[str, tupl
     kind, table = kind_of(name), table_of(ctx, project, name)
     if table.framework is None:
         table = msgspec.structs.replace(table, framework=project.settings.framework)
-    words = arch_choice.split(table.archs or table.default_archs)
-    words = [word for word in words if word.lower() != arch_choice.NATIVE]
     origin = f"tool.polywheel.backends.{name}.archs"
-    return kind.wheel_suffix(name, table), arch_choice.parse(kind, table, words, origin)
+    return kind.wheel_suffix(name, table), arch_choice.named(
+        kind, table, table.archs or table.default_archs, origin
+    )
 
 
 def _from_parts(request: Request, kind: Kind, survey: Survey, flag: tuple[str, ...]) -> Backend:

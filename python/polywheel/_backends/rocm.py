@@ -13,7 +13,7 @@ from polywheel._backends.archs import ArchError, refuse_unsupported
 from polywheel._backends.device_code import if_used, with_compiler
 from polywheel._backends.kind import Request, Survey
 from polywheel._backends.model import Arch, Backend
-from polywheel._base import process, state
+from polywheel._base import files, process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
 from polywheel._base.flags import Flags
@@ -73,6 +73,7 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
         f"--rocm-path={toolkit.root}",
         f"--rocm-device-lib-path={bitcode}",
         f"--hip-version={headers.version}",
+        *_fence(ctx, headers, bitcode),
     )
     searched = (*(f"-isystem{path}" for path in includes), f"-D{_PLATFORM}")
     runtime = Flags(libraries=("amdhip64",))
@@ -125,6 +126,20 @@ def _compiler(ctx: Context, toolkit: Found) -> Compiler:
     if compiler.family != "clang":
         raise SdkError(f"{program} is not clang or hipcc", hint="set HIPCXX to ROCm's clang++")
     return compiler
+
+
+def _fence(ctx: Context, headers: Found, bitcode: Path) -> tuple[str, ...]:
+    """Supply the function behind `__syncthreads` where old headers meet new device libraries."""
+    library = bitcode / "hip.bc"
+    if not headers.version.startswith("5.") or (
+        library.exists() and b"__atomic_work_item_fence" in library.read_bytes()
+    ):
+        return ()
+    # In the store, its path is the same for every copy of polywheel, and so are the commands.
+    text = Path(__file__).with_name("hip5_fence.h").read_text()
+    path = ctx.store / "headers" / f"hip5-{state.key_of(text)}" / "hip5_fence.h"
+    files.write(path, text)
+    return ("-include", str(path))
 
 
 def _supported(ctx: Context, clang: Compiler, bitcode: Path) -> list[str]:

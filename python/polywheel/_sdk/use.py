@@ -44,7 +44,9 @@ def use(ctx: Context, searches: Iterable[Search]) -> Use:
         if part.bundle:
             bundled += shared
         else:
-            outside += [f"{path.name.partition('.so')[0]}.so*" for path in shared]
+            # A part that names no library stands for all that it holds.
+            held = shared if part.libraries else _shared_libraries(own_library_dirs(found))
+            outside += dict.fromkeys(f"{path.name.partition('.so')[0]}.so*" for path in held)
         if shared or not part.libraries:
             runtime_dirs += own_library_dirs(found)
     return Use(
@@ -99,6 +101,10 @@ def identity(ctx: Context, parts: Iterable[Found]) -> str:
 
     content = state.remembered(ctx, str, "content", files, digest) if files else ""
     return state.key_of(content, [(found.root, found.version) for found in parts])
+
+
+def _shared_libraries(folders: Iterable[Path]) -> list[Path]:
+    return sorted(path for folder in folders for path in folder.glob("lib*.so*"))
 
 
 def _filled(text: str, found: Found) -> str:
