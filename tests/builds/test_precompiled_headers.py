@@ -11,7 +11,9 @@ from tests.support.engine import USER, miniature
 
 @pytest.fixture
 def rig(workspace, tmp_path):
-    return miniature(workspace.root, workspace.env, tmp_path)
+    rig = miniature(workspace.root, workspace.env, tmp_path)
+    rig.speed(jobs=1)
+    return rig
 
 
 def stored(rig):
@@ -19,7 +21,6 @@ def stored(rig):
 
 
 def test_it_is_built_once_used_and_shared_with_another_project(rig, tmp_path):
-    rig.speed(jobs=1)
     rig.flags(cxx_flags=("-H",))
     rig.build()
     assert len(rig.spans("precompile")) == len(stored(rig)) == 1
@@ -34,13 +35,14 @@ def test_it_is_built_once_used_and_shared_with_another_project(rig, tmp_path):
 
 
 def test_the_bytes_are_the_same_with_it_or_before_it(rig, tmp_path):
-    built = []
+    built, used = [], []
     for jobs in (8, 1):
         shutil.rmtree(rig.work, ignore_errors=True)
         rig.speed(jobs=jobs)
         rig.build()
         built.append(rig.bytes())
-    assert built[0] == built[1]
+        used.append(sum(span.precompiled for span in rig.spans("compile")))
+    assert built[0] == built[1] and used == [0, 3]
 
 
 def test_a_change_inside_it_reaches_its_users(rig):
@@ -66,6 +68,8 @@ def test_a_change_inside_it_reaches_its_users(rig):
     ],
 )
 def test_what_a_source_does_first_keeps_its_meaning(rig, before, expected, reason):
+    rig.build()
+    rig.append("a.cpp", "int more;")
     rig.write("settings.h", "#define MODE 8\n")
     rig.write("value.cpp", f"{before}\n{USER}")
     rig.build()
@@ -76,6 +80,8 @@ def test_what_a_source_does_first_keeps_its_meaning(rig, before, expected, reaso
 
 def test_a_source_that_does_not_reach_it_is_left_alone(rig):
     rig.write("a.cpp", "#if 0\n#include <fw/all.h>\n#endif\nchar framework_value;\n")
+    rig.write("c.cpp", "#include <fw/all.h>\n")
+    rig.change(sources=(*rig.binary.sources, "c.cpp"))
     rig.build()
     assert [span.label for span in rig.spans("compile") if not span.precompiled] == ["a.cpp"]
 

@@ -143,6 +143,8 @@ def test_a_library_changes_or_is_shadowed(rig):
     for folder, number in (("late", 12), ("early", 13)):
         archive(folder, number)
         assert (rig.build(), rig.value()) == ([], number)
+    rig.flags(libraries=("late/libn.a",))
+    assert (rig.build(), rig.value()) == ([], 12)
 
 
 def test_a_version_script_changes(rig):

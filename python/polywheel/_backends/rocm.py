@@ -17,7 +17,7 @@ from polywheel._base import files, process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
 from polywheel._base.flags import Flags
-from polywheel._compile.compilers import _on_system_library, identify, words_of
+from polywheel._compile.compilers import identify, system_library_flags, words_of
 from polywheel._compile.model import Compiler, Compilers, DeviceCompiler
 from polywheel._config.backend_tables import BackendTable
 from polywheel._sdk.linking import linkable
@@ -121,7 +121,7 @@ def _compiler(ctx: Context, toolkit: Found) -> Compiler:
     program = toolkit.programs[0]
     # conda's clang would otherwise compile against a newer libstdc++ than the wheel may need.
     from_conda = (program.parent.parent / "conda-meta").is_dir() and program.name != "hipcc"
-    flags = _on_system_library(ctx, toolkit.root)[1:] if from_conda else ()
+    flags = system_library_flags(ctx) if from_conda else ()
     compiler = identify(ctx, [program, *flags], "HIPCXX" if ctx.value("HIPCXX") else "ROCm")
     if compiler.family != "clang":
         raise SdkError(f"{program} is not clang or hipcc", hint="set HIPCXX to ROCm's clang++")

@@ -20,6 +20,8 @@ class Flags:
     library_dirs: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
+    inherited_defines: tuple[str, ...] = ()
+    """CPython's, for C and C++ only. Any other word on the same macro wins."""
 
     def __add__(self, other: Flags) -> Flags:
         return Flags(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))

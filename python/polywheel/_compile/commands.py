@@ -14,6 +14,7 @@ from polywheel._compile.recipes import Recipe, Unit
 
 # clang refuses one attribute in libgomp's header, which is the runtime that the binary will use.
 _OMP_HEADER = '#define __malloc__(...)\n#include "{path}"\n#undef __malloc__\n'
+_DEBUG_INFORMATION = re.compile(r"(^|[=, ])(-g(?!encode)|-G|-lineinfo|--(device-)?debug)")
 
 
 class Commands:
@@ -79,7 +80,7 @@ class Commands:
         # Sources are named by relative path, so the root shows only in debug information. Leaving
         # it out elsewhere keeps commands alike between checkouts, for the compiler caches.
         rest = recipe.options.rest
-        if recipe.on_device or any(re.search(r"(^|[=,])-g", flag) for flag in rest):
+        if any(map(_DEBUG_INFORMATION.search, rest)):
             maps.append((str(graph.root), "."))
         return sorted((pair for pair in maps if os.path.isabs(pair[0])), key=lambda m: len(m[0]))
 

@@ -70,7 +70,8 @@ def host_compilers(ctx: Context, configured: str | None, clang_root: Path | None
     if ctx.value("CXX"):
         cxx = identify(ctx, _command(ctx, "CXX"), "CXX")
     elif clang_root:
-        cxx = identify(ctx, _on_system_library(ctx, clang_root), "compiler = clang")
+        argv = [str(clang_root / "bin" / "clang++"), *system_library_flags(ctx)]
+        cxx = identify(ctx, argv, "compiler = clang")
     elif configured:
         name = {"gcc": "g++", "clang": "clang++"}.get(configured, configured)
         cxx = identify(ctx, [name], "the compiler setting")
@@ -99,7 +100,7 @@ def _c_sibling(ctx: Context, cxx: Compiler) -> Compiler:
     return identify(ctx, [next(filter(ctx.which, ("cc", "gcc", "clang")), "cc")], "PATH")
 
 
-def _on_system_library(ctx: Context, clang_root: Path) -> list[str]:
+def system_library_flags(ctx: Context) -> list[str]:
     """Aim a fetched clang at g++'s libstdc++, so that its wheels run wherever g++'s do."""
     if not ctx.which("g++"):
         raise SdkError(
@@ -108,7 +109,6 @@ def _on_system_library(ctx: Context, clang_root: Path) -> list[str]:
         )
     gnu = identify(ctx, ["g++"], "PATH")
     return [
-        str(clang_root / "bin" / "clang++"),
         "--no-default-config",
         f"--target={_ask(ctx, gnu, '-dumpmachine')}",
         f"--gcc-install-dir={os.path.dirname(_ask(ctx, gnu, '-print-libgcc-file-name'))}",
@@ -134,7 +134,10 @@ def default_flags(
         device = ["-g", "-O0"]
         host += device
     checks = (f"-fsanitize={sanitize}", "-fno-omit-frame-pointer") if sanitize else ()
+    macros = [flag for flag in host if re.fullmatch(r"-D.+", flag)]
+    host = [flag for flag in host if flag not in macros]
     return Flags(
+        inherited_defines=tuple(flag[2:] for flag in macros),
         c_flags=(*host, *checks),
         cxx_flags=(*host, *checks),
         cuda_flags=(*device, *(f"-Xcompiler={flag}" for flag in checks)),

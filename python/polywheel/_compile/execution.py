@@ -120,7 +120,6 @@ class Execution:
         stats = Path(self._observer.locate(f"{unit.output}.stats")) if unit else None
         counters = caches.read_outcome(stats) if stats and self._jobs.launchers.cache else set()
         self._counters.update(counters)
-        pch = self._jobs.precompiled.get(edge.output)
         span = Span(
             label=edge.label,
             kind="compile" if unit else "link" if link else "precompile",
@@ -132,7 +131,7 @@ class Execution:
             reason=work.stale.get(edge.output, ""),
             failed=bool(result.status),
             cache_hit=bool(counters & {"direct_cache_hit", "preprocessed_cache_hit"}),
-            precompiled=pch is not None,
+            precompiled=self._jobs.uses_precompiled(edge),
             language=unit.recipe.language if unit else "",
         )
         self._spans.append(span)

@@ -78,6 +78,11 @@ class Jobs:
             kept = self.precompiled.items()
             self.precompiled = {output: each for output, each in kept if each.folder != pch.folder}
 
+    def uses_precompiled(self, edge: Edge) -> bool:
+        pch = self.precompiled.get(edge.output)
+        early = pch and str(pch.binary) in self.to_precompile and not edge.needs
+        return bool(pch and not early and pch.binary.exists())
+
     def demand(self, output: str) -> Demand:
         """Return what a job took last time, or a guess."""
         unit = self._work.units.get(output)
@@ -97,11 +102,15 @@ class Jobs:
         edges = [
             self._precompile(pch, self._pool(o, budget)) for o, pch in self.to_precompile.items()
         ]
+        # g++ gives the same object from the header's text, so the jobs that would idle while it is
+        # precompiled take one source each that way. A second would lose more than waiting does.
+        idle = budget.jobs - len(self.to_precompile)
         for output in sorted(self._work.units, key=self._expected_length, reverse=True):
             unit, pch = self._work.units[output], self.precompiled.get(output)
-            waits = pch and pch.is_required and str(pch.binary) in self.to_precompile
+            needs = [str(pch.binary)] if pch and str(pch.binary) in self.to_precompile else []
+            if needs and pch and not pch.is_required and idle > 0:
+                needs, idle = [], idle - 1
             script = self._compile(unit, output, budget, output in pending)
-            needs = [str(pch.binary)] if pch and waits else []
             pool = self._pool(output, budget) if output in pending else ""
             edges.append(Edge(unit.label, output, script, needs, pool))
         for output, link in self._work.links.items():

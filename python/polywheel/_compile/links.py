@@ -52,16 +52,17 @@ def links_of(
 ) -> list[Link]:
     """Return a binary's link, after that of its device code if it has one."""
     compilers, root = graph.compilers, graph.root
-    given = [inside(root, path) for path in binary.link_inputs]
+    flags, links, objects = binary.flags, [], list(objects)
+    device = compilers.device if any(unit.recipe.on_device for unit in units) else None
+    if device:
+        flags += device.link
+    by_path = [name for name in flags.libraries if "/" in name]
+    given = list(dict.fromkeys(inside(root, path) for path in (*binary.link_inputs, *by_path)))
     whole = [inside(root, path) for path in binary.whole_archives]
     shared = [path for path in given if _SHARED.search(path)]
     static = [path for path in given if path not in shared]
     plain_c = all(unit.recipe.language == "c" for unit in units) and not static and not whole
     driver = compilers.c if plain_c else compilers.cxx
-    flags, links, objects = binary.flags, [], list(objects)
-    device = compilers.device if any(unit.recipe.on_device for unit in units) else None
-    if device:
-        flags += device.link
     if device and is_separable(binary, device.language):
         own = (*binary.device_link_flags, *device_flags(binary, device.language))
         archs = arch_flags(binary.device_link_flags) or arch_flags(own) or device.arch_flags
@@ -88,7 +89,7 @@ def links_of(
     folders = [*(os.path.dirname(path) or "." for path in shared), *flags.library_dirs]
     arguments += dict.fromkeys(f"-L{inside(root, folder)}" for folder in folders)
     arguments += [f"-l:{os.path.basename(path)}" for path in shared]
-    arguments += [f"-l{name}" for name in flags.libraries]
+    arguments += [f"-l{name}" for name in flags.libraries if name not in by_path]
     for flag, value in (("-soname", binary.soname), *(("-rpath", p) for p in binary.rpaths)):
         arguments += ["-Xlinker", flag, "-Xlinker", value] if value else []
     link_flags = list(flags.link_flags)

@@ -12,6 +12,7 @@ from pathlib import Path
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
+from polywheel._base.flags import Flags
 from polywheel._compile.model import Binary, Compiler, Graph
 from polywheel._compile.options import Options, canonical, files_named, inside, macro_flags
 
@@ -164,7 +165,10 @@ def _recipe(ctx: Context, graph: Graph, binary: Binary, language: str) -> Recipe
     compiler, raw = _raw_flags(graph, binary, language)
     if graph.debug or graph.sanitize:
         raw.append("-O0")  # A project's own -O3 is meant for its releases.
-    options = canonical(graph.root, binary.flags, raw, nvcc=compiler.family == "nvcc")
+    flags = binary.flags
+    if language in ("c", "c++"):
+        flags = Flags(defines=flags.inherited_defines) + flags
+    options = canonical(graph.root, flags, raw, nvcc=compiler.family == "nvcc")
     module_macros = macro_flags(("-D", text) for text in binary.module_defines)
     module_macros = {n: flag for n, flag in module_macros.items() if n not in options.macros}
     python_dirs = tuple(inside(graph.root, folder) for folder in binary.python_include_dirs)

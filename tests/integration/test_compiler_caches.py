@@ -1,0 +1,107 @@
+"""ccache, sccache, Redis and distcc, all real, with the servers on loopback."""
+
+import json
+import time
+
+import pytest
+
+from polywheel._base.context import Context
+from polywheel._compile import engine
+from tests.support.engine import miniature
+from tests.support.servers import free_port, serving
+from tests.support.workspace import Recorder, need
+
+SOURCES = ["a.cpp", "b.cpp", "value.cpp"]
+
+
+@pytest.fixture
+def checkout(workspace, tmp_path):
+    def make(name, cache="ccache", **env):
+        need(cache if cache != "none" else "cc")
+        env = {"CCACHE_DIR": str(tmp_path / "ccache"), "DISTCC_DIR": str(tmp_path), **env}
+        rig = miniature(tmp_path / name, workspace.env | env, tmp_path)
+        rig.flags(include_dirs=("first", "second"))
+        rig.write("second/own.h", "#define OWN 0\n")
+        rig.edit("value.cpp", "extern", '#include "own.h"\nextern')
+        rig.edit("value.cpp", "return", "return OWN +")
+        rig.speed(cache=cache)
+        time.sleep(1.1)  # ccache keeps nothing made from a file of the current second.
+        return rig
+
+    return make
+
+
+def hits(rig):
+    return sorted(span.label for span in rig.spans("compile") if span.cache_hit)
+
+
+def test_hits_survive_a_new_checkout_with_precompiled_headers_on(checkout):
+    first, second = checkout("first"), checkout("second")
+    first.speed(jobs=8)  # So these start before the header is ready, and the next ones after.
+    first.build()
+    assert first.spans("precompile") and not hits(first)
+    second.build()
+    assert (hits(second), second.bytes()) == (SOURCES, first.bytes())
+    assert second.summary == "compiled 3 (3 from the cache), linked 1"
+
+    second.edit("second/own.h", "0", "1000")
+    assert (second.build(), second.value()) == (["value.cpp"], 1101)
+    second.write("first/own.h", "#define OWN 2000\n")
+    assert (second.build(), second.value()) == (["value.cpp"], 2101)
+    second.write("../system/base.h", "#define BASE 200\n")
+    assert (second.build(), second.value()) == (SOURCES, 2201)
+
+
+def test_redis_serves_another_machine_and_may_die(checkout, tmp_path):
+    port = free_port()
+    remote = {"POLYWHEEL_REMOTE_CACHE": f"redis://127.0.0.1:{port}"}
+    rigs = [checkout(name, CCACHE_DIR=str(tmp_path / f"{name}-cache"), **remote) for name in "xyz"]
+    redis = [need("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
+    with serving(redis, port, cwd=tmp_path):
+        rigs[0].build()
+        rigs[1].build()
+    assert (hits(rigs[0]), hits(rigs[1])) == ([], SOURCES)
+    assert (rigs[2].build(), rigs[2].value()) == (SOURCES, 101)
+    assert "the remote cache did not answer" in rigs[2].report.warnings[0]
+
+
+def test_a_broken_cache_does_not_fail_the_build_or_reach_a_script(checkout):
+    rig = checkout("project")
+    ctx = Context(rig.env, Recorder())
+    assert engine.script_variables(ctx, rig.graph(ctx))["CMAKE_CUDA_COMPILER_LAUNCHER"] == need(
+        "ccache"
+    )
+    rig.env["CCACHE_MAXSIZE"] = "banana"
+    assert (rig.build(), rig.value()) == (SOURCES, 101)
+    assert "going on without ccache" in rig.report.warnings[0]
+    assert "CMAKE_CXX_COMPILER_LAUNCHER" not in engine.script_variables(ctx, rig.graph(ctx))
+
+
+def test_sccache(checkout, tmp_path):
+    port = free_port()
+    env = {"SCCACHE_DIR": str(tmp_path / "sccache"), "SCCACHE_SERVER_PORT": str(port)}
+    first, second = (checkout(name, "sccache", **env) for name in ("first", "second"))
+    foreground = first.env | {"SCCACHE_START_SERVER": "1", "SCCACHE_NO_DAEMON": "1"}
+    with serving([need("sccache")], port, env=foreground):
+        first.build()
+        second.build()
+        stats = json.loads(second.run("sccache", "--show-stats", "--stats-format=json"))["stats"]
+        assert sum(stats["cache_hits"]["counts"].values()) == 3
+        assert not second.report.warnings
+        second.write("first/own.h", "#define OWN 2000\n")
+        assert (second.build(), second.value()) == (["value.cpp"], 2101)
+
+
+@pytest.mark.parametrize("cache", ["none", "ccache"])
+def test_distcc_farms_compiles_out_and_its_worker_may_die(checkout, tmp_path, cache):
+    port = free_port()
+    rig = checkout("project", cache, DISTCC_HOSTS=f"127.0.0.1:{port}/5", CXX="g++")
+    worker = [need("distccd"), "--daemon", "--no-detach", "--log-stderr", "--log-level=info"]
+    worker += ["--listen", "127.0.0.1", "--allow", "127.0.0.1", "--port", port, "--jobs", 5]
+    with (tmp_path / "worker.log").open("w") as log, serving(worker, port, stderr=log):
+        assert (rig.build(), rig.value()) == (SOURCES, 101)
+    assert "5 jobs through distcc" in rig.report.notes
+    assert (tmp_path / "worker.log").read_text().count("COMPILE_OK") == 3
+    rig.edit("second/own.h", "0", "1000")
+    assert (rig.build(), rig.value()) == (["value.cpp"], 1101)
+    assert "running locally" in "".join(rig.report.lines)
