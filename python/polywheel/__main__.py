@@ -1,13 +1,17 @@
 """The `polywheel` command: the invoke tasks, with no tasks.py."""
 
+import sys
+
 from invoke.program import Program
 
 from polywheel import __version__
+from polywheel._fronts.wheel_tasks import with_several_wheels
 from polywheel.tasks import ns
 
 
 def main() -> None:
-    Program(name="polywheel", binary="polywheel", version=__version__, namespace=ns).run()
+    program = Program(name="polywheel", binary="polywheel", version=__version__, namespace=ns)
+    program.run(with_several_wheels(sys.argv))
 
 
 if __name__ == "__main__":

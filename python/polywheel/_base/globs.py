@@ -50,7 +50,7 @@ def expand(root: Path, pattern: str, skip: Collection[str] = ()) -> list[str]:
         fixed += 1
     base = "".join(f"{part}/" for part in parts[:fixed] if part != ".")
     rest = "/".join(parts[fixed:])
-    if not re.search(r"[*?\[]", rest):
+    if not re.search(r"[*?\[]", parts[fixed]):
         return []
     wanted = _compiled(rest).fullmatch
     names = walk(os.path.join(root, base), skip, -1 if "**" in rest else rest.count("/"))

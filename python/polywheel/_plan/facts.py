@@ -19,7 +19,7 @@ from polywheel._frameworks.probe import probe
 from polywheel._plan.matrix import NO_BACKEND
 from polywheel._plan.model import Cell, Options
 from polywheel._toolchains import exports, select
-from polywheel._toolchains.model import Toolchain
+from polywheel._toolchains.model import Toolchain, Wanted
 
 _FETCHED_COMPILER = "clang"
 
@@ -45,7 +45,7 @@ def framework_of(ctx: Context, cell: Cell, environment: Environment) -> Framewor
 
 def wanted_toolchains(
     ctx: Context, project: Project, cell: Cell, sdks: tuple[str, ...] = ()
-) -> tuple[select.Wanted, ...]:
+) -> tuple[Wanted, ...]:
     if cell.backend == NO_BACKEND:
         return ()
     compiler = (_FETCHED_COMPILER,) if _fetches_compiler(ctx, project) else ()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from polywheel._base.context import Context
 from polywheel._config.model import Project
 from polywheel._envs import environments
@@ -25,24 +23,13 @@ def fetch(
             environment = environments.running(ctx)
         else:
             environment = environments.ensure(ctx, cell.request, step.starting)
-        return environment, toolchains(ctx, project, options, cell, environment, step.starting)
 
+        def bring(sdks: tuple[str, ...]) -> tuple[Toolchain, ...]:
+            wanted = facts.wanted_toolchains(ctx, project, cell, sdks)
+            sites = environment.site_dirs
+            return ensure(ctx, project, wanted, step.starting, options.locked, sites=sites)
 
-def toolchains(
-    ctx: Context,
-    project: Project,
-    options: Options,
-    cell: Cell,
-    environment: Environment,
-    starting: Callable[[str], None],
-) -> tuple[Toolchain, ...]:
-    """Fetch a cell's toolchains, and point the links in the project at them."""
-
-    def bring(sdks: tuple[str, ...]) -> tuple[Toolchain, ...]:
-        wanted = facts.wanted_toolchains(ctx, project, cell, sdks)
-        return ensure(ctx, project, wanted, starting, options.locked, sites=environment.site_dirs)
-
-    # What the project declares comes first, as it may hold the SDK that would be fetched.
-    declared = bring(())
-    sdks = facts.missing_sdks(ctx, project, cell, environment, declared)
-    return bring(sdks) if sdks else declared
+        # What the project declares comes first, as it may hold the SDK that would be fetched.
+        declared = bring(())
+        sdks = facts.missing_sdks(ctx, project, cell, environment, declared)
+        return environment, bring(sdks) if sdks else declared

@@ -15,10 +15,11 @@ from polywheel._plan.model import Cell, Options, Target
 from polywheel._plan.targets import plan_target
 from polywheel._steps import hooks, work_area
 from polywheel._steps.compile import compile_target
-from polywheel._steps.fetch import fetch, toolchains
+from polywheel._steps.fetch import fetch
 from polywheel._steps.generate import generate
 from polywheel._steps.plugin import plugin
-from polywheel._steps.wheel import wheel
+from polywheel._steps.wheel import check_shared, wheel
+from polywheel._toolchains import links
 from polywheel._wheels import manifest
 from polywheel._wheels.model import Wheel
 
@@ -51,12 +52,11 @@ def run(ctx: Context, project: Project, options: Options, until: str) -> list[Ou
         for outcome in outcomes:
             if outcome.target:
                 with _noting_failure(outcome):
-                    if len(outcomes) > 1:  # The links in the tree are still another target's.
-                        found = (outcome.cell, outcome.target.environment, ctx.report.detail)
-                        toolchains(ctx, project, options, *found)
                     target = _build(ctx, outcome.target, planned, until)
                     if until in ("wheel", "test"):
+                        others = [made for other in outcomes for made in other.wheels]
                         outcome.wheels = wheel(ctx, target)
+                        check_shared(target, outcome.wheels, others)
                         manifest.record(ctx, target, outcome.wheels, None)
                     if until == "test":
                         _test(ctx, target, outcome)
@@ -85,6 +85,7 @@ def _build(ctx: Context, target: Target, planned: Sequence[Target], until: str) 
     for note in target.backend.notes:
         ctx.report.note(note)
     settings = target.project.settings
+    links.sync(ctx, target.project, target.cell.backend, target.toolchains)
     files.remove(hooks.added_files(target))
     hooks.call(ctx, target, "after_fetch")
     generate(ctx, target)
