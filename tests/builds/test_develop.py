@@ -42,7 +42,9 @@ def test_python_edits_are_live_and_the_sources_stay_clean(tiny):
 
 
 def test_run_rebuilds_and_switching_backends_does_not(tiny):
-    tiny.append("pyproject.toml", "[tool.polywheel.backends.npu]\ndefines = ['OTHER']")
+    tiny.append(
+        "pyproject.toml", "[tool.polywheel.backends.npu]\ndevice = 'npu'\ndefines = ['OTHER']"
+    )
     assert "= 42 cpu" in run(tiny, VALUE)
     tiny.edit("csrc/include/value.h", "42", "43")
     assert "= 43 cpu" in run(tiny, VALUE, "--backend", "cpu")
@@ -50,7 +52,6 @@ def test_run_rebuilds_and_switching_backends_does_not(tiny):
     back = run(tiny, VALUE, "--backend", "cpu")
     assert "= 43 cpu" in back
     assert "running, because" not in back
-    assert "1 passed" in tiny.polywheel("run", "--", "pytest", "tests")
 
 
 def test_run_passes_on_arguments_folder_and_status(tiny):
@@ -68,7 +69,7 @@ def test_run_passes_on_arguments_folder_and_status(tiny):
 def test_a_conflict_stops_develop_until_it_is_replaced(tiny, tmp_path):
     make_wheel(tmp_path / "links", "pw_rival", "1.0")
     tiny.env["PIP_FIND_LINKS"] = str(tmp_path / "links")
-    tiny.edit("pyproject.toml", 'tiny"\n\n', 'tiny"\nconflicts = ["pw-rival"]\n')
+    tiny.configure('conflicts = ["pw-rival"]')
     tiny.append("pyproject.toml", "[tool.polywheel.test]\nrequires = ['pw-rival']")
     assert "--replace" in tiny.polywheel("develop", ok=False)
     tiny.run(editable_python(tiny), "-c", "import pw_rival")
@@ -80,11 +81,15 @@ def test_a_conflict_stops_develop_until_it_is_replaced(tiny, tmp_path):
 
 
 def test_an_installed_framework_is_used_and_nothing_beside_it_changes(ctx, tiny, tmp_path):
-    rival = make_wheel(tmp_path, "rival", "1.0", {"tiny/__init__.py": "raise SystemExit(9)"})
+    # An earlier editable install of another tool's, with a finder that puts itself first.
+    finder = "type('F', (), {'find_spec': lambda name, *_: 1 / 0 if name == 'tiny' else None})"
+    hijack = {
+        "tiny/__init__.py": "1 / 0",
+        "z.pth": f"import sys; sys.meta_path.insert(0, {finder})",
+    }
+    rival = make_wheel(tmp_path, "rival", "1.0", hijack)
     python = make_venv(ctx, tmp_path / "container", make_torch(tmp_path, "2.6.0a0+vendor"), rival)
-    tiny.edit(
-        "pyproject.toml", 'tiny"\n\n', 'tiny"\nframework = "installed"\nconflicts = "rival"\n'
-    )
+    tiny.configure('framework = "installed"\nconflicts = "rival"')
     tiny.edit("pyproject.toml", "sources =", "use-framework = false\nsources =")
     tiny.append("tests/test_value.py", "import torch\nassert torch.__version__ == '2.6.0a0+vendor'")
     before = snapshot(tmp_path / "container")

@@ -24,7 +24,11 @@ def on_devices(tiny, count):
     """Give the project a vendor's backend, whose devices are files."""
     for number in range(count):
         tiny.write(f"dev/npu{number}", "")
-    tiny.edit("pyproject.toml", "backends.cpu]", "backends.npu]\ndevices.visible = ['SEEN']")
+    tiny.edit(
+        "pyproject.toml",
+        "backends.cpu]",
+        "backends.npu]\ndevice = 'npu'\ndevices.visible = ['SEEN']",
+    )
     tiny.edit("pyproject.toml", "['SEEN']", f"['SEEN']\ndevices.nodes = '{tiny.root}/dev/npu*'")
 
 
@@ -71,6 +75,8 @@ def test_a_flat_package_beside_a_tests_package(tiny):
     (tiny.root / "python/tiny").rename(tiny.root / "tiny")
     tiny.edit("pyproject.toml", "python/tiny", "tiny")
     tiny.append("pyproject.toml", "[tool.pytest.ini_options]\npython_functions = 'check_*'")
+    tiny.append("pyproject.toml", "testpaths = ['tests/test_value.py']")
+    tiny.write("tests/test_not_listed.py", "1 / 0")
     tiny.write("tests/__init__.py", "")
     tiny.write("tests/helpers.py", "EXPECTED = 42")
     tiny.write(
@@ -93,8 +99,9 @@ def test_requirements_and_own_extras_are_installed_but_not_the_builds(tiny, tmp_
         make_wheel(tmp_path / "links", f"pw_{name}", "1.0")
     extras = "optional-dependencies = { test = ['pw-extra'], other = ['pw-unasked'] }"
     tiny.edit("pyproject.toml", '"1.0"', f'"1.0"\ndependencies = ["pw-needed"]\n{extras}')
-    tiny.edit("pyproject.toml", 'tiny"\n\n', 'tiny"\nbuild-requires = ["pw-builder"]\n')
-    tiny.append("pyproject.toml", "[tool.polywheel.test]\nrequires = ['tiny[test]']")
+    tiny.configure('build-requires = ["pw-builder"]')
+    local = make_wheel(tiny.root / "my vendor", "pw_local", "1.0").relative_to(tiny.root)
+    tiny.append("pyproject.toml", f"[tool.polywheel.test]\nrequires = ['tiny[test]', './{local}']")
     tiny.write(
         "tests/test_value.py",
         """
@@ -102,7 +109,7 @@ def test_requirements_and_own_extras_are_installed_but_not_the_builds(tiny, tmp_
 
         def test_names():
             names = {d.name for d in distributions() if d.name.startswith("pw")}
-            assert names == {"pw_needed", "pw_extra"}
+            assert names == {"pw_needed", "pw_extra", "pw_local"}
         """,
     )
     tiny.polywheel("test", "--jobs", "1", PIP_FIND_LINKS=tmp_path / "links")
@@ -133,6 +140,28 @@ def test_with_no_device_nothing_is_called_passed(tiny):
     summary = tiny.polywheel("test", "--jobs", "1").rpartition("\n\n")[2]
     assert "built and loaded, not run on a device" in summary
     assert "passed" not in summary
+
+
+def test_a_host_only_build_says_so(tiny):
+    tiny.edit("pyproject.toml", "backends.cpu]", "backends.xpu]\nwithout-sdk = 'host'")
+    assert "1 passed on the host path only" in tiny.polywheel("test", "--jobs", "1")
+
+
+def test_an_outside_library_is_found_and_an_absent_driver_is_named(tiny):
+    tiny.write("sdk/extra.h", "")
+    tiny.write("sdk/extra.c", "long extra(void) { return 42; }")
+    tiny.run("cc", "-shared", "-fPIC", "sdk/extra.c", "-o", "sdk/libextra.so")
+    tiny.write("csrc/value.c", "long extra(void);\nlong value(void) { return extra(); }")
+    plain = (tiny.root / "pyproject.toml").read_text()
+    feature = "[tool.polywheel.features.extra]\nheaders = 'extra.h'\nlibraries = 'extra'"
+    tiny.append("pyproject.toml", f"feature = 'extra'\n{feature}")
+    sdk = {"EXTRA_INCLUDE_DIR": tiny.root / "sdk", "EXTRA_LIB_DIR": tiny.root / "sdk"}
+    assert ": 1 passed\n" in tiny.polywheel("test", "--jobs", "1", **sdk)
+
+    tiny.write("pyproject.toml", plain + "link-flags = ['-Lsdk', '-lextra']\n")
+    on_devices(tiny, 0)
+    tiny.edit("pyproject.toml", "device = ", "outside = 'libextra.so'\ndevice = ")
+    assert "neither loaded nor run on a device: libextra.so" in tiny.polywheel("test")
 
 
 def test_a_project_with_no_tests_must_still_load(tiny):

@@ -7,12 +7,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from polywheel._base import process
 from polywheel._base.errors import CommandError, ConfigError
-from polywheel._envs import environments, link_tree, packages, pip_settings
+from polywheel._envs import environments, link_tree, packages, pip_settings, venvs
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._envs.model import EnvironmentRequest
 from polywheel._envs.uv import wheelhouse
@@ -183,6 +184,20 @@ def test_a_layer_adds_packages_and_leaves_its_base_alone(ctx, tmp_path, links):
 
     shutil.rmtree(layer.site_dirs[1] / "tool-1.0.dist-info")
     assert environments.existing(ctx, ask(ctx, "user", python=python, layered=True)) is None
+
+
+def test_a_vendors_paddle_is_not_joined_by_the_usual_one(ctx, tmp_path, links):
+    python = make_venv(ctx, tmp_path / "container", make_wheel(links, "paddlepaddle_xpu", "3.3"))
+    make_wheel(links, "paddlepaddle", "3.3")
+    make_wheel(links, "setuptools", "80")
+    make_wheel(links, "user", "1.0", requires=["paddlepaddle"])
+    assert held(ensure(ctx, "user", python=python, layered=True)) == {"user": "1.0"}
+    alone = ensure(ctx, "paddlepaddle-xpu", "paddlepaddle", "user")
+    assert set(held(alone)) == {"paddlepaddle-xpu", "setuptools", "user"}
+
+
+def test_the_systems_folders_keep_their_place_on_path():
+    assert not venvs.describe(Path("/usr/bin/python3"), [Path("/usr/lib")]).bin_dirs
 
 
 def test_a_link_tree_holds_exactly_what_is_wanted(tmp_path):

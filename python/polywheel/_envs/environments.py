@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import sys
-import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,10 +64,7 @@ def running(ctx: Context) -> Environment:
     given = ctx.paths("PYTHONPATH")
     entries = [Path(os.path.abspath(entry)) for entry in sys.path if entry]
     site_dirs = [path for path in entries if path.name.endswith("-packages") or path in given]
-    prefixes = [path.parents[2] / "bin" for path in site_dirs if len(path.parents) > 3]
-    bin_dirs = [Path(sys.executable).parent, Path(sysconfig.get_path("scripts"))]
-    bin_dirs = [*filter(os.path.isdir, prefixes[:1]), *bin_dirs]
-    return venvs.describe(Path(sys.executable), list(dict.fromkeys(bin_dirs)), site_dirs)
+    return venvs.describe(Path(sys.executable), site_dirs)
 
 
 def create(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environment:

@@ -35,19 +35,36 @@ def install(
         what = f"installing {', '.join(framework)} from the backend's index"
         run_uv(ctx, [*command, "--", *framework], what=what, hint=_HINT, index=request.index)
     with _announced(site, below):
-        # A framework that is already there must stay, whatever another package asks for.
-        pins = "".join(
-            f"{name}=={version}\n"
-            for name, version in packages.versions([site]).items()
-            if packages.framework_of(name)
-        )
-        if pins:
-            files.write(folder / "framework.txt", pins)
-            # uv splits this option's value at spaces, which a URL does not have.
-            command += ["--constraint", (folder / "framework.txt").as_uri()]
+        command += _keeping_the_framework(folder, site, framework, below)
         what = f"installing {', '.join(request.requirements)}"
-        hint = _LAYER_HINT if below and pins else _HINT
+        hint = _LAYER_HINT if below else _HINT
         run_uv(ctx, [*command, "--", *request.requirements], what=what, hint=hint)
+
+
+def _keeping_the_framework(
+    folder: Path, site: Path, requested: list[str], below: Environment | None
+) -> list[str]:
+    """Return flags under which no requirement replaces the framework, or adds another build."""
+    known = packages.versions([site])
+    seen = packages.installed([site, *(below.site_dirs if below else ())])
+    present = [name for name in seen if packages.framework_of(name)]
+    names = [*present, *filter(None, map(packages.name_of, requested))]
+    chosen = {packages.framework_of(name): name for name in reversed(names)}
+    if "paddle" in chosen:
+        # Each build has a name of its own, and all of them own the same files.
+        names += ["paddlepaddle", "paddlepaddle-gpu"]
+    unwanted = (set(names) - set(chosen.values())) | (set(present) - set(known))
+    lists = {
+        "constraint": [f"{name}=={known[name]}" for name in present if name in known],
+        "override": [f"{name}; sys_platform == 'never'" for name in sorted(unwanted)],
+    }
+    flags = []
+    for option, lines in lists.items():
+        if lines:
+            files.write(folder / f"{option}.txt", "\n".join(lines))
+            # uv splits these options' values at spaces, which a URL does not have.
+            flags += [f"--{option}", (folder / f"{option}.txt").as_uri()]
+    return flags
 
 
 def install_exactly(ctx: Context, environment: Environment, wheels: Sequence[Path]) -> None:

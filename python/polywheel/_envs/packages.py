@@ -30,6 +30,15 @@ def name_of(requirement: str) -> str | None:
     return canonical(found[1]) if found else None
 
 
+def anchored(requirement: str, root: Path) -> str:
+    """Make a requirement that is a path in the project, such as `./vendor/a.whl`, absolute."""
+    path = re.fullmatch(r"(\s*[\w.\[\], -]+@\s*)?((?:\.\.?/|[\w-]+/)[^;]*?)\s*(;.*)?", requirement)
+    if path is None:
+        return requirement
+    url = Path(os.path.normpath(root / path[2])).as_uri()
+    return f"{path[1] or ''}{url} {path[3] or ''}".strip()
+
+
 def framework_of(distribution: str | None) -> str | None:
     """Return `torch` or `paddle` for a distribution that is a build of one."""
     known = (name for name, names in _FRAMEWORKS.items() if names.fullmatch(distribution or ""))

@@ -41,6 +41,10 @@ def run_uv(
     """Run uv. Paths in `args` must be absolute. `index` comes before every other source."""
     variables, flags = pip_settings.for_uv(ctx)
     env = {name: text for name, text in ctx.env.items() if name not in _MISLEADING} | variables
+    # uv runs in another folder, where a relative path would mean something else.
+    for name in filter(ctx.value, ("UV_FIND_LINKS", "UV_CONFIG_FILE", "SSL_CERT_FILE")):
+        items = ctx.env[name].split(",") if name == "UV_FIND_LINKS" else [ctx.env[name]]
+        env[name] = ",".join(item if "://" in item else str(ctx.expand(item)) for item in items)
     env["UV_CACHE_DIR"] = str(ctx.path("UV_CACHE_DIR") or ctx.store / "uv")
     env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
     if ctx.offline:

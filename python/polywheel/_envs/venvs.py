@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from polywheel._base import files, state
@@ -13,26 +13,28 @@ from polywheel._base.context import Context
 from polywheel._envs import packages
 from polywheel._envs.model import Environment, Interpreter
 
+_SYSTEM = (Path("/bin"), Path("/usr/bin"), Path("/usr/local/bin"))
 _PYTHON_SCRIPT = re.compile(rb"#![^\n]*python[^\n]*\n|#!/bin/sh\n'''exec'[^\n]*python")
 
 
 def own(python: Interpreter) -> Environment:
     """The packages that an interpreter already has."""
-    return describe(python.executable, (python.executable.parent,), python.site_dirs)
+    return describe(python.executable, python.site_dirs)
 
 
-def describe(python: Path, bin_dirs: Sequence[Path], site_dirs: Sequence[Path]) -> Environment:
-    present = tuple(filter(os.path.isdir, site_dirs))
-    return Environment(python, tuple(bin_dirs), present, state.key_of(packages.versions(present)))
+def describe(python: Path, site_dirs: Sequence[Path]) -> Environment:
+    present = tuple(filter(os.path.isdir, dict.fromkeys(site_dirs)))
+    scripts = [_scripts_folder(site) for site in present if site.name.endswith("-packages")]
+    # Moving the system's folders forward would change which compiler and CMake are found.
+    bin_dirs = dict.fromkeys(path for path in (*scripts, python.parent) if path not in _SYSTEM)
+    identity = state.key_of(packages.versions(present))
+    return Environment(python, tuple(filter(os.path.isdir, bin_dirs)), present, identity)
 
 
 def at(folder: Path, python: Interpreter, below: Environment | None) -> Environment:
     """Describe the environment that `create` made in this folder."""
-    return describe(
-        folder / "bin" / "python",
-        (folder / "bin", *(below.bin_dirs if below else ())),
-        (site_folder(folder, python), *(below.site_dirs if below else ())),
-    )
+    lower = below.site_dirs if below else ()
+    return describe(folder / "bin" / "python", (site_folder(folder, python), *lower))
 
 
 def site_folder(folder: Path, python: Interpreter) -> Path:
@@ -54,8 +56,8 @@ def create(ctx: Context, folder: Path, python: Interpreter, below: Environment |
         # Bytecode goes to the store, as the folders below are not ours to write to.
         code = f"import site, sys; sys.pycache_prefix = {str(bytecode_folder(ctx))!a}"
         code += "".join(f"; site.addsitedir({str(path)!a})" for path in below.site_dirs)
-        # .pth files are read in order of name, and the layer's own must come first.
-        files.write(site_folder(folder, python) / "~polywheel-layer.pth", code + "\n")
+        # First by name, so that the layer's own .pth files can use and overrule what is below.
+        files.write(site_folder(folder, python) / "00-polywheel-layer.pth", code + "\n")
 
 
 def bytecode_folder(ctx: Context) -> Path:
@@ -72,12 +74,20 @@ def adopt_scripts(folder: Path, below: Environment) -> None:
             wrapper.chmod(0o755)
 
 
-def _scripts(environment: Environment) -> list[Path]:
-    found = []
-    for folder in filter(os.path.isdir, environment.bin_dirs):
-        for path in sorted(folder.iterdir()):
-            if path.is_file() and os.access(path, os.R_OK | os.X_OK):
-                with path.open("rb") as file:
+def _scripts(environment: Environment) -> Iterator[Path]:
+    for package in packages.installed(environment.site_dirs).values():
+        listing, folder = (
+            package.record / "entry_points.txt",
+            _scripts_folder(package.record.parent),
+        )
+        text = listing.read_text(errors="replace") if listing.is_file() else ""
+        section = text.partition("[console_scripts]")[2].partition("\n[")[0]
+        for name in re.findall(r"^\s*([\w.+-]+)\s*=", section, re.MULTILINE):
+            if os.access(folder / name, os.R_OK):
+                with (folder / name).open("rb") as file:
                     if _PYTHON_SCRIPT.match(file.read(4096)):
-                        found.append(path)
-    return found
+                        yield folder / name
+
+
+def _scripts_folder(site: Path) -> Path:
+    return site.parent.parent.parent / "bin"

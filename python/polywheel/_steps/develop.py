@@ -80,6 +80,8 @@ def develop(ctx: Context, target: Target, replace_conflicts: bool) -> Environmen
             _install(step.ctx, target, environment, members)
         state.save(path, replace(record, install=install))
     hooks.call(ctx, replace(target, environment=environment), "after_develop")
+    if target.project.settings.hooks:
+        editable_members(ctx, target)  # The hook may have added files.
     return environment
 
 

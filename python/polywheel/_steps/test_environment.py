@@ -28,7 +28,7 @@ def test_requirements(ctx: Context, project: Project, cell: Cell) -> tuple[str, 
     framework = [] if cell.request.layered or not cell.framework else [cell.framework]
     wanted = [*framework, *table.get("dependencies", ()), *(backend.requires if backend else ())]
     own = {packages.canonical(project.name): table.get("optional-dependencies", {})}
-    return _less_own([*wanted, *_TOOLS, *project.settings.test.requires], own)
+    return _less_own([*wanted, *_tests_own(project)], own)
 
 
 def request_for(target: Target, requirements: Iterable[str]) -> EnvironmentRequest:
@@ -46,7 +46,7 @@ def prepare(
 ) -> Environment:
     """Install the wheels in a new layer over their requirements, which are kept in the store."""
     required, own = _read_requirements(wheels)
-    wanted = _less_own([*required, *_TOOLS, *target.project.settings.test.requires], own)
+    wanted = _less_own([*required, *_tests_own(target.project)], own)
     below = environments.ensure(ctx, request_for(target, wanted), starting)
 
     # Made anew each time, so that nothing of an earlier wheel or an earlier test is left.
@@ -65,6 +65,11 @@ def prepare(
         files.write(site / name, content)
     venvs.adopt_scripts(folder, below)
     return environment
+
+
+def _tests_own(project: Project) -> list[str]:
+    listed = project.settings.test.requires
+    return [*_TOOLS, *(packages.anchored(item, project.root) for item in listed)]
 
 
 def _read_requirements(

@@ -27,7 +27,10 @@ def test(ctx: Context, target: Target, wheels: tuple[Wheel, ...]) -> str:
     """Return the outcome in the summary's words. It says `passed` only of code that really ran."""
     with running(ctx, "test", target.id, target.work) as step:
         arguments = testing_command.selection(target)
-        step.starting("tests are never skipped" if arguments else "the wheels must load")
+        step.starting("the wheels must load" if arguments is None else "tests run every time")
+        if arguments is None and target.options.pytest_args:
+            unused = " ".join(target.options.pytest_args)
+            ctx.report.warn(f"the project has no tests, so nothing takes {unused}")
         step.status = _outcome(step.ctx, target, wheels, arguments)
         return step.status
 
@@ -44,7 +47,7 @@ def _outcome(
     if deviceless and (driver := _load(ctx, target, environment, env, backend.outside)):
         ctx.report.warn(f"nothing was tested, as this machine has no {driver}")
         return f"built, but neither loaded nor run on a device: {driver} is not installed"
-    counts = _pytest(ctx, target, environment, env, arguments, found) if arguments else {}
+    counts = {} if arguments is None else _pytest(ctx, target, environment, env, arguments, found)
     if deviceless:
         tally = _tally(counts).replace(" passed", " ran on the host")
         return "built and loaded, not run on a device" + (f" ({tally})" if tally else "")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._compile import machine
+from polywheel._config.model import Project
 from polywheel._envs.model import Environment
 from polywheel._envs.pinning import INSIDE
 from polywheel._plan.model import Target
@@ -29,6 +31,7 @@ _TAKES_A_PATH = (
     "-c -k -m -o -p --basetemp --confcutdir --config-file --cov --cov-config --deselect --ignore "
     "--ignore-glob --junit-xml --junitxml --log-file --rootdir"
 )
+_PYTEST_CONFIGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _INTERACTIVE = ("--pdb", "--trace", "-s", "--capture=no")
 
 
@@ -68,6 +71,8 @@ def selection(target: Target) -> list[str] | None:
     if named:
         return given
     if not paths:
+        if _has_testpaths(target.project):
+            return given
         return ["tests", *given] if (root / "tests").is_dir() else None
     return [*(found for path in paths for found in _configured(root, path)), *given]
 
@@ -105,6 +110,12 @@ def _configured(root: Path, path: str) -> list[str]:
             hint=f"paths are relative to {root}",
         )
     return found
+
+
+def _has_testpaths(project: Project) -> bool:
+    configs = (project.root / name for name in _PYTEST_CONFIGS)
+    texts = (path.read_text(errors="replace") for path in configs if path.is_file())
+    return any(re.search(r"^\s*testpaths\s*[=:]", text, re.MULTILINE) for text in texts)
 
 
 def _inside_a_package(target: Target, path: str) -> bool:

@@ -1,0 +1,3 @@
+from padded import _native
+
+_native.load()

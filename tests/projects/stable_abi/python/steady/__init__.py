@@ -1,0 +1,3 @@
+from steady import _native
+
+_native.load()
