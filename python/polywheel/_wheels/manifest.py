@@ -14,6 +14,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._config.model import Project
 from polywheel._plan.model import Target
+from polywheel._plan.wheel_names import variant
 from polywheel._wheels.model import Wheel
 
 FILE = "manifest.json"
@@ -152,7 +153,7 @@ def _note_wheel(manifest: Manifest, target: Target, name: str, wheel: Wheel) -> 
         sorted(backends),
         single=target.layout == "single",
         host=target.backend.host_only and not shared_front,
-        debug=target.options.debug or target.options.sanitize is not None,
+        debug=bool(variant(target)),
     )
 
 

@@ -12,6 +12,7 @@ from platform import machine
 from polywheel._backends.model import Arch
 from polywheel._frameworks import flags as framework_flags
 from polywheel._plan.model import Module, Target
+from polywheel._plan.wheel_names import device_files, has_device_sources, stable_floor, variant
 
 _SANITIZER_RUNTIMES = ("libasan.so*", "libubsan.so*", "libtsan.so*", "libclang_rt.*")
 
@@ -63,7 +64,7 @@ def policy_for(target: Target) -> Policy:
     """Return what holds for all of a target's wheels."""
     project, options, backend = target.project, target.options, target.backend
     settings = project.settings
-    for_debugging = options.debug or options.sanitize is not None
+    for_debugging = bool(variant(target))
     local = options.pip or options.editable
     outside = [*settings.outside, *backend.outside]
     outside += [name for feature in target.features if feature.enabled for name in feature.outside]
@@ -71,11 +72,10 @@ def policy_for(target: Target) -> Policy:
         outside += framework_flags.outside(target.framework)
     if options.sanitize:
         outside += _SANITIZER_RUNTIMES
-    bound = [module for module in target.modules if module.uses_framework]
     return Policy(
         manylinux=None if for_debugging or local else settings.manylinux,
         outside=tuple(outside),
-        stable_abi=("**",) if bound and all(module.stable_abi for module in bound) else (),
+        stable_abi=("**",) if stable_floor(target) else (),
         archs_required=_promises_archs(target),
         build_paths=() if for_debugging or local else _build_paths(target),
         allow_build_paths=settings.allow_build_paths,
@@ -88,13 +88,7 @@ def _promises_archs(target: Target) -> bool:
     """Say whether the user named archs, and something in the build was to compile for them."""
     table = target.project.settings.backends.get(target.backend.name)
     named = bool(target.options.archs or (table and table.archs))
-    compiler = target.graph.compilers.device
-    has_kernels = compiler is not None and any(
-        source.endswith(compiler.suffixes)
-        for binary in target.graph.binaries
-        for source in binary.sources
-    )
-    return named and (has_kernels or bool(target.plugin_runs or (table and table.device_files)))
+    return named and bool(has_device_sources(target) or target.plugin_runs or device_files(target))
 
 
 def _build_paths(target: Target) -> tuple[str, ...]:

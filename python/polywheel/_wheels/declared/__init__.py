@@ -75,8 +75,7 @@ def declared_wheels(
             read["what it pins"] = key_of([sorted(sources[other.file_name]) for other in others])
         record = target.graph.work / "declared" / f"{key_of(wheel.file_name, variant(target))}.json"
         stamp = Stamp(ctx, record, digests, read)
-        reason = stamp.why_stale() or _moved(target, stamp)
-        if reason:
+        if reason := stamp.why_stale():
             from polywheel._wheels.declared.packing import make
 
             (ctx.report.detail if announced else starting)(f"{wheel.named.distribution}: {reason}")
@@ -111,12 +110,6 @@ def installable(target: Target, wheels: Iterable[Wheel]) -> tuple[Wheel, ...]:
         ):
             kept.setdefault(wheel.distribution, wheel)
     return tuple(kept.values())
-
-
-def _moved(target: Target, stamp: Stamp) -> str | None:
-    """A copied checkout has records that name the original's wheels."""
-    here = all(path.is_relative_to(target.project.dist) for path in stamp.outputs)
-    return None if here else "the project has moved"
 
 
 def _file_inputs(digests: Digests, sources: Mapping[str, Source]) -> dict[str, str]:
