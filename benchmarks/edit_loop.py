@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.measure import Row, at_most, environment, timed
-from tests.support.repository import copy_repository
+from benchmarks.reference_library import checkout
 
 _KERNEL = "plugin/src/cpu/rms_norm.cpp"
 _TEST = "tests/ops/test_torch.py::test_rms_norm_of_views"
@@ -19,8 +19,7 @@ def run(scratch: Path, small: bool) -> list[Row]:
     env = environment(POLYWHEEL_COMPILER_CACHE="none")
     if not small:
         env["POLYWHEEL_CACHE_DIR"] = str(scratch / "store")
-    root = scratch / "checkout"
-    copy_repository(root, env)
+    root = checkout(scratch / "ops")
     invoke = [sys.executable, "-m", "invoke", "run", "--backend", "cpu", "--"]
     command = [*invoke, "pytest", "-q", _TEST]
     timed(command, root, env)

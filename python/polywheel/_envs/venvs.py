@@ -55,7 +55,9 @@ def create(ctx: Context, folder: Path, python: Interpreter, below: Environment |
     if below:
         # Bytecode goes to the store, as the folders below are not ours to write to.
         code = f"import site, sys; sys.pycache_prefix = {str(bytecode_folder(ctx))!a}"
-        code += "".join(f"; site.addsitedir({str(path)!a})" for path in below.site_dirs)
+        # A venv's .pth files are run twice, and those below must not get the last word that way.
+        for path in map(ascii, map(str, below.site_dirs)):
+            code += f"; {path} in sys.path or site.addsitedir({path})"
         # First by name, so that the layer's own .pth files can use and overrule what is below.
         files.write(site_folder(folder, python) / "00-polywheel-layer.pth", code + "\n")
 
