@@ -22,4 +22,5 @@ def setup(**kwargs: Any) -> Distribution:
             from polywheel._fronts.pip.distribution import arguments
 
             merged = arguments(*open_project(ctx), kwargs, scratch)
-        return setuptools.setup(**merged)
+        distribution: Distribution = setuptools.setup(**merged)
+    return distribution

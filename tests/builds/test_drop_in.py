@@ -83,6 +83,7 @@ def test_every_way_to_give_a_flag_or_an_object_is_honoured(project):
         class Edited(BuildExtension):
             def build_extensions(self):
                 self.compiler.compiler_so.append("-DD=1000")
+                self.compiler.linker_so.append("-Wl,-soname,edited")
                 super().build_extensions()
 
         Command = Edited.with_options(no_python_abi_suffix=True, use_ninja=False)
@@ -93,7 +94,8 @@ def test_every_way_to_give_a_flag_or_an_object_is_honoured(project):
     )
     build(project, "--define", "C", CFLAGS="-DB=5")
     assert value(project) == 101321
-    assert list(elf.read(project.root / "python/tiny/_C.so").run_paths) == ["$ORIGIN/a b"]
+    linked = elf.read(project.root / "python/tiny/_C.so")
+    assert (linked.soname, list(linked.run_paths)) == ("edited", ["$ORIGIN/a b"])
 
 
 def test_an_override_finds_its_file_and_an_optional_failure_is_a_warning(project):

@@ -101,6 +101,10 @@ def test_an_unknown_backend_is_a_short_error(project):
     assert "cdua" in output and "hint:" in output
 
 
+def test_a_command_that_would_install_an_empty_package_is_refused(project):
+    assert "pip install ." in project.run(sys.executable, "setup.py", "build", ok=False)
+
+
 def test_arguments_reach_setuptools_and_the_wheel(project):
     project.edit(
         "pyproject.toml", 'version = "1.0"', 'dynamic = ["version", "dependencies", "scripts"]'

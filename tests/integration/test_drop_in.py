@@ -1,6 +1,7 @@
 """The drop-in beside the installed torch's own builder."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support.venvs import TORCH, make_venv, polywheel_wheel
 from tests.support.workspace import PROJECTS, Workspace
 
 REPORTS = "import probe; print(*probe.REPORTS, sep='\\n')"
+REUSED = r"compile +cpu-\S+: (up to date|compiled 0,|linked)"
 OURS = "from polywheel.cpp_extension import BuildExtension, CppExtension"
 
 
@@ -47,7 +49,7 @@ def test_it_compiles_and_names_as_torch_does(project):
     assert 'TEXT="a b"' in ours[0] and "Py_LIMITED_API=0x03" in ours[0]
 
     project.edit("setup.py", OURS, f"{OURS}\nfrom torch.utils.cpp_extension import CppExtension")
-    assert "compile  cpu-" in (output := build(project)) and "compiled" not in output
+    assert re.search(REUSED, build(project))
     assert outcome(project) == ours
 
     project.edit("setup.py", "from polywheel.", "from torch.utils.")
@@ -96,7 +98,7 @@ def test_pip_builds_under_isolation_against_the_users_torch_and_editable_reuses_
     assert 'TORCH_VERSION="2.13.0"' in project.run("python", "-c", REPORTS, cwd="..")
 
     output = project.run("pip", "install", "-v", "--no-build-isolation", "-e", ".")
-    assert "compile  cpu-" in output and "compiled" not in output
+    assert re.search(REUSED, output)
     where = project.run("python", "-c", "import probe; print(probe._full.__file__)", cwd="..")
     assert where.startswith(str(project.root / "probe"))
     project.run("pip", "uninstall", "--yes", "probe")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import shlex
 
-import invoke
+from invoke.context import Context
+from invoke.tasks import task
 
 from polywheel._fronts.boundary import boundary
 
 
-@invoke.task(
+@task(
     auto_shortflags=False,
     help={
         "folder": "Where to write the project. No file is overwritten.",
@@ -17,9 +18,7 @@ from polywheel._fronts.boundary import boundary
         "source": "Where the project gets polywheel. The default is where this copy came from.",
     },
 )
-def init(
-    _: invoke.Context, folder: str, name: str | None = None, source: str | None = None
-) -> None:
+def init(_: Context, folder: str, name: str | None = None, source: str | None = None) -> None:
     """Start a small torch project that builds and passes its test."""
     from polywheel._fronts.init import origin, scaffold
 

@@ -26,6 +26,7 @@ from polywheel._fronts.dropin.handover import MODULE
 from polywheel._plan.model import Target
 
 DEVICE_SUFFIXES = (".cu", ".hip")
+_COMMAND_PARTS = ("CC", "CFLAGS", "CPPFLAGS", "CCSHARED", "LDSHARED", "LDFLAGS")
 _SYSTEM_HEADERS = "/usr/include"
 
 
@@ -124,21 +125,26 @@ def _own_flags(root: Path, command: Any, extension: Any) -> Flags:
 
 
 def _inherited(ctx: Context, target: Target, command: Any) -> Flags:
-    """Return CPython's flags and the caller's, with a subclass's edits to `compiler_so`."""
-    configured = [sysconfig.get_config_var(name) or "" for name in ("CC", "CFLAGS", "CCSHARED")]
-    usual = {word for text in configured for word in shlex.split(text)}
-    usual |= {word for name in ("CC", "CFLAGS", "CPPFLAGS") for word in words_of(ctx, name)}
-    current = command.compiler.compiler_so[1:]
-    cpython = [f for f in target.cell.python.cflags if f in current or ctx.value("CFLAGS")]
+    """Return CPython's flags and the caller's, with a subclass's edits to the compiler's."""
+
+    def configured(name: str) -> list[str]:
+        return shlex.split(sysconfig.get_config_var(name) or "")
+
+    usual = {word for name in _COMMAND_PARTS for word in (*configured(name), *words_of(ctx, name))}
+    compiling, linking = command.compiler.compiler_so[1:], command.compiler.linker_so[1:]
+    cpython = [f for f in target.cell.python.cflags if f in compiling or ctx.value("CFLAGS")]
     debug = ("-g",) if command.debug else ()
-    added = (*(flag for flag in current if flag not in usual), *debug)
-    linker = shlex.split(sysconfig.get_config_var("LDSHARED") or "")
+    added = (*(flag for flag in compiling if flag not in usual), *debug)
     edits = Flags(
         c_flags=added,
         cxx_flags=added,
         cuda_flags=debug,
         hip_flags=debug,
-        link_flags=tuple(flag for flag in linker if flag.startswith("-L")),
+        # CPython's library folders hold a conda environment's libraries. Its run path is left out.
+        link_flags=(
+            *(flag for flag in configured("LDSHARED") if flag.startswith("-L")),
+            *(flag for flag in linking if flag not in usual),
+        ),
     )
     return default_flags(ctx, cpython, False, None) + environment_flags(ctx) + edits
 

@@ -64,7 +64,7 @@ def build(ctx: Context, command: Any, extensions: Sequence[Any]) -> None:
         in_use = project.work.parent.with_name(f"{project.work.parent.name}.lock")
         kept_in_store = project.work.is_relative_to(ctx.store)
         with locked(ctx, in_use, project.name) if kept_in_store else work_area.held(ctx, project):
-            target = _plan(ctx, project, command, extensions, torch)
+            target = _plan(ctx, project, command, extensions)
             compile_target(ctx, target)
             for extension, binary in zip(extensions, target.graph.binaries, strict=True):
                 # A running Python may have the old file mapped, so it is replaced, not rewritten.
@@ -124,15 +124,10 @@ def _check_flavour(
     check_flavour(request_for(ctx, project, backend, torch), described)
 
 
-def _plan(
-    ctx: Context,
-    project: Project,
-    command: Any,
-    extensions: Sequence[Any],
-    torch: Framework | None,
-) -> Target:
+def _plan(ctx: Context, project: Project, command: Any, extensions: Sequence[Any]) -> Target:
     jobs = None if isinstance(command.parallel, bool) else command.parallel or None
-    frameworks = (f"{TORCH}=={torch.version}",) if torch else ()
+    found = copies_of(ctx, TORCH).visible
+    frameworks = (f"{TORCH}=={found.version}",) if found else ()
     options = Options(frameworks=frameworks, jobs=jobs, pip=True)
     (cell,) = matrix.cells(ctx, project, options)
     if len(extensions) < len(command.extensions):

@@ -17,7 +17,7 @@ from polywheel._fronts.boundary import boundary
 from polywheel._fronts.dropin import handover
 
 
-class BuildFailedError(CompileError, RuntimeError):  # type: ignore[misc,valid-type]
+class BuildFailedError(CompileError, RuntimeError):
     """Projects that fall back to pure Python catch setuptools' error, or the one torch raises."""
 
 
@@ -43,7 +43,7 @@ class BuildExtension(build_ext):
         self._options = options
 
     def get_ext_filename(self, fullname: str) -> str:
-        filename = super().get_ext_filename(fullname)
+        filename: str = super().get_ext_filename(fullname)  # type: ignore[no-untyped-call]
         folder, name = os.path.split(filename)
         if self.no_python_abi_suffix:
             return os.path.join(folder, name.partition(".")[0] + os.path.splitext(name)[1])

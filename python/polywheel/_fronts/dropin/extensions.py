@@ -125,8 +125,10 @@ def CUDAExtension(name: str, sources: Iterable[Any], *args: Any, **kwargs: Any) 
             "-dlink",
             *(f"-L{folder}" for folder in kwargs["library_dirs"]),
             *(f"-l{library}" for library in device_libraries),
-            "-dlto",
         ]
+        # torch always asks for this, and then fails with PyPI's toolkit, which cannot do it.
+        if device_libraries or any("lto" in str(flag) for flag in flags.get("nvcc", ())):
+            flags["nvcc_dlink"].append("-dlto")
         kwargs["extra_compile_args"] = flags
     extension = Extension(name, sources, *args, **kwargs)
     setattr(extension, NEEDS_TOOLKIT, True)

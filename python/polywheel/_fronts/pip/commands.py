@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from setuptools import Command
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.dist_info import dist_info
 from setuptools.command.editable_wheel import editable_wheel
@@ -25,7 +24,7 @@ from polywheel._wheels.metadata import pip_dist_info
 
 
 @contextlib.contextmanager
-def _opened(command: Command) -> Iterator[tuple[Context, Project]]:
+def _opened(command: Any) -> Iterator[tuple[Context, Project]]:
     with boundary() as ctx:
         ctx, project = open_project(ctx)
         yield ctx, with_static_fields(project, command.distribution)
@@ -33,6 +32,8 @@ def _opened(command: Command) -> Iterator[tuple[Context, Project]]:
 
 class DistInfo(dist_info):
     """Answers with the wheel's own metadata, as pip resolves dependencies from this answer."""
+
+    dist_info_dir: str
 
     def run(self) -> None:
         # The backend expects the egg-info that this leaves beside the result.
@@ -100,7 +101,7 @@ class Sdist(sdist):
             path.write_bytes(first + b"\nDynamic: requires-dist\n" + rest)
 
 
-COMMANDS: dict[str, type[Command]] = {
+COMMANDS: dict[str, type] = {
     "dist_info": DistInfo,
     "bdist_wheel": BdistWheel,
     "editable_wheel": EditableWheel,

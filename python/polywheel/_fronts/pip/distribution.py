@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import os
 import traceback
+from pathlib import Path
 from typing import Any
 
 import setuptools
 
 from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 from polywheel._fronts.pip.commands import COMMANDS
 from polywheel._fronts.pip.request import build_requirements
+
+_BYPASSING = {"build", "build_ext", "install", "develop", "bdist", "bdist_egg"}
 
 
 def arguments(
     ctx: Context, project: Project, given: dict[str, Any], scratch: str
 ) -> dict[str, Any]:
     """Return the caller's arguments to `setup`, with ours added."""
+    if project.root != Path.cwd().resolve():
+        raise ConfigError(
+            f"{Path.cwd()} has no pyproject.toml with a [tool.polywheel] table",
+            hint="keep setup.py beside that file, and run it from their folder",
+        )
     merged = dict(given)
     if _asked_for_wheel_requirements():
         own = given.get("setup_requires") or []
@@ -58,4 +67,14 @@ def _with_our_commands(base: type[setuptools.Distribution]) -> type[setuptools.D
         bases = (ours,) if issubclass(ours, theirs) else (theirs, ours)
         return type(command, bases, {})
 
-    return type(base.__name__, (base,), {"get_command_class": get_command_class})
+    def run_commands(self: Any) -> None:
+        asked = set(self.commands)
+        if asked & _BYPASSING and not asked & set(COMMANDS):
+            raise SystemExit(
+                f"error: `setup.py {' '.join(self.commands)}` would skip what polywheel builds\n"
+                "hint: use `pip install .`, `pip install -e .` or `python -m build`"
+            )
+        base.run_commands(self)
+
+    methods = {"get_command_class": get_command_class, "run_commands": run_commands}
+    return type(base.__name__, (base,), methods)

@@ -59,7 +59,7 @@ def _strings(value: object) -> Iterator[str]:
 
 
 def _sources(ctx: Context, project: Project, patterns: list[str], skip: set[str]) -> list[str]:
-    unwanted = tuple(f"{os.path.realpath(folder)}/" for folder in (*skip, ctx.store))
+    unwanted = tuple(f"{os.path.realpath(folder)}/" for folder in (*skip, str(ctx.store)))
 
     def wanted(name: str) -> bool:
         return not f"{os.path.realpath(project.root / name)}/".startswith(unwanted)
