@@ -71,7 +71,9 @@ def test_one_interpreter_packs_every_module_for_every_python(family):
     assert changed == {"lean_bindings-1.0-cp313-cp313-win_amd64.whl"}
     assert payload(dist / BINDINGS)["lean/core.pyd"] == b"rebuilt"
 
+    killed = family.write("dist/windows/cp313/.0123456789ab.partial", "")
     family.polywheel("wheel", WITH_DOCS="Yes")
+    assert not killed.exists()
     assert payload(dist / BINDINGS)["lean/docs/guide/start.txt"] == b"##NOT_A_TEMPLATE##"
     family.polywheel("clean")
     assert not family.wheels()

@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from polywheel._backends.model import Arch
 from polywheel._base.errors import AuditError, ConfigError
+from polywheel._plan.model import Module
+from polywheel._wheels.audit import audit
+from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.audit.wheel_file import Demands, audit_file
 from tests.support.device_containers import fatbin
-from tests.support.wheel_files import hand_packed, library
+from tests.support.wheel_files import hand_packed, library, module
 
 PURE = "acme-1.0-py3-none-any.whl"
 NATIVE = f"acme-1.0-py3-none-linux_{platform.machine()}.whl"
@@ -83,6 +87,22 @@ def test_a_private_library_may_come_from_a_flag_or_a_required_wheel(ctx, tmp_pat
     assert audit_file(ctx, wheel, Demands(outside=("libp.*",))).outside == ("libp.so",)
     hand_packed(tmp_path / NATIVE.replace("acme", "acme_libs"), {"acme_libs/libp.so": needed})
     assert audit_file(ctx, wheel, Demands()).outside == ("libp.so",)
+
+
+def test_what_passed_in_a_build_passes_again_by_its_own_claims(ctx, tmp_path):
+    sibling = library(tmp_path / "libk.so", "", "-Wl,-soname,libk.so")
+    members = {"acme/ops.so": module(tmp_path / "ops.so", "PyLong_FromLong", sibling)}
+    members["acme/k"] = fatbin("sm_80")
+    policy = Policy(
+        provided=("libk.so",),
+        modules={"acme/ops.so": Module("acme.ops", Path(), "none", True, "2.10")},
+        archs=(Arch("xpu3", "xpu3", ("xpu3",)), Arch("sm_80", "sm80", ("8.0",))),
+    )
+    claims = {f"{INFO}/{name}": data for name, data in audit(ctx, members, policy).record.items()}
+    wheel = hand_packed(tmp_path / NATIVE, members | claims)
+    assert audit_file(ctx, wheel, Demands()).outside == ("libk.so",)
+    hand_packed(wheel, members | claims | {"acme/k": fatbin("sm_75")})
+    assert "no device code for sm_80" in refusal(ctx, wheel)
 
 
 def test_archs_and_a_budget_can_be_demanded(ctx, tmp_path):

@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-import invoke
+from invoke.context import Context as InvokeContext
+from invoke.tasks import task
 
 from polywheel._base.context import Context
 from polywheel._base.errors import AuditError, ConfigError
 from polywheel._fronts.boundary import boundary, optional_project
 
 
-@invoke.task(
+@task(
     auto_shortflags=False,
     iterable=["also", "outside", "arch"],
     help={
@@ -26,7 +27,7 @@ from polywheel._fronts.boundary import boundary, optional_project
     },
 )
 def audit(
-    _: invoke.Context,
+    _: InvokeContext,
     wheel: str,
     also: list[str] | None = None,
     manylinux: str | None = None,
@@ -61,14 +62,14 @@ def audit(
             raise failures[0]
 
 
-@invoke.task(
+@task(
     auto_shortflags=False,
     help={
         "dist": "The folder of wheels. The default is the project's dist/.",
         "out": "Where to write. The default is index/ in that folder.",
     },
 )
-def index(_: invoke.Context, dist: str | None = None, out: str | None = None) -> None:
+def index(_: InvokeContext, dist: str | None = None, out: str | None = None) -> None:
     """Write static package indexes that pip and uv install from."""
     with boundary() as ctx:
         from polywheel._wheels.index import FOLDER, write_indexes

@@ -125,7 +125,8 @@ def _symbols(file: ELFFile, table: Any) -> tuple[frozenset[str], frozenset[str]]
     # pyelftools takes seconds to list the symbols of a large library one by one.
     layout = ("<" if file.little_endian else ">") + ("IBxH16x" if file.elfclass == 64 else "I8xBxH")
     names = file.get_section(table["sh_link"]).data()
-    imports, exports = set(), set()
+    imports: set[str] = set()
+    exports: set[str] = set()
     for start, info, section in struct.iter_unpack(layout, table.data()):
         imported = section == 0 and start and info >> 4 != _WEAK
         if imported or (section and names.startswith((b"Py", b"_Py"), start)):

@@ -52,6 +52,8 @@ def write_indexes(ctx: Context, dist: Path, out: Path) -> dict[Path, int]:
         Path(backend, "simple"): [item for item in items if item.backend in (backend, None)]
         for backend in backends or [""]
     }
+    for interrupted in filter(is_index, out.parent.glob(".*.partial")):
+        files.remove(interrupted)
     with files.replacing(out) as scratch:
         scratch.mkdir()
         (scratch / _MARKER).write_text("1\n")

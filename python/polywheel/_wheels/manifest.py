@@ -84,6 +84,10 @@ def record(ctx: Context, target: Target, wheels: Sequence[Wheel], tests: str | N
     }
     if not made:
         return
+    for folder in {dist, *(wheel.path.parent for wheel in made.values())}:
+        for leftover in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
+            if leftover.is_file():  # A killed build's. This one holds the project's lock.
+                leftover.unlink()
     with _editing(ctx, target.project) as manifest:
         for name, wheel in made.items():
             _note_wheel(manifest, target, name, wheel)

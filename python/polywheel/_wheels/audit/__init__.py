@@ -49,9 +49,11 @@ def examine(ctx: Context, subject: Subject, findings: Findings) -> Verdict:
     outside = libraries.check(subject, findings)
     platform = manylinux.check(ctx, subject, findings)
     platform_tag.check(subject, platform, findings)
-    python_abi.check(ctx, subject, findings)
+    not_imported = python_abi.check(ctx, subject, findings)
     stable = stable_abi.check(subject, findings)
     build_paths.check(subject, findings)
     proven, device_code = archs.check(subject, findings)
-    record = claims.write(claims.Claims(outside=outside, stable_abi=stable, archs=proven))
+    record = claims.write(
+        claims.Claims(outside=outside, not_imported=not_imported, stable_abi=stable, archs=proven)
+    )
     return Verdict(platform, record, outside, device_code)

@@ -7,6 +7,7 @@ import re
 from polywheel._backends.model import Arch
 from polywheel._wheels import device_code
 from polywheel._wheels.audit.findings import Findings, Subject, some
+from polywheel._wheels.family import has_ptx
 
 _CPU_LEVEL = re.compile(r"x86-64-v([0-9])")
 
@@ -42,8 +43,7 @@ def _expected(arch: Arch) -> list[str]:
     if arch.name.startswith("gfx"):
         return list(arch.spellings or [arch.name])
     if arch.name.startswith("sm_"):
-        with_ptx = any(spelling.upper().endswith("+PTX") for spelling in arch.spellings)
-        return [arch.name, f"{arch.name} PTX"] if with_ptx else [arch.name]
+        return [arch.name, f"{arch.name} PTX"] if has_ptx(arch) else [arch.name]
     return []
 
 

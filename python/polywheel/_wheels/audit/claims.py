@@ -13,6 +13,7 @@ _FORMAT = 1
 class Claims(msgspec.Struct, frozen=True, rename="kebab"):
     format: int = _FORMAT
     outside: tuple[str, ...] = ()
+    not_imported: tuple[str, ...] = ()
     stable_abi: tuple[str, ...] = ()
     archs: tuple[str, ...] = ()
 

@@ -34,6 +34,8 @@ class Policy:
     """Libraries that a wheel installed beside it, or the loader, supplies."""
     modules: Mapping[str, Module] = field(default_factory=dict)
     """The members that polywheel compiled."""
+    not_imported: tuple[str, ...] = ()
+    """Members, besides the `abi = "none"` ones among those, that Python never imports."""
     stable_abi: tuple[str, ...] = ()
     """Patterns of members, besides those modules, that may use only torch's stable ABI."""
     archs: tuple[Arch, ...] = ()

@@ -21,8 +21,11 @@ _FOR_ONE_PYTHON = re.compile(r"\.(?:cpython-|cp)([0-9]+[a-z]*)(?:-[^/.]+)?\.(?:s
 _RETAG = "build each module for the Python and ABI that the wheel's tags name"
 
 
-def check(ctx: Context, subject: Subject, findings: Findings) -> None:
+def check(ctx: Context, subject: Subject, findings: Findings) -> tuple[str, ...]:
+    """Return the members that could be imported, and pass because they never are."""
     policy = subject.policy
+    plain = {name for name, module in policy.modules.items() if module.abi == "none"}
+    excused = []
     abis = policy.abi.split(".")
     tags = f"{policy.python}-{policy.abi}"
     misnamed = set()
@@ -37,7 +40,10 @@ def check(ctx: Context, subject: Subject, findings: Findings) -> None:
         if name in misnamed or not used:
             continue
         if abis == ["none"] and binary.is_module:
-            findings.fault(f"{name} is a CPython module, and the wheel says {tags}", _RETAG)
+            if name in plain or name in policy.not_imported:
+                excused.append(name)
+            else:
+                findings.fault(f"{name} is a CPython module, and the wheel says {tags}", _RETAG)
         elif "abi3" in abis:
             oldest = min(map(int, re.findall(r"cp3([0-9]+)", policy.python)), default=2)
             if beyond := _beyond_abi3(ctx, subject.members[name], binary, used, f"3.{oldest}"):
@@ -45,6 +51,7 @@ def check(ctx: Context, subject: Subject, findings: Findings) -> None:
                     f"{name} uses {some(beyond)}, outside the stable ABI of Python 3.{oldest}",
                     'keep to the limited API, or use abi = "cpython"',
                 )
+    return tuple(excused)
 
 
 def _beyond_abi3(

@@ -60,7 +60,8 @@ def audit_file(ctx: Context, path: Path, demands: Demands) -> Verdict:
             outside=(*demands.outside, *_usually_outside(ctx)),
             provided=(*claimed.outside, *_from_requirements(path, requires)),
             stable_abi=("**",) if demands.stable_abi else claimed.stable_abi,
-            archs=tuple(map(_arch, dict.fromkeys((*claimed.archs, *demands.archs)))),
+            not_imported=claimed.not_imported,
+            archs=(*(Arch(name, name, ()) for name in claimed.archs), *map(_arch, demands.archs)),
         )
         verdict = examine(ctx, subject_of(members, policy), findings)
         findings.conclude(ctx, policy)

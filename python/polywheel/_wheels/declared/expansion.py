@@ -95,7 +95,7 @@ def _one(
     name = known.fill(table.name or key, f"{where}.name")
     version = _normal(known.fill(table.version or "##VERSION##", f"{where}.version"), where)
     known = known.with_values({"NAME": name, "VERSION": version})
-    platform = known.fill(table.platform or "", f"{where}.platform")
+    platform = ".".join(sorted(known.fill(table.platform or "", f"{where}.platform").split(".")))
     folder = posixpath.normpath(known.fill(table.folder, f"{where}.folder"))
     for field, text, pattern, wanted in (
         ("name", name, _DISTRIBUTION, "letters, digits, `.`, `_` and `-`"),

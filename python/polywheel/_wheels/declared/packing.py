@@ -75,7 +75,10 @@ def make(
     members |= {f"{dist_info}/{name}": data for name, data in verdict.record.items()}
     members[f"{dist_info}/WHEEL"] = metadata.wheel_file(tags, pure=platform == "any")
     path = output_folder(target) / wheel.folder / wheel.named.file_name(wheel.version, platform)
-    pack(ctx, path, members, dist_info, target.options.jobs, target.project.settings.size_budget)
+    budget = None if variant(target) else target.project.settings.size_budget
+    pack(ctx, scratch / path.name, members, dist_info, target.options.jobs, budget)
+    with files.replacing(path) as partial:
+        shutil.move(scratch / path.name, partial)  # dist/ may be on another file system.
     files.remove(scratch)
     return path
 
