@@ -106,11 +106,25 @@ def test_the_compiler_changes_behind_two_wrappers(rig):
 
 
 def test_the_framework_changes(rig):
-    rig.options |= {"frozen_dirs": (str(rig.root / "second"),), "framework_identity": "1"}
-    rig.build()
-    rig.edit("second/sub/n.h", "N 1", "N 2")
-    rig.options["framework_identity"] = "2"
-    assert (rig.build(), rig.value(), rig.reason) == (BOTH, 2, "the framework changed")
+    for number in (2, 3):
+        folder = str(rig.write(f"../framework{number}/sub/n.h", f"#define N {number}\n").parents[1])
+        rig.options["frozen_dirs"] = (folder,)
+        rig.flags(include_dirs=(), system_include_dirs=(folder,))
+        assert (rig.build(), rig.value()) == (BOTH, number)
+    assert rig.reason == "the framework changed"
+
+
+def test_modules_share_a_source_until_it_reads_their_name(rig):
+    one, two = (
+        replace(
+            rig.binary, name=f"m{n}", output=rig.work / f"{n}.so", module_defines=(f"NAME={n}",)
+        )
+        for n in (1, 2)
+    )
+    assert rig.build(one, two) == []
+    rig.write("second/sub/n.h", "#define N (10 * NAME)\n")
+    assert rig.build(one, two) == ["src/value.c"] * 2
+    assert (rig.value(one), rig.value(two)) == (10, 20)
 
 
 def test_a_search_variable_changes(rig):
@@ -128,6 +142,7 @@ def test_an_edit_during_the_compile_is_not_lost(rig):
     (rig.root / "once").mkdir()
     shutil.rmtree(rig.work)
     assert (rig.build(), rig.value()) == (BOTH, 1)
+    assert "already out of date" in rig.report.warnings[0]
     assert (rig.build(), rig.value()) == (["src/value.c"], 11)
 
 
@@ -149,8 +164,9 @@ def test_a_library_changes_or_is_shadowed(rig):
 
 def test_a_version_script_changes(rig):
     rig.write("exports.map", "{ global: *; };\n")
-    rig.flags(link_flags=("-Wl,--version-script=exports.map",))
+    rig.flags(link_flags=("-Wl,--version-script=exports.map", "-Wl,-Map=written.txt"))
     rig.build()
+    assert rig.build() is None
     rig.write("exports.map", "{ local: *; };\n")
     assert (rig.build(), rig.reason) == ([], "exports.map changed")
     with pytest.raises(AttributeError):

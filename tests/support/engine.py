@@ -96,5 +96,5 @@ def miniature(root, env, shared):
     for name in "ab":
         rig.write(f"{name}.cpp", f"#include <fw/all.h>\nint {name} = framework_value();\n")
     rig.change(precompile=("fw/larger.h", "fw/all.h"), module_defines=("MODULE=lib",))
-    rig.options |= {"frozen_dirs": folders[:1], "framework_identity": "1"}
+    rig.options["frozen_dirs"] = folders[:1]
     return rig

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from dataclasses import dataclass, field
 
 from polywheel._base.context import Context
 from polywheel._base.freshness import describe_changes
 from polywheel._compile.facts import Observer
+from polywheel._compile.headers import Headers
 from polywheel._compile.ledger import Ledger, Record
 from polywheel._compile.links import Link, links_of
 from polywheel._compile.model import Graph
-from polywheel._compile.recipes import Unit, units_of
+from polywheel._compile.recipes import Recipe, Unit, units_of
 
 NEW = "no earlier result"
 
@@ -67,8 +70,15 @@ def assess(ctx: Context, graph: Graph, ledger: Ledger, observer: Observer) -> As
             found.units[unit.output] = unit
         return unit.output
 
+    named = (binary for binary in graph.binaries if binary.module_defines)
+    listed = Counter(os.path.normpath(source) for binary in named for source in binary.sources)
+    headers = Headers(graph, observer)
+
+    def is_common(recipe: Recipe, source: str) -> bool:
+        return listed[source] > 1 and not headers.may_read(recipe, source, recipe.module_macros)
+
     for binary in graph.binaries:
-        units = units_of(ctx, graph, binary)
+        units = units_of(ctx, graph, binary, is_common)
         for link in links_of(ctx, graph, binary, units, [place(unit) for unit in units]):
             found.links[link.output] = link
 

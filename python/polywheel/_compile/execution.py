@@ -233,10 +233,11 @@ class Execution:
             "trying it again alone"
         )
         alone = replace(allowed, jobs=1, heavy_jobs=1, threads=1)
-        if self._recover(self._attempt(alone, (result.edge.output,))):
+        for again in self._recover(self._attempt(alone, (result.edge.output,))):
+            free = f"{machine.measure().memory / budget.GIB:.1f} GiB of memory is free"
             raise BuildError(
                 f"the compiler was killed on {label} even when it ran alone",
-                details=[f"{machine.measure().memory / budget.GIB:.1f} GiB of memory is free"],
+                details=[*again.lines[-20:], free],
                 hint="memory probably ran out: free some, split the file, or build fewer archs",
             )
         if record := self._ledger.records.get(result.edge.output):

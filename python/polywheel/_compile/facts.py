@@ -92,7 +92,7 @@ def explain(fact: str, before: str, now: str) -> str:
     if now == MISSING:
         return f"{name} is gone"
     if before == UNSETTLED:
-        return f"{name} changed during the last build"
+        return f"{name} changed while it was being compiled"
     return f"{name} {'is new' if before == MISSING else 'changed'}"
 
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from polywheel._base import state
 from polywheel._base.freshness import MISSING
@@ -79,6 +80,17 @@ class Headers:
                         break
         return found
 
+    def may_read(self, recipe: Recipe, source: str, macros: Iterable[str]) -> bool:
+        """Say whether a source, its headers or its flags could use one of these macros."""
+        paths = self.reachable(recipe, [source, *recipe.named_files])
+        texts = [str(recipe.options).encode(), *map(self._text, paths)]
+        unknown = any(self._scan(recipe, path).computed for path in paths)
+        return unknown or any(name.encode() in text for name in macros for text in texts)
+
+    def _text(self, path: str) -> bytes:
+        file = Path(self._observer.locate(path))
+        return file.read_bytes() if file.is_file() else b""
+
     def layout(self, recipe: Recipe, sources: Iterable[str]) -> str:
         """Return a key that changes when a new file could take over from one of the headers."""
         own = [folder for folder in recipe.search if not self._is_foreign(recipe, f"{folder}/")]
@@ -88,7 +100,11 @@ class Headers:
             for name in self._listing(folder)
             if any(name in self._listing(other) for other in recipe.search if other not in own)
         ]
-        return state.key_of(sorted(self.reachable(recipe, sources)), sorted(rivals))
+        reached = self.reachable(recipe, [*sources, *recipe.named_files])
+        if any(self._scan(recipe, path).computed for path in reached):
+            near = {*own, *map(os.path.dirname, reached)}
+            rivals += [f"{folder}/{name}" for folder in near for name in self._listing(folder)]
+        return state.key_of(sorted(reached), sorted(rivals))
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
@@ -130,10 +146,7 @@ class Headers:
 
     def _scan(self, recipe: Recipe, path: str) -> _Scan:
         if path not in self._scans:
-            text = b""
-            if not self._is_foreign(recipe, path) and os.path.isfile(self._observer.locate(path)):
-                with open(self._observer.locate(path), "rb") as file:
-                    text = file.read()
+            text = b"" if self._is_foreign(recipe, path) else self._text(path)
             lines = _INCLUDE.findall(text)
             self._scans[path] = _Scan(
                 quoted=_decoded(line[0] for line in lines),

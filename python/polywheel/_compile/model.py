@@ -98,7 +98,5 @@ class Graph:
     speed: Speed = Speed()
     debug: bool = False
     sanitize: str | None = None
-    framework_identity: str = ""
-    """Stands for every header under `frozen_dirs`."""
     frozen_dirs: tuple[str, ...] = ()
-    """Content-keyed folders, whose files need no tracking."""
+    """The framework's header folders. Their names stand for their files, which are not tracked."""

@@ -16,6 +16,7 @@ _THREADS = re.compile(r"(?:--threads|-t)=?(\d*)")
 # The next word belongs to these, however much it looks like a flag of its own.
 _HANDING_ON = re.compile(r"-X[\w-]+|--?(compiler|ptxas|linker|nvlink)-options|-mllvm|-include")
 _LAST_WINS = re.compile(r"(-O)(?:\d?|[szg]|fast)|-?(-std=).*")
+_WRITES = re.compile(r"-(Map|dependency-file|fopt-info|fdump-|ftime-trace)")
 _OURS = ("-MD", "-MMD", "-MP", "-c", "-fPIC", "-pipe")
 
 
@@ -97,6 +98,7 @@ def _last_wins(groups: list[tuple[str, ...]]) -> Iterator[str]:
 
 def files_named(root: Path, words: Iterable[str]) -> list[str]:
     """Return the files that flags name, such as a version script or a response file."""
-    parts = (part for word in words for part in (word, *re.split("[=,@]", word)))
+    read = (word for word in words if not _WRITES.search(word))
+    parts = (part for word in read for part in (word, *re.split("[=,@]", word)))
     names = dict.fromkeys(part for part in parts if part and not part.startswith("-"))
     return [inside(root, name) for name in names if os.path.isfile(os.path.join(root, name))]

@@ -19,6 +19,7 @@ from polywheel._compile.commands import Commands, inputs
 from polywheel._compile.facts import Observer
 from polywheel._compile.headers import Headers, parse_depfile
 from polywheel._compile.model import Graph
+from polywheel._compile.options import files_named
 from polywheel._compile.recipes import Recipe, Unit, frozen_prefixes
 
 _NAME = "polywheel-pch.h"
@@ -149,11 +150,7 @@ class Chooser:
         folders = self._commands.folders(recipe, compiler)
         start = [*compiler.argv, *rest, *self._commands.fixed(recipe, compiler)]
         argv = [*start, *recipe.options.macros.values(), *folders]
-        tools = (
-            compiler.identity,
-            self._graph.framework_identity,
-            recipe.settings["the processor"],
-        )
+        tools = (compiler.identity, recipe.settings["the processor"])
         question = state.key_of(tools, header, argv, recipe.search)
         if question in self._found:
             return self._found[question]
@@ -166,8 +163,9 @@ class Chooser:
                 return self._found.setdefault(question, f"{header} reads the project's {path}")
 
         contents = [(path, survey.facts.get(f"={path}")) for path in survey.reads]
-        contents += [(path, survey.facts[f"={path}"]) for path in recipe.named_files]
-        mentions = self._words(state.key_of(tools[1], contents), survey.reads).__contains__
+        named = files_named(self._graph.root, rest)
+        contents += [(path, self._observer.value(f"={path}")) for path in named]
+        mentions = self._words(state.key_of(contents), survey.reads).__contains__
         # With only the macros that the headers mention, other projects can use it too.
         macros = [flag for name, flag in recipe.options.macros.items() if mentions(f" {name} ")]
         debugging = (self._graph.debug, self._graph.sanitize)

@@ -6,7 +6,8 @@ import functools
 import os
 import re
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from polywheel._base import state
@@ -70,16 +71,21 @@ class Unit:
         return f"{self.recipe.portable_key}/{self.name}"
 
 
-def units_of(ctx: Context, graph: Graph, binary: Binary) -> list[Unit]:
+def units_of(
+    ctx: Context, graph: Graph, binary: Binary, is_common: Callable[[Recipe, str], bool]
+) -> list[Unit]:
+    """`is_common` says whether a source can do without its module's name, and so be shared."""
     by_language: dict[str, list[str]] = {}
     for source in dict.fromkeys(inside(graph.root, source) for source in binary.sources):
         by_language.setdefault(_language(graph, binary, source), []).append(source)
     units = []
     objects = inside(graph.root, graph.work / "objects")
     for language, sources in sorted(by_language.items()):
-        recipe = _recipe(ctx, graph, binary, language)
-        batched = graph.speed.unity and not recipe.on_device
+        named = _recipe(ctx, graph, binary, language)
+        nameless = _recipe(ctx, graph, replace(binary, module_defines=()), language)
+        batched = graph.speed.unity and not named.on_device
         for batch in _batches(sources) if batched else [(source,) for source in sources]:
+            recipe = nameless if all(is_common(named, source) for source in batch) else named
             stem = re.sub(r"[^\w.-]", "_", os.path.basename(batch[-1]), flags=re.ASCII)[-60:]
             name = f"{state.key_of(batch)[:12]}-{stem}"
             # nvcc names its scratch files after the source, and leaves them beside the object.
@@ -184,6 +190,9 @@ def _recipe(ctx: Context, graph: Graph, binary: Binary, language: str) -> Recipe
         given = [folder for flag, folder in options.folders if flag in flags]
         return [*given, *(inside(graph.root, folder) for folder in extra)]
 
+    def is_frozen(folder: str) -> bool:
+        return f"{folder}/".startswith(frozen_prefixes(graph))
+
     search = [
         *listed(("-iquote", "-I"), "CPATH"),
         *listed(("-isystem",)),
@@ -197,10 +206,12 @@ def _recipe(ctx: Context, graph: Graph, binary: Binary, language: str) -> Recipe
         variables += ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "HIPCC_COMPILE_FLAGS_APPEND"]
     settings = {
         "the compiler": state.key_of(language, [tool.identity for tool in tools if tool]),
-        "the framework": graph.framework_identity if _frozen(graph, search) else "",
+        "the framework": state.key_of([folder for folder in search if is_frozen(folder)]),
         "the flags": state.key_of(options.rest, graph.debug),
         "the macros": state.key_of(options.macros, module_macros),
-        "the include folders": state.key_of(options.folders),
+        "the include folders": state.key_of(
+            [(flag, is_frozen(folder) or folder) for flag, folder in options.folders]
+        ),
         "the pch setting": state.key_of(umbrellas),
         "the processor": _processor() if any("=native" in flag for flag in raw) else "",
         **{name: ctx.env.get(name, "") for name in variables},
@@ -226,12 +237,6 @@ def _recipe(ctx: Context, graph: Graph, binary: Binary, language: str) -> Recipe
 
 def frozen_prefixes(graph: Graph) -> tuple[str, ...]:
     return tuple(inside(graph.root, folder) + "/" for folder in graph.frozen_dirs)
-
-
-def _frozen(graph: Graph, search: list[str]) -> bool:
-    """Say whether a compile may read the framework. With no frozen folders, assume that it may."""
-    prefixes = frozen_prefixes(graph)
-    return not prefixes or any(f"{folder}/".startswith(prefixes) for folder in search)
 
 
 @functools.cache

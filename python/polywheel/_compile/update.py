@@ -35,7 +35,7 @@ def update(
         database = seal_file.with_name("compile_commands.json")
         state.save(database, Commands(ctx, graph).for_editors(work.units.values()))
         outputs = [*work.units, *work.links]
-        summary, fresh = None, True
+        summary = late = None
         if work.stale:
             starting(work.reason)
             ledger.owners[graph.name] = [*{*ledger.owners.get(graph.name, ()), *outputs}]
@@ -43,13 +43,15 @@ def update(
             # A second look, as a file may have been edited meanwhile.
             looked_ns = time.time_ns()
             observer = facts.Observer(ctx, graph.root, digests)
-            fresh = not any(ledger.why_stale(output, observer) for output in outputs)
+            late = next(filter(None, (ledger.why_stale(path, observer) for path in outputs)), None)
+            if late:
+                ctx.report.warn(f"the result is already out of date, so build again: {late}")
         ledger.settle(graph.name, outputs, observer)
         ledger.save()
         digests.save()
         observer.seen[str(database)] = state.signature(database)
         own = (f"{graph.work}/", *map(observer.locate, work.links))
-        if fresh and (seal := facts.seal(observer, key, looked_ns, own)):
+        if not late and (seal := facts.seal(observer, key, looked_ns, own)):
             state.save(seal_file, seal)
         return summary
 

@@ -73,7 +73,6 @@ def plan_target(
         speed=speed(ctx, options.jobs, settings.pch, settings.unity, settings.compiler_cache),
         debug=options.debug or bool(options.sanitize),
         sanitize=options.sanitize,
-        framework_identity="+".join(used),
         frozen_dirs=tuple(folder for folders in used.values() for folder in folders),
     )
 
