@@ -162,6 +162,18 @@ def test_a_library_changes_or_is_shadowed(rig):
     assert (rig.build(), rig.value()) == ([], 12)
 
 
+def test_a_large_library_is_linked_into_another_environment(rig):
+    library = rig.root / "liblarge.so"
+    rig.run("cc", "-shared", "-fPIC", "src/other.c", "-o", library)
+    os.truncate(library, 100_000_000)
+    rig.flags(libraries=(str(library),))
+    rig.build()
+    os.link(library, rig.root / "elsewhere.so")
+    assert rig.build() is None
+    os.truncate(library, 100_000_001)
+    assert (rig.build(), rig.reason) == ([], "liblarge.so changed")
+
+
 def test_a_version_script_changes(rig):
     rig.write("exports.map", "{ global: *; };\n")
     rig.flags(link_flags=("-Wl,--version-script=exports.map", "-Wl,-Map=written.txt"))

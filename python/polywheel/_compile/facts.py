@@ -8,6 +8,7 @@ the project are relative, so a project that is moved stays built.
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from polywheel._base.freshness import MISSING, Digests
 
 PRESENT = "present"
 UNSETTLED = "changed while it was being read"
+SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _LARGEST_HASHED = 64 << 20
 _SECOND_NS = 1_000_000_000
 _TICK_NS = 30_000_000
@@ -57,6 +59,8 @@ class Observer:
             return value
         path = self.locate(fact[1:])
         now = state.signature(path)
+        if value == _outline(path, now):
+            return value
         if now is None or (fact[0] == "=" and now != self.seen[path]):
             return UNSETTLED
         if not fact.endswith("/") and _changed_since(now, started_ns):
@@ -75,9 +79,18 @@ class Observer:
             found = os.path.isdir(path) if path.endswith("/") else os.path.isfile(path)
             return PRESENT if found else MISSING
         seen = self.seen[path] = state.signature(path)
-        if seen and seen[0] > _LARGEST_HASHED:
-            return str(seen)  # A framework's library, which is slower to hash than to link again.
-        return self._digests.of(path)
+        return _outline(path, seen) or self._digests.of(path)
+
+
+def _outline(path: str, seen: _Signature) -> str | None:
+    """Stand in for the digest of a framework's library, which is slower to hash than to link to.
+
+    None of its code enters the result. Its ctime is left out, as uv changes that by hard-linking
+    it into each new environment.
+    """
+    if seen and seen[0] > _LARGEST_HASHED and SHARED_LIBRARY.search(path):
+        return f"{seen[0]} {seen[1]} {seen[3]}"
+    return None
 
 
 def _changed_since(signature: tuple[int, int, int, int], moment_ns: int) -> bool:

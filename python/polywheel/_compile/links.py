@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
+from polywheel._compile.facts import SHARED_LIBRARY
 from polywheel._compile.model import Binary, Compiler, Graph
 from polywheel._compile.options import files_named, inside
 from polywheel._compile.recipes import Unit, arch_flags, device_flags, is_separable, wants_openmp
 
 LINK_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH")
-_SHARED = re.compile(r"\.so(\.\d+)*$")
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,9 @@ def links_of(
     if device:
         flags += device.link
     by_path = [name for name in flags.libraries if "/" in name]
-    given = list(dict.fromkeys(inside(root, path) for path in (*binary.link_inputs, *by_path)))
+    given = list(dict.fromkeys(inside(root, str(p)) for p in (*binary.link_inputs, *by_path)))
     whole = [inside(root, path) for path in binary.whole_archives]
-    shared = [path for path in given if _SHARED.search(path)]
+    shared = [path for path in given if SHARED_LIBRARY.search(path)]
     static = [path for path in given if path not in shared]
     plain_c = all(unit.recipe.language == "c" for unit in units) and not static and not whole
     driver = compilers.c if plain_c else compilers.cxx
