@@ -88,6 +88,7 @@ def test_cuda_with_no_toolkit_to_be_had_fails_and_leaves_no_wheel(project, tmp_p
         "POLYWHEEL_FETCH_SDK": 1,
         "POLYWHEEL_OFFLINE": 1,
         "UV_CACHE_DIR": tmp_path / "uv",
+        "PIP_CONFIG_FILE": os.devnull,  # It may name an index on this machine's disk.
         "POLYWHEEL_CACHE_DIR": tmp_path / "none",
     }
     assert "cuda13" in project.polywheel("wheel", "--backend", "cuda", ok=False, **bare)

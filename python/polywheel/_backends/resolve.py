@@ -67,8 +67,9 @@ def toolchains_to_fetch(
 def only_ships_files(project: Project, name: str) -> bool:
     """Say whether a backend packs ready-made device files and compiles nothing, so needs no SDK."""
     settings = project.settings
-    builders = [*settings.extensions.values(), *filter(None, [settings.plugin])]
-    compiles = any(name in (builder.backends or [name]) for builder in builders)
+    served = [table.backends for table in settings.extensions.values()]
+    served += [settings.plugin.backends] if settings.plugin else []
+    compiles = any(not backends or name in backends for backends in served)
     return bool(settings.backends[name].device_files) and not compiles
 
 
@@ -143,9 +144,7 @@ def _from_parts(request: Request, kind: Kind, survey: Survey, flag: tuple[str, .
     if archs:
         origins["archs"] = f"{listed} ({origin})"
         if origin == "the default":
-            notes.append(
-                f"no arch is named and no device says one, so {name} is built for {listed}"
-            )
+            notes.append(f"no arch is named or detected, so backend {name} builds for {listed}")
     return Backend(
         name=name,
         device=table.device or name,

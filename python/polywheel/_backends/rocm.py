@@ -27,6 +27,7 @@ from polywheel._sdk.places import SYSTEM_INCLUDE_DIRS
 survey = rocm_toolkits.survey
 
 _ARCH = re.compile(r"(gfx[0-9]{1,2}[0-9][0-9a-f]|gfx[0-9]{1,2}(?:-[0-9])?-generic)((?::\w+[+-])*)")
+_NAME_IT = "set HIPCXX to ROCm's clang++"
 _PLATFORM = "__HIP_PLATFORM_AMD__=1"
 
 
@@ -119,13 +120,33 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
 
 def _compiler(ctx: Context, toolkit: Found) -> Compiler:
     program = toolkit.programs[0]
+    if program.name == "hipcc":
+        program = _behind_hipcc(ctx.with_env({"ROCM_PATH": str(toolkit.root)}), program)
     # conda's clang would otherwise compile against a newer libstdc++ than the wheel may need.
-    from_conda = (program.parent.parent / "conda-meta").is_dir() and program.name != "hipcc"
+    from_conda = (program.parent.parent / "conda-meta").is_dir()
     flags = system_library_flags(ctx) if from_conda else ()
     compiler = identify(ctx, [program, *flags], "HIPCXX" if ctx.value("HIPCXX") else "ROCm")
     if compiler.family != "clang":
-        raise SdkError(f"{program} is not clang or hipcc", hint="set HIPCXX to ROCm's clang++")
+        raise SdkError(f"{program} is neither clang nor hipcc", hint=_NAME_IT)
     return compiler
+
+
+def _behind_hipcc(ctx: Context, hipcc: Path) -> Path:
+    """hipcc turns to nvcc on a machine that has one, and CMake refuses it, so call its clang."""
+
+    def probe() -> str:
+        env = {**ctx.env, "HIP_PLATFORM": "amd"}
+        return process.capture(ctx, [hipcc, "--version"], env=env, hint=_NAME_IT).output
+
+    settings = {name: text for name, text in ctx.env.items() if name.startswith(("HIP", "ROCM"))}
+    banner = state.remembered(ctx, str, ("hipcc", settings), [hipcc], probe)
+    found = re.search(r"clang version (\d+).*^InstalledDir: ([^\n]+)", banner, re.S | re.M)
+    names = [f"{found[2]}/clang++-{found[1]}", f"{found[2]}/clang++"] if found else []
+    for clang in filter(None, map(ctx.which, names)):
+        return clang
+    raise SdkError(
+        f"{hipcc} does not lead to a clang++", details=banner.splitlines(), hint=_NAME_IT
+    )
 
 
 def _fence(ctx: Context, headers: Found, bitcode: Path) -> tuple[str, ...]:

@@ -21,7 +21,6 @@ from polywheel._sdk.search import UnfitError, search
 DEFAULT_MAJOR = "6"
 _CATALOG = f"rocm{DEFAULT_MAJOR}"
 _MULTIARCH = f"lib/{places.MACHINE}-linux-gnu"
-# CMake refuses hipcc, and it hides the real compiler from caches, so the clang behind it is first.
 _COMPILERS = (
     "llvm/bin/clang++",
     "lib/llvm/bin/clang++",

@@ -107,7 +107,14 @@ def _hipify(
         files.write(scratch / name, (root / name).read_text("utf-8-sig", errors="replace"))
     job = {"names": names, "sources": sources, "include_dirs": include_dirs}
     files.write(folder / "job.json", json.dumps(job))
-    argv = [environment.python, "-I", "-B", _SCRIPT, framework.root, folder / "job.json"]
+    argv: process.Argv = [
+        environment.python,
+        "-I",
+        "-B",
+        _SCRIPT,
+        framework.root,
+        folder / "job.json",
+    ]
     renamed: dict[str, str] = json.loads(
         process.capture(ctx, argv, cwd=scratch, what="hipify").output
     )

@@ -21,7 +21,7 @@ from polywheel._sdk.model import Search
 from polywheel._sdk.search import require
 from polywheel._toolchains import exports, select
 from polywheel._toolchains.fetch import present
-from polywheel._toolchains.model import Toolchain
+from polywheel._toolchains.model import Toolchain, Wanted
 
 View = dict[str, Any]
 
@@ -37,7 +37,8 @@ def examine(ctx: Context, project: Project | None, backends: tuple[str, ...]) ->
                 hint=f"choose from {', '.join(known)}",
             )
     compilers, compiler_view = _compilers(ctx, project)
-    views, toolchains = {}, {}
+    views = {}
+    toolchains: dict[str, Toolchain] = {}
     for name in backends or configured or known:
         checkup = _Checkup(ctx, project if name in configured else None, name, compilers)
         views[name] = checkup.view()
@@ -134,7 +135,7 @@ class _Checkup:
             backend = resolve_backend(request.ctx, project, name, *given)
             view |= {"choices": backend.origins, "notes": list(backend.notes)}
 
-    def _with_toolchains(self, request: Request, wanted: tuple[select.Wanted, ...]) -> Request:
+    def _with_toolchains(self, request: Request, wanted: tuple[Wanted, ...]) -> Request:
         for item in wanted:
             if item.name not in self._view["toolchains"]:
                 tool = present(self._ctx, self._project, item, request.site_dirs)

@@ -33,7 +33,7 @@ def use(ctx: Context, searches: Iterable[Search]) -> Use:
     """
     parts = [(one.part, one.found) for one in searches if one.found]
     flags = Flags()
-    variables = {}
+    variables: dict[str, str] = {}
     bundled: list[Path] = []
     outside: list[str] = []
     runtime_dirs: list[Path] = []

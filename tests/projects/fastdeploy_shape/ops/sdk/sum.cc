@@ -7,7 +7,7 @@
 
 std::vector<paddle::Tensor> Sum(const paddle::Tensor& x) {
   const int sum = xpuapi_value() + bkcl_value() + apiinfer_value() + xft_blocks_value();
-  return {paddle::full_like(x, sum)};
+  return {paddle::experimental::full_like(x, sum)};
 }
 
 PD_BUILD_OP(fastops_sdk_sum).Inputs({"x"}).Outputs({"y"}).SetKernelFn(PD_KERNEL(Sum));

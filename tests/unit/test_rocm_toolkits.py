@@ -1,0 +1,53 @@
+"""Finding a ROCm in AMD's layout. tests/integration compiles with a real clang."""
+
+import pytest
+
+from polywheel._backends import rocm
+from polywheel._backends.resolve import request_for
+from tests.support.sdks import framework, put, script
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = tmp_path / "rocm-7.2.0"
+    for program in ("bin/hipcc", "llvm/bin/clang++"):
+        script(root / program, "")
+    put(root / "amdgcn/bitcode/ocml.bc")
+    put(root / "include/hip/hip_runtime.h")
+    lines = (f"#define HIP_VERSION_{part}\n" for part in ("MAJOR 7", "MINOR 2", "PATCH 26015"))
+    put(root / "include/hip/hip_version.h", "".join(lines))
+    (root / "lib/libamdhip64.so").symlink_to(put(root / "lib/libamdhip64.so.7.2.70200"))
+    return root
+
+
+@pytest.fixture
+def survey(ctx, root):
+    def run(built_for=None, **variables):
+        named = {"ROCM_HOME": "", "ROCM_PATH": root, "HIP_INCLUDE_DIR": ""} | variables
+        given = ctx.with_env({name: str(text) for name, text in named.items()})
+        return rocm.survey(request_for(given, None, "rocm", built_for))
+
+    return run
+
+
+def test_the_root_supplies_everything(survey, root):
+    toolkit, headers = (one.found for one in survey().searches)
+    assert (toolkit.version, toolkit.programs) == ("7.2", (root / "llvm/bin/clang++",))
+    assert (headers.version, headers.include_dirs) == ("7.2.26015", (root / "include",))
+    (root / "llvm/bin/clang++").unlink()
+    assert survey().searches[0].found.programs == (root / "bin/hipcc",)
+
+
+def test_another_major_than_torchs_is_refused_and_nothing_is_fetched(survey, tmp_path):
+    found = survey(framework(tmp_path, flavour="rocm", release="6.4.43482"))
+    assert "is ROCm 7.2, but torch 2.13.0 was built with ROCm 6.4" in found.searches[0].problem
+    assert not found.complete and not found.fetchable
+
+
+@pytest.mark.parametrize(
+    "variable", ["ROCM_PATH", "HIPCXX", "HIP_CLANG_PATH", "HIP_DEVICE_LIB_PATH", "HIP_INCLUDE_DIR"]
+)
+def test_an_unusable_variable_is_named(survey, variable):
+    found = survey(**{variable: "/nowhere"})
+    assert any(f"{variable}=/nowhere" in one.problem for one in found.searches if one.missing)
+    assert not found.fetchable
