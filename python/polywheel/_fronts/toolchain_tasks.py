@@ -193,6 +193,7 @@ def _print_roots(ctx: Context, project: Project | None, wanted: list[Wanted], lo
     from msgspec.structs import replace as changed
 
     from polywheel._toolchains.fetch import obtain
+    from polywheel._toolchains.model import STORE
 
     # Asked for by name, an optional toolchain that cannot be fetched is a failure.
     required = [replace(item, table=changed(item.table, optional=False)) for item in wanted]
@@ -203,7 +204,7 @@ def _print_roots(ctx: Context, project: Project | None, wanted: list[Wanted], lo
         ctx.report.note(reason)
 
     for item, toolchain in obtain(ctx, project, required, starting, locked):
-        if not started and toolchain.origin == "the store" and item.source and item.source.note:
+        if not started and toolchain.origin == STORE and item.source and item.source.note:
             ctx.report.note(f"{item.name}: {item.source.note}")
         print(toolchain.root)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from time import sleep
 
 from polywheel._base import locks, state
 from polywheel._base.context import Context
@@ -90,7 +90,7 @@ def _persist(
                 return attempt(place)
             except Failed as failure:
                 failures[place] = failure
-                ctx.report.detail(f"{redact(place)}: {failure}")
+                ctx.report.detail(f"{redact(place)}  {failure}")
                 size = partial.stat().st_size if partial.exists() else 0
                 # A link that keeps dropping but gets further each time will finish.
                 strikes[place] += size <= furthest
@@ -101,16 +101,15 @@ def _persist(
                     places.remove(place)
         if not places:
             break
-        back_off = min(
-            _FIRST_WAIT * 2 ** (min(map(strikes.__getitem__, places)) - 1), _LONGEST_BACK_OFF
-        )
+        rounds = min(strikes[place] for place in places)
+        back_off = min(_FIRST_WAIT * 2 ** (rounds - 1), _LONGEST_BACK_OFF)
         wait = max(back_off, *(failures[place].wait for place in places))
         ctx.report.note(f"{name}: {failures[places[0]]}; trying again in {wait:.1f} s")
-        time.sleep(wait)
+        sleep(wait)
     wrong = any(isinstance(failure, BadContent) for failure in failures.values())
     raise ToolchainError(
         f"{name} could not be fetched",
-        details=[f"{redact(place)}: {failure}" for place, failure in failures.items()],
+        details=[f"{redact(place)}  {failure}" for place, failure in failures.items()],
         hint=(wrong and hint) or "check the address and the proxy, or set POLYWHEEL_MIRROR",
     )
 

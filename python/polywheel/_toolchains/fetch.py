@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, PolywheelError, ToolchainError
+from polywheel._base.freshness import sha256
 from polywheel._config.model import Project
-from polywheel._toolchains import exports, links, own, pins, platforms, select, store
+from polywheel._toolchains import addresses, exports, links, own, pins, platforms, select, store
 from polywheel._toolchains.failures import OfflineError
-from polywheel._toolchains.model import Pin, Toolchain, Wanted
+from polywheel._toolchains.model import STORE, Pin, Toolchain, Wanted
 
 Starting = Callable[[str], None]
 
@@ -87,7 +89,7 @@ def _stored(ctx: Context, wanted: Wanted, pin: Pin) -> Toolchain | None:
             f"the toolchain {wanted.name} has no folder {subdir}",
             hint=f"look in {root}, and correct its subdir",
         )
-    return exports.described(wanted, root / (subdir or ""), folder.name, "the store", {})
+    return exports.described(wanted, root / (subdir or ""), folder.name, STORE, {})
 
 
 def _ours(
@@ -98,6 +100,8 @@ def _ours(
     request = pins.asked(wanted)
     recorded = pins.find(pins.in_force(ctx, project), request)
     pin = recorded or pins.answer(ctx, project, request, locked)
+    if recorded and wanted.source.url and not addresses.is_remote(wanted.source.url):
+        _check_unchanged(ctx, Path(addresses.located(ctx, wanted.source.url, wanted.base)), pin)
     toolchain = _stored(ctx, wanted, pin)
     if toolchain is None:
         from polywheel._toolchains.install import install
@@ -114,6 +118,17 @@ def _ours(
                 f"{pins.in_force(ctx, project)} now pins it to {pin.files[0].sha256}"
             )
     return toolchain
+
+
+def _check_unchanged(ctx: Context, path: Path, pin: Pin) -> None:
+    """Whoever replaces an archive on their own disk does not expect the old one's contents."""
+    if not path.is_file():
+        return
+    if state.remembered(ctx, str, "sha256", [path], lambda: sha256(path)) != pin.files[0].sha256:
+        raise ToolchainError(
+            f"{path} is not the file that {pin.name} is pinned to",
+            hint=f"to use it, correct any sha256 and run `invoke lock --update {pin.name}`",
+        )
 
 
 def _unavailable(wanted: Wanted) -> PolywheelError:

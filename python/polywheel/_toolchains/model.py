@@ -11,6 +11,8 @@ from polywheel._config.toolchain_tables import SourceTable, ToolchainTable
 
 Kind = Literal["url", "conda", "pypi", "git"]
 ANY_PLATFORM = "any"
+STORE = "the store"
+"""The origin of a toolchain that polywheel fetched."""
 
 
 @dataclass(frozen=True)

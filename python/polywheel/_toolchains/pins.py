@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -78,11 +79,20 @@ def answer(ctx: Context, project: Project | None, request: Pin, locked: bool = F
             details=[" ".join(request.request)],
             hint=f"run `invoke lock {request.name}`, and commit the file",
         )
-    pin = pin or find(of_bundles(ctx), request)
+    if pin or _is_local(request):
+        return pin or request
+    pin = find(of_bundles(ctx), request)
     # A URL should mean the same bytes for ever. A branch or a range is expected to move.
     if pin is None and (request.source == "url" or ctx.offline):
         pin = find(of_store(ctx), request)
     return pin or request
+
+
+def _is_local(request: Pin) -> bool:
+    """One path may mean another thing in another project, so the store's pins do not apply."""
+    if request.source in ("url", "git"):
+        return not addresses.is_remote(request.request[0])
+    return any(re.match(r"--channel=\.|--index=(?!.*://)", item) for item in request.request)
 
 
 def record(ctx: Context, project: Project | None, pin: Pin) -> None:

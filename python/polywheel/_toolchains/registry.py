@@ -19,7 +19,7 @@ from polywheel._toolchains import addresses
 @dataclass(frozen=True)
 class Release:
     name: str
-    wheels: dict[str, tuple[str, str | None]]
+    files: dict[str, tuple[str, str | None]]
     """By file name: where each is, and its SHA-256 if the index gives one. The best is first."""
 
 
@@ -48,15 +48,14 @@ def releases(
 
 
 def _release(ctx: Context, package: dict[str, Any], scratch: Path, settings: str) -> Release:
-    wheels = {}
-    for file in package.get("wheels") or [package.get("archive", {})]:
-        place = addresses.located(ctx, file.get("url") or file.get("path", ""), scratch)
-        name = addresses.file_name(place)
-        if name.endswith(".whl"):
-            wheels[name] = (_with_login(place, settings), file.get("hashes", {}).get("sha256"))
+    found = {}
+    for file in package.get("wheels") or [package[k] for k in ("sdist", "archive") if k in package]:
+        place = addresses.located(ctx, file.get("url") or file["path"], scratch)
+        digest = file.get("hashes", {}).get("sha256")
+        found[addresses.file_name(place)] = (_with_login(place, settings), digest)
     # uv lists only wheels that fit, and a compiled one is preferred to a pure one.
-    best_first = sorted(wheels, key=lambda name: (name.endswith("-any.whl"), "-abi3-" in name))
-    return Release(package["name"], {name: wheels[name] for name in best_first})
+    best_first = sorted(found, key=lambda name: (name.endswith("-any.whl"), "-abi3-" in name))
+    return Release(package["name"], {name: found[name] for name in best_first})
 
 
 def _with_login(place: str, settings: str) -> str:

@@ -14,6 +14,7 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -27,11 +28,14 @@ VERSION = 1
 _DAY = 86400
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     version: int
 
 
-class Entry(_Versioned):
+V = TypeVar("V", bound=Versioned)
+
+
+class Entry(Versioned):
     name: str
     platform: str
     root: str
@@ -56,17 +60,25 @@ def folder_for(ctx: Context, wanted: Wanted, pin: Pin) -> Path:
     return ctx.store / "toolchains" / hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
+def holds(ctx: Context, pin: Pin) -> bool:
+    return all(download_path(ctx, name).is_file() for name in pin.downloads)
+
+
+def decoded(text: bytes, kind: type[V], newest: int, place: Path) -> V:
+    """Read a stored record, whose version is looked at before anything else in it."""
+    version = msgspec.json.decode(text, type=Versioned).version
+    if version > newest:
+        raise ToolchainError(
+            f"{place} has format {version}, and this polywheel reads up to {newest}",
+            hint="upgrade polywheel",
+        )
+    return msgspec.json.decode(text, type=kind)
+
+
 def read_entry(folder: Path) -> Entry | None:
     """Return an entry's record, or None if it is absent or damaged."""
     try:
-        text = (folder / "entry.json").read_bytes()
-        version = msgspec.json.decode(text, type=_Versioned).version
-        if version > VERSION:
-            raise ToolchainError(
-                f"{folder} has format {version}, and this polywheel reads up to {VERSION}",
-                hint="upgrade polywheel, or give it another POLYWHEEL_CACHE_DIR",
-            )
-        return msgspec.json.decode(text, type=Entry)
+        return decoded((folder / "entry.json").read_bytes(), Entry, VERSION, folder)
     except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
         return None
 

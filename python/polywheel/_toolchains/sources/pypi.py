@@ -21,11 +21,11 @@ def resolve(job: Job, request: Pin) -> Pin:
     channel = addresses.public(job.table.index or "pypi")
     found = []
     for release in _releases(job, pin, list(job.table.pypi)):
-        if not release.wheels:
+        if not any(name.endswith(".whl") for name in release.files):
             raise ToolchainError(
                 f"{release.name} is not a wheel", hint="name it with `git` or `path` instead"
             )
-        name, (place, digest) = next(iter(release.wheels.items()))
+        name, (place, digest) = next(iter(release.files.items()))
         digest = digest or download(job.ctx, name, [place], None)
         found.append(PinnedFile(channel=channel, file=name, sha256=digest))
     return replace(pin, files=tuple(found))
@@ -40,7 +40,7 @@ def gather(job: Job, pin: Pin) -> Pin:
     places = {
         name: place
         for release in _releases(job, pin, exact, "--no-deps")
-        for name, (place, _) in release.wheels.items()
+        for name, (place, _) in release.files.items()
     }
     gone = [found.file for found in missing if found.file not in places]
     if gone:

@@ -1,0 +1,60 @@
+"""Makes a bundle: a project's toolchains and Python packages, or all that the store holds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from polywheel._base.context import Context
+from polywheel._config.model import Project
+from polywheel._envs import environments, packages
+from polywheel._envs.model import Environment
+from polywheel._envs.uv import wheelhouse
+from polywheel._plan import facts, matrix
+from polywheel._plan.model import Cell, Options
+from polywheel._steps import work_area
+from polywheel._steps.fetch import fetch
+from polywheel._steps.test_environment import test_requirements
+from polywheel._toolchains import bundle, lockfile, pins, select, store
+from polywheel._toolchains.locking import gathered
+from polywheel._toolchains.model import STORE, Pin
+from polywheel._toolchains.wheelhouse import wheels_of
+
+
+def export_project(
+    ctx: Context, project: Project, options: Options, extra: Sequence[str], path: Path
+) -> tuple[list[Pin], list[str]]:
+    """Return the pins and the wheels that went in. `extra` names more toolchains."""
+    wanted = [select.named(project, name) for name in extra]
+    wheels: dict[str, str] = {}
+    with work_area.held(ctx, project):
+        for cell in matrix.cells(ctx, project, options):
+            work_area.claim(project, cell.backend)
+            environment, toolchains = fetch(ctx, project, options, cell)
+            names = tuple(toolchain.name for toolchain in toolchains if toolchain.origin == STORE)
+            used = facts.wanted_toolchains(ctx, project, cell, names)
+            wanted += [item for item in used if item.name in names]
+            for own in (toolchain for toolchain in toolchains if toolchain.origin != STORE):
+                ctx.report.note(f"{own.name} comes from {own.origin}, so the bundle leaves it out")
+            for needed in (environment, _for_tests(ctx, project, cell, environment)):
+                wheels |= wheels_of(ctx, needed, cell.request.index)
+    pinned = list(dict.fromkeys(gathered(ctx, project, item) for item in wanted))
+    paths = {name: store.download_path(ctx, digest) for name, digest in wheels.items()}
+    bundle.write(ctx, path, pinned, paths)
+    return pinned, sorted(wheels)
+
+
+def export_store(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
+    known = [*lockfile.read(pins.of_store(ctx)), *lockfile.read(pins.of_bundles(ctx))]
+    pinned = list({pin.question: pin for pin in known if store.holds(ctx, pin)}.values())
+    wheels = {wheel.name: wheel for wheel in wheelhouse(ctx).glob("*.whl")}
+    bundle.write(ctx, path, pinned, wheels)
+    return pinned, sorted(wheels)
+
+
+def _for_tests(ctx: Context, project: Project, cell: Cell, build: Environment) -> Environment:
+    own = packages.versions(build.site_dirs[:1])
+    same = [f"{name}=={own[name]}" for name in own if packages.framework_of(name)]
+    request = replace(cell.request, requirements=(*same, *test_requirements(ctx, project, cell)))
+    return environments.ensure(ctx, request, ctx.report.note)

@@ -1,0 +1,3 @@
+from tests.support.toolchains import fetcher, server
+
+__all__ = ["fetcher", "server"]

@@ -1,0 +1,182 @@
+"""The vendors' hosts are never contacted: each row gets a stand-in through POLYWHEEL_MIRROR."""
+
+import hashlib
+import os
+import sys
+
+import pytest
+
+from polywheel._base.errors import ConfigError, ToolchainError
+from polywheel._toolchains import catalog, exports, fetch, platforms, select
+from tests.support.toolchains import tar_gz
+
+ROWS = [
+    (name, entry.backends[0], platform, row)
+    for name, entry in catalog.entries().items()
+    for platform, row in entry.platforms.items()
+]
+X86, ARM = "linux-x86_64", "linux-aarch64"
+
+
+@pytest.fixture
+def fetcher(fetcher, server, monkeypatch):
+    monkeypatch.setattr(platforms, "host", lambda: X86)
+    fetcher.env["POLYWHEEL_MIRROR"] = server.url
+    for _, _, _, row in ROWS:
+        file = row.url.rpartition("/")[2]
+        server.add(file, tar_gz({f"top/{name}": file for name in ("origin", *row.md5)}))
+    return fetcher
+
+
+def names(fetcher, backend, **env):
+    return [w.name for w in select.needed(fetcher.context(**env), fetcher.project(), backend)]
+
+
+def test_the_catalog_has_sixteen_archives_of_eleven_vendors():
+    assert (len(ROWS), len({backend for _, backend, _, _ in ROWS})) == (16, 11)
+    assert [name for name, _, _, row in ROWS if row.md5] == [
+        "metax-triton-plugin",
+        "sunrise-triton-plugin",
+    ]
+
+
+@pytest.mark.parametrize(("name", "backend", "platform", "row"), ROWS, ids=[r[0] for r in ROWS])
+def test_every_row_is_fetched_and_those_with_an_md5_refuse_it(
+    fetcher, name, backend, platform, row
+):
+    wanted = [select.named(None, name, platform=platform)]
+    if row.md5:
+        with pytest.raises(ToolchainError, match=f"start with {next(iter(row.md5.values()))}"):
+            fetch.ensure(fetcher.context(), None, wanted, print)
+        assert fetcher.entries() == []
+        return
+    (found,) = fetch.ensure(fetcher.context(), None, wanted, print)
+    assert row.url.endswith("/" + (found.root / "origin").read_text())
+    assert str(found.root) in found.variables.values()
+    assert row.url in (fetcher.store / "polywheel.lock").read_text()
+    if name.endswith("-llvm"):
+        assert found.variables["LLVM_INCLUDE_DIRS"] == f"{found.root}/include"
+        assert found.variables["LLVM_LIBRARY_DIR"] == f"{found.root}/lib"
+        mlir = {"PYTHONPATH": (f"{found.root}/python_packages/mlir_core",)}
+        assert found.search_paths == ({} if backend == "enflame" else mlir)
+
+
+def test_a_right_md5_passes_and_gives_the_prebuilt_plugin(fetcher, server):
+    url = server.add("p.tgz", tar_gz({"metaxTritonPlugin.so": "x"}))
+    md5 = f'md5 = {{ "metaxTritonPlugin.so" = "{hashlib.md5(b"x").hexdigest()[:8].upper()}" }}'
+    _, plugin = fetcher.declare("triton-plugin", md5, url=url, backends=["metax"]).fetch_all(
+        "metax"
+    )
+    assert plugin.plugin.read_text() == "x"
+
+
+def test_what_each_backend_fetches_by_default(fetcher):
+    assert [names(fetcher, backend) for backend in ("cpu", "cuda", "rocm", "xpu")] == [[]] * 4
+    assert names(fetcher, "cpu", USE_CCACHE=1, USE_CLANG=1) == []
+    assert names(fetcher, "cuda", USE_LLVM=1) == ["llvm"]
+    assert names(fetcher, "xpu", USE_XPU_XTDK="on") == ["xpu-xtdk"]
+    assert names(fetcher, "metax") == ["metax-llvm", "metax-triton-plugin"]
+    assert names(fetcher, "metax", POLYWHEEL_COMPILE_PLUGIN=1) == ["metax-llvm"]
+    assert names(fetcher, "mthreads", USE_MTHREADS_LLVM=0) == ["mthreads-binaries"]
+    assert names(fetcher.declare("xpu-xvllm", "\n"), "xpu") == ["xpu-xvllm"]
+    assert names(fetcher, "cpu") == []
+    assert names(fetcher.declare("hcu-llvm", enabled=False), "hcu") == []
+
+
+def test_a_project_amends_or_replaces_a_row(fetcher, server):
+    fetcher.declare("hcu-llvm", sha256="0" * 64)
+    with pytest.raises(ToolchainError, match=f"should be {'0' * 64}"):
+        fetcher.fetch("hcu")
+    url = server.add("own.tgz", tar_gz({"origin": "own"}))
+    found = fetcher.declare("llvm", url=url, backends=["ascend"]).fetch("ascend")
+    assert (found.root / "origin").read_text() == "own"
+    assert found.variables["LLVM_SYSPATH"] == str(found.root)
+    assert not any("upstream" in note for note in fetcher.report.notes)
+    assert "hcu-llvm22" in (fetcher.fetch("hcu").root / "origin").read_text()
+
+
+def test_no_archive_for_another_processor_is_handed_out(fetcher, server):
+    assert "mlir=20" in select.llvm(None, "ascend", X86).source.conda
+    assert select.llvm(None, "ascend", ARM).source.url.endswith("arm64.tar.gz")
+    with pytest.raises(ToolchainError, match=f"exists for {X86}, and not for {ARM}"):
+        fetcher.fetch("hcu", ARM)
+    assert server.requests == []
+    for_arm = b"\x7fELF" + bytes(14) + b"\xb7\0"
+    server.add("llvm-f6ded0be-ubuntu-x64.tar.gz", tar_gz({"top/bin/llc": for_arm}))
+    with pytest.raises(ToolchainError, match=f"holds programs for {ARM}"):
+        fetcher.fetch("thrive")
+
+
+def test_an_old_glibc_gets_a_warning(fetcher, monkeypatch):
+    monkeypatch.setattr(platforms, "glibc", lambda: "2.4")
+    fetcher.fetch("hcu")
+    assert "hcu-llvm needs glibc 2.35 to run, and this machine has 2.4" in fetcher.report.warnings
+
+
+def test_tx8_deps_leave_llvm_syspath_alone(fetcher):
+    llvm, deps = fetcher.fetch_all("tsingmicro")
+    variables = exports.variables(fetcher.context(PYTHONPATH="/mine"), [llvm, deps])
+    assert variables["LLVM_SYSPATH"] == str(llvm.root) != variables["TX8_DEPS_ROOT"]
+    assert variables["PYTHONPATH"] == f"{llvm.root}/python_packages/mlir_core:/mine"
+
+
+@pytest.mark.parametrize("variable", ["LLVM_SYSPATH", "KURAMA_LLVM_DIR"])
+def test_the_users_llvm_means_no_download_and_is_left_alone(fetcher, server, variable):
+    mine = fetcher.write("my llvm/bin/llc", "one").parents[1]
+    found = fetcher.fetch("enflame", **{variable: mine}, LLVM_LIBRARY_DIR="/their/lib")
+    assert (found.origin, server.requests, os.listdir(mine)) == (variable, [], ["bin"])
+    assert found.variables == {
+        "KURAMA_LLVM_DIR": str(mine),
+        "LLVM_SYSPATH": str(mine),
+        "LLVM_INCLUDE_DIRS": f"{mine}/include",
+        "LLVM_LIBRARY_DIR": "/their/lib",
+    }
+    assert fetcher.fetch("enflame", **{variable: mine}).identity == found.identity
+    fetcher.write("my llvm/bin/llc", "another")
+    assert fetcher.fetch("enflame", **{variable: mine}).identity != found.identity
+    with pytest.raises(ConfigError, match=f"{variable}=.*missing is not a folder"):
+        fetcher.fetch("enflame", **{variable: mine / "missing"})
+
+
+@pytest.mark.parametrize("inner", ["mlir/llvm_artifact", "mlir"])
+def test_an_mlir_wheel_supplies_llvm(fetcher, server, monkeypatch, inner):
+    site = fetcher.write("site/mlir-21.0.dist-info/METADATA", "").parents[1]
+    (site / inner).mkdir(parents=True)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(site)])
+    found = fetcher.fetch("hcu")
+    assert (found.root, server.requests) == (site / inner, [])
+    assert found.variables["USE_FLAGTREE_MLIR_BUILD"] == "1"
+    assert found.variables["LLVM_LIBRARY_DIR"] == f"{site / inner}/lib"
+    assert fetcher.fetch("hcu", **found.variables) == found  # A nested build.
+    for variable in ("LLVM_SYSPATH", "LLVM_INCLUDE_DIRS", "LLVM_LIBRARY_DIR"):
+        with pytest.raises(ConfigError, match=f"mlir wheel and from {variable}"):
+            fetcher.fetch("hcu", **{variable: fetcher.root})
+
+
+def test_names_are_found_in_full_by_role_or_not_at_all():
+    assert select.named(None, "xtdk").name == "xpu-xtdk"
+    assert select.named(None, "llvm", "aipu").name == "aipu-llvm"
+    with pytest.raises(ConfigError, match="metax-triton-plugin, sunrise-triton-plugin"):
+        select.named(None, "triton-plugin")
+    with pytest.raises(ConfigError, match="did you mean ccache"):
+        select.named(None, "cache")
+
+
+@pytest.mark.parametrize(
+    ("keys", "mistake"),
+    [
+        ({"backends": ["cpu"]}, "has no source"),
+        ({"url": "a", "path": "b"}, "has url and path"),
+        ({"url": "a", "sha256": "abc"}, "64 hexadecimal digits"),
+        ({"conda": ["a"], "sha256": "0" * 64}, "sha256 goes with url"),
+        ({"git": "a"}, "needs a rev"),
+        ({"git": "a", "rev": "--all"}, "starts with a dash"),
+        ({"url": "a", "subdir": "../b"}, "inside the toolchain"),
+        ({"url": "a", "more": 'links = { "../out" = "." }'}, "inside the project"),
+        ({"url": "a", "more": 'env = { "A;B" = "x" }'}, "not a variable's name"),
+        ({"url": "a", "more": 'platforms.sparc.url = "b"'}, "'sparc', which is not known"),
+    ],
+)
+def test_mistakes_in_a_table_are_named(fetcher, keys, mistake):
+    with pytest.raises(ConfigError, match=mistake):
+        fetcher.declare(**keys).fetch()
