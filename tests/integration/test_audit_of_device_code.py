@@ -1,5 +1,6 @@
 """The audit against what nvcc and clang really write, with cuobjdump as the referee."""
 
+import random
 import re
 import shutil
 import sys
@@ -73,28 +74,25 @@ def test_clangs_bundles_and_code_objects(workspace, compression):
 
 @pytest.fixture
 def kernels(sample):
-    """A plugin whose kernels carry 60 kB of noise for each arch."""
+    """A plugin whose kernels carry 300 kB of noise for each arch, beside 200 kB of runtime."""
     project = sample("tiny")
     project.edit("pyproject.toml", "backends.cpu]", 'backends.cuda]\narchs = ["8.0", "9.0a"]')
     project.append(
         "pyproject.toml", '[tool.polywheel.plugin]\nscript = "plugin/build.sh"\noutputs = "libk.a"'
     )
     project.write("csrc/value.c", "long launch(void); long value(void) { return launch(); }")
+    tables = [",".join(str(random.getrandbits(32)) for _ in range(75_000)) for _ in range(2)]
+    project.write(
+        "plugin/noise.h",
+        "#if __CUDA_ARCH__ == 800\n{}\n#elif __CUDA_ARCH__\n{}\n#else\n0\n#endif".format(*tables),
+    )
     project.write(
         "plugin/k.cu",
         """
-        struct Noise {
-          unsigned words[15000];
-          constexpr Noise(unsigned long long seed) : words() {
-            for (auto &word : words) word = (seed = seed * 6364136223846793005ull + 1) >> 32;
-          }
+        __device__ unsigned noise[75000] = {
+        #include "noise.h"
         };
-        __global__ void pick(unsigned *x) {
-        #ifdef __CUDA_ARCH__
-          static constexpr Noise noise(__CUDA_ARCH__);
-          *x = noise.words[*x];
-        #endif
-        }
+        __global__ void pick(unsigned *x) { *x = noise[*x]; }
         extern "C" long launch() { pick<<<1, 1>>>(nullptr); return 0; }
         """,
     )
@@ -111,7 +109,7 @@ def kernels(sample):
 
 
 def test_many_archs_break_a_budget_that_split_wheels_keep(kernels):
-    kernels.edit("pyproject.toml", "[tool.polywheel]", '[tool.polywheel]\nsize-budget = "110 kB"')
+    kernels.edit("pyproject.toml", "[tool.polywheel]", '[tool.polywheel]\nsize-budget = "660 kB"')
     output = kernels.polywheel("wheel", ok=False)
     assert re.search(r"kB  sm_80\n", output) and re.search(r"kB  sm_90a\n", output)
     assert 'layout = "split"' in output
