@@ -9,7 +9,7 @@ from pathlib import Path
 
 from polywheel._base import globs
 from polywheel._base.context import Context
-from polywheel._base.errors import ConfigError
+from polywheel._base.errors import ConfigError, SdkError
 from polywheel._base.flags import Flags
 from polywheel._base.state import key_of
 from polywheel._compile.compilers import default_flags, environment_flags
@@ -98,6 +98,13 @@ class BinaryPlanner:
         sources = self._sources(name, (*table.sources, *variant.sources), table.exclude, tolerant)
         own = table_flags(ctx, self._root, table) + table_flags(ctx, self._root, variant)
         python = facts.cell.python if table.abi == "cpython" else facts.cell.oldest_python
+        if table.abi != "none" and not any(
+            Path(d, "Python.h").exists() for d in python.include_dirs
+        ):
+            raise SdkError(
+                f"{name} needs Python.h, and {python.executable} has no development headers",
+                hint="install them (python3-dev on Debian), or choose another with --python",
+            )
         flags = self._defaults + self._limited_api(name, table, own)
         binary = Binary(name, Path(), sources, flags, python_include_dirs=python.include_dirs)
 

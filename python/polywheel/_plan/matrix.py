@@ -16,6 +16,7 @@ from polywheel._config.backend_tables import BackendTable
 from polywheel._config.model import MatrixCell, Project
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._envs.model import EnvironmentRequest, Interpreter
+from polywheel._envs.packages import anchored
 from polywheel._frameworks.installed import interpreter_with_framework
 from polywheel._frameworks.probe import label
 from polywheel._plan.model import Cell, Options
@@ -194,7 +195,8 @@ def _cell(
     table = project.settings.backends.get(choice.backend, BackendTable())
     layered = choice.framework == "installed"
     framework = (choice.framework,) if choice.framework and not layered else ()
-    requirements = (*framework, *project.settings.build_requires, *table.build_requires)
+    tools = (*project.settings.build_requires, *table.build_requires)
+    requirements = (*framework, *(anchored(tool, project.root) for tool in tools))
     # The limited API does not reach a free-threaded Python.
     alone = python.abi_tag.endswith("t") or python.version[:2] == oldest.version[:2]
     return Cell(
