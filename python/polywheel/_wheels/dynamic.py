@@ -93,7 +93,7 @@ def _resolve(ctx: Context, project: Project, field: str, source: Any) -> Any:
     if field == "optional-dependencies":
         return {extra: _lines(text(directive)) for extra, directive in source.items()}
     if field == "entry-points" or field in _ENTRY_GROUPS:
-        groups = _entry_points(text(source), key)
+        groups = entry_points(text(source), key)
         if field in _ENTRY_GROUPS:
             return groups.get(_ENTRY_GROUPS[field], {})
         return {name: group for name, group in groups.items() if name not in _ENTRY_GROUPS.values()}
@@ -105,7 +105,7 @@ def _lines(text: str) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def _entry_points(text: str, key: str) -> dict[str, dict[str, str]]:
+def entry_points(text: str, key: str) -> dict[str, dict[str, str]]:
     import configparser
 
     parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)

@@ -8,6 +8,7 @@ from typing import Any
 from setuptools import Distribution
 
 from polywheel._config.model import Project
+from polywheel._wheels.dynamic import entry_points
 
 
 def with_static_fields(project: Project, distribution: Distribution) -> Project:
@@ -60,12 +61,5 @@ def _entry_points(given: str | dict[str, Any] | None) -> dict[str, dict[str, str
             f"[{group}]\n" + (lines if isinstance(lines, str) else "\n".join(lines))
             for group, lines in given.items()
         )
-    groups: dict[str, dict[str, str]] = {}
-    group: dict[str, str] = {}
-    for line in map(str.strip, (given or "").splitlines()):
-        if line.startswith("["):
-            group = groups.setdefault(line.strip("[]"), {})
-        elif line and not line.startswith("#"):
-            name, _, target = line.partition("=")
-            group[name.strip()] = target.strip()
-    return groups
+    lines = map(str.strip, (given or "").splitlines())
+    return entry_points("\n".join(lines), "entry_points")
