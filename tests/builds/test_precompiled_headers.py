@@ -64,12 +64,14 @@ def test_a_change_inside_it_reaches_its_users(rig):
         ('#include "settings.h"', 108, "settings.h sets MODE first"),
         ("#ifdef FRAMEWORK\n#error\n#endif", 101, "tests FRAMEWORK"),
         ("#pragma pack(1)", 101, "has a pragma first"),
-        ("#define UNREAD 1\nint declared();\n#include <stddef.h>", 101, None),
+        ("#define UNREAD 1\nint declared();\n#include <sys/mman.h>", 101, None),
+        ("#include <sdk.h>", 109, "sdk.h sets MODE first"),
     ],
 )
 def test_what_a_source_does_first_keeps_its_meaning(rig, before, expected, reason):
     rig.build()
     rig.append("a.cpp", "int more;")
+    rig.write("../system/sdk.h", "#define MODE 9\n")
     rig.write("settings.h", "#define MODE 8\n")
     rig.write("value.cpp", f"{before}\n{USER}")
     rig.build()

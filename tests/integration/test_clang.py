@@ -64,6 +64,46 @@ def test_openmp_runs_in_parallel_on_the_systems_libraries(workspace, clang_root)
     assert rig.build() is None
 
 
+def test_parallel_for_runs_on_torchs_threads(workspace):
+    workspace.write(
+        "pyproject.toml",
+        """
+        [project]
+        name = "threads"
+        version = "1.0"
+
+        [tool.polywheel]
+        package = "threads"
+        framework = "torch==2.13.0"
+        compiler = "clang"
+
+        [tool.polywheel.extensions."threads.count"]
+        sources = ["count.cpp"]
+        openmp = true
+        abi = "none"
+        """,
+    )
+    workspace.write("threads/__init__.py", "from threads import _native\n")
+    workspace.write(
+        "count.cpp",
+        """
+        #include <ATen/Parallel.h>
+        #include <atomic>
+        extern "C" int used() {
+          std::atomic<int> parts{0};
+          at::parallel_for(0, 1000, 1, [&](int64_t, int64_t) { ++parts; });
+          return parts;
+        }
+        """,
+    )
+    code = (
+        "import torch, threads; torch.set_num_threads(3); "
+        "print('threads:', threads._native.library('threads.count').used())"
+    )
+    said = workspace.polywheel("run", "--", "python", "-c", code)
+    assert "count.cpp makes OpenMP calls" in said and "threads: 3" in said
+
+
 def test_clangd_reads_the_database(sample):
     project = sample("tiny")
     project.polywheel("compile")

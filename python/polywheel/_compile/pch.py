@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import re
 import threading
@@ -25,7 +24,6 @@ from polywheel._compile.recipes import Recipe, Unit, frozen_prefixes
 _NAME = "polywheel-pch.h"
 # Warnings leave no trace in a precompiled header, except through the macro __DEPRECATED.
 _ONLY_WARNS = re.compile(r"-w|-W(?![pal],)(?!(no-)?deprecated$).*")
-_SEPARATORS = bytes(c if chr(c).isalnum() or c == ord("_") else 32 for c in range(128)) + b" " * 128
 
 
 @dataclass(frozen=True)
@@ -165,17 +163,18 @@ class Chooser:
         contents = [(path, survey.facts.get(f"={path}")) for path in survey.reads]
         named = files_named(self._graph.root, rest)
         contents += [(path, self._observer.value(f"={path}")) for path in named]
-        mentions = self._words(state.key_of(contents), survey.reads).__contains__
+        words = self._vocabulary(state.key_of(contents), survey.reads)
+        umbrella = prelude.Umbrella(
+            set(survey.reads), set(survey.defines), words, compiler.include_dirs
+        )
         # With only the macros that the headers mention, other projects can use it too.
-        macros = [flag for name, flag in recipe.options.macros.items() if mentions(f" {name} ")]
+        macros = [flag for name, flag in recipe.options.macros.items() if umbrella.mentions(name)]
         debugging = (self._graph.debug, self._graph.sanitize)
         folder = self._entry(state.key_of(tools, header, rest, macros, contents, debugging))
         files.write(folder / _NAME, f"#include <{header}>\n")
         build = [*start, *macros, *folders, "-w", "-x", "c++-header", str(folder / _NAME)]
         if compiler.family == "clang":
             build += ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
-        mentioned = functools.cache(lambda name: mentions(f" {name} "))
-        umbrella = prelude.Umbrella(set(survey.reads), mentioned, set(survey.defines))
         found = Precompiled(header, folder, compiler.family, tuple(build), survey.facts, umbrella)
         files.write(found.binary.with_name(found.binary.name + ".sum"), folder.name)  # For ccache.
         return self._found.setdefault(question, found)
@@ -204,16 +203,12 @@ class Chooser:
         depfile.unlink()
         return found
 
-    def _words(self, key: str, reads: list[str]) -> str:
-        """Return every word in the headers, with a space on each side."""
-        path = self._entry(f"words-{key}") / "words.txt"
+    def _vocabulary(self, key: str, reads: list[str]) -> set[str]:
+        path = self._entry(f"vocabulary-{key}") / "words.txt"
         if not path.exists():
-            words: set[bytes] = set()
-            for name in reads:
-                text = Path(self._observer.locate(name)).read_bytes()
-                words.update(text.translate(_SEPARATORS).split())
-            files.write(path, b" ".join([b"", *sorted(words), b""]))
-        return path.read_text()
+            texts = (Path(self._observer.locate(name)).read_bytes() for name in reads)
+            files.write(path, prelude.vocabulary(texts))
+        return set(path.read_text().split())
 
 
 def _without_forced_includes(flags: Sequence[str]) -> list[str]:

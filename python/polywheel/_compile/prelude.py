@@ -7,7 +7,7 @@ part of a second, and shows exactly which ones it reaches and what it does befor
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 MARKER = "polywheel_reaches"
@@ -17,6 +17,7 @@ _MACRO = re.compile(r"^#(?:define|undef) (\w+)", re.MULTILINE)
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:if|elif)\w*((?:.*\\\n)*.*)", re.MULTILINE)
 _NOT_CODE = re.compile(r"""^#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", re.MULTILINE)
 _PRAGMA = re.compile(r"^#\s*pragma(?! +(?:once|(?:GCC|clang) diagnostic|message))", re.MULTILINE)
+_SEPARATORS = bytes(c if chr(c).isalnum() or c == ord("_") else 32 for c in range(128)) + b" " * 128
 # Declarations that the framework's templates could pick up, or must not see.
 _VISIBLE = re.compile(r"\b(operator|namespace\s+(std|c10|at|torch|pybind11|paddle|phi))\b")
 
@@ -26,8 +27,26 @@ class Umbrella:
     """What one umbrella header does when it is read first."""
 
     reads: Container[str]
-    mentions: Callable[[str], bool]
     defines: Container[str]
+    vocabulary: Container[str]
+    builtin_dirs: tuple[str, ...]
+    """Those of the compiler that read it."""
+
+    def mentions(self, name: str) -> bool:
+        return name in self.vocabulary
+
+    def tests(self, name: str) -> bool:
+        return f"?{name}" in self.vocabulary
+
+
+def vocabulary(texts: Iterable[bytes]) -> str:
+    """Return every word of some headers, and again after a `?` if a condition has it."""
+    words: set[bytes] = set()
+    for text in texts:
+        words.update(text.translate(_SEPARATORS).split())
+        conditions = " ".join(_CONDITION.findall(text.decode("latin-1"))).encode("latin-1")
+        words.update(b"?" + word for word in conditions.translate(_SEPARATORS).split())
+    return b"\n".join(sorted(words)).decode()
 
 
 def marker(header: str) -> str:
@@ -51,9 +70,13 @@ def obstacle(
         defined.update(names)
         if path.startswith(("<", *trusted)) or path in umbrella.reads:
             continue
-        for name in filter(umbrella.mentions, names):
-            return f"{path} sets {name} first"
-        if "3" not in flags.split():
+        system = "3" in flags.split()
+        # A system header keeps clear of others' words, so only conditions can be affected.
+        for name in filter(umbrella.tests if system else umbrella.mentions, names):
+            # With reserved names, libc's headers settle which declares what, in any order.
+            if not (name.startswith("_") and path.startswith(umbrella.builtin_dirs)):
+                return f"{path} sets {name} first"
+        if not system:
             if _PRAGMA.search(text):
                 return f"{path} has a pragma first"
             own[path] = max(own.get(path, 0), int(line) + text.count("\n"))
