@@ -9,8 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from polywheel._base.errors import AuditError, BuildError, ConfigError
+from polywheel._config.declared_tables import ShippingSettings
+from polywheel._config.limits import limit_problems, parse_budget
 from polywheel._wheels.pack import pack, writer
-from polywheel._wheels.pack.budget import parse_budget
 from tests.support.wheel_files import record_row
 
 INFO = "acme-1.0.dist-info"
@@ -132,5 +133,7 @@ def test_a_wheel_over_its_budget_is_broken_down_and_not_written(ctx, wheel):
 def test_budgets_are_read_as_people_write_them():
     texts = ["100 MB", "100mb", "100M", "1.5 GiB", "512"]
     assert list(map(parse_budget, texts)) == [10**8, 10**8, 10**8, 3 << 29, 512]
-    with pytest.raises(ConfigError, match="'big' is not a size"):
-        parse_budget("big")
+    assert not list(limit_problems(ShippingSettings(manylinux="2.28", size_budget="1 GB")))
+    glibc, size = limit_problems(ShippingSettings(manylinux="new", size_budget="big"))
+    assert glibc.startswith("tool.polywheel.manylinux: 'new' names no glibc")
+    assert size.startswith("tool.polywheel.size-budget: 'big' is not a size")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 import sys
 import tempfile
@@ -11,33 +10,14 @@ from pathlib import Path
 
 from polywheel._base import process, state
 from polywheel._base.context import Context
-from polywheel._base.errors import ConfigError
+from polywheel._config.limits import glibc_of, parse_ceiling
 from polywheel._wheels.audit.findings import Findings, Subject, some
 from polywheel._wheels.audit.system_libraries import all_rules, is_system, rules_file
 from polywheel._wheels.content import opened, size_of
 from polywheel._wheels.elf import Elf
 
 _PROBE = Path(__file__).with_name("auditwheel_probe.py")
-_OLD_NAMES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
 _REMOVED_FROM_PYTHON = {"PyFPE_jbuf", "PyFPE_dummy", "PyFPE_counter"}
-
-
-def glibc_of(text: str) -> tuple[int, int] | None:
-    """Read `2_28`, `2.28`, `manylinux2014` or `manylinux_2_28_x86_64`."""
-    found = re.fullmatch(
-        r"(?:manylinux_?)?(?:(1|2010|2014)|([0-9])[._]([0-9]{1,3}))(?:_[a-z]\w*)?",
-        text.strip().lower(),
-    )
-    if found is None:
-        return None
-    return _OLD_NAMES[found[1]] if found[1] else (int(found[2]), int(found[3]))
-
-
-def parse_ceiling(text: str) -> tuple[int, int]:
-    ceiling = glibc_of(text)
-    if ceiling is None:
-        raise ConfigError(f"manylinux = {text!r} names no glibc", hint='give one such as "2_28"')
-    return ceiling
 
 
 def check(ctx: Context, subject: Subject, findings: Findings) -> str | None:

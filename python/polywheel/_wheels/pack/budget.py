@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 
-from polywheel._base.errors import AuditError, ConfigError
+from polywheel._base.errors import AuditError
+from polywheel._config.limits import parse_budget
 from polywheel._wheels import device_code, elf
 from polywheel._wheels.content import Members
 
-_SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmg])(i?))?b?", re.IGNORECASE)
 _LISTED = 8
-
-
-def parse_budget(text: str) -> int:
-    found = _SIZE.fullmatch(text.strip())
-    if not found:
-        raise ConfigError(
-            f"the size budget {text!r} is not a size",
-            hint='give a number and a unit, such as "100 MB" or "1.5 GiB"',
-        )
-    number, prefix, binary = found.groups()
-    power = "kmg".index(prefix.lower()) + 1 if prefix else 0
-    return int(float(number) * (1024 if binary else 1000) ** power)
 
 
 def check_budget(
