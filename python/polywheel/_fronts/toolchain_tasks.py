@@ -137,7 +137,7 @@ def _lock(
         ctx, project = optional_project(ctx)
         backends = _backends(ctx, project, backend)
         wanted: list[Wanted] = []
-        for machine in map(_machine, platform or [None]):
+        for machine in map(_machine, platform or [""]):
             if name:
                 wanted += [select.named(project, name, b, machine) for b in backends or [""]]
             elif project:

@@ -25,7 +25,7 @@ from polywheel._toolchains.streams import CHUNK, Ahead, Reader
 from polywheel._toolchains.tree import Tree
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": lambda file: igzip.IGzipFile(fileobj=file, mode="rb"),
+    b"\x1f\x8b": lambda file: igzip.IGzipFile(fileobj=file, mode="rb"),  # type: ignore[no-untyped-call]
     b"\xfd7zXZ\0": lzma.LZMAFile,
     b"BZh": bz2.BZ2File,
     b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor(
@@ -33,6 +33,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     ).stream_reader(file, read_across_frames=True),
 }
 _DAMAGE = (
+    OSError,
     EOFError,
     ValueError,
     NotImplementedError,
@@ -66,7 +67,7 @@ def unpack(name: str, folder: Path, chunks: Iterator[bytes], whole: Path, *, kee
                 _plain(tree, name, os.path.splitext(name)[0], Reader(plain))
         else:
             _plain(tree, name, name, reader)
-    except (*_DAMAGE, OSError) as error:
+    except _DAMAGE as error:
         # gzip and bzip2 report damage as an OSError, which unlike the system's has no number.
         if isinstance(error, OSError) and error.errno:
             raise

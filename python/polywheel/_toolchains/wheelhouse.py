@@ -46,7 +46,7 @@ def _built(
     """Build an sdist here, since its own build requirements would not be there offline."""
     source, out = scratch / addresses.file_name(sdist), scratch / digest
     source.hardlink_to(store.download_path(ctx, digest))
-    args = ["build", "--wheel", f"--python={environment.python}", f"--out-dir={out}", source]
+    args = ["build", "--wheel", f"--python={environment.python}", f"--out-dir={out}", str(source)]
     run_uv(ctx, args, what=f"building {sdist}")
     (wheel,) = out.glob("*.whl")
     digest = sha256(wheel)

@@ -76,9 +76,9 @@ def test_conda_is_locked_by_channel_file_and_digest_and_installs_in_place(fetche
 
 def test_conda_solves_for_another_platform_or_says_why_not(fetcher, server):
     channel = add_conda_package(server, "tool", "1.0", subdir="linux-aarch64")
-    fetcher.declare(conda=["tool"], channel=channel)
+    fetcher.declare(conda=["tool 1.0 0*"], channel=channel)
     assert says(fetcher.fetch("cpu", "linux-aarch64").root / "bin/tool").startswith("tool 1.0")
-    with pytest.raises(ToolchainError, match="could not solve tool for linux-x86_64"):
+    with pytest.raises(ToolchainError, match="could not solve tool .* for linux-x86_64"):
         fetcher.fetch("cpu", "linux-x86_64")
 
 

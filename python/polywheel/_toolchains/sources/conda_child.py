@@ -26,7 +26,7 @@ async def solve(
     client = Client([RetryMiddleware(), AuthenticationMiddleware()], timeout=300)
     records = await rattler.solve(
         [channel],
-        specs,
+        [rattler.MatchSpec(spec, strict=False) for spec in specs],
         gateway=rattler.Gateway(cache_dir=Path(cache), client=client),
         platforms=[Subdir(subdir), Subdir("noarch")],
         virtual_packages=machine,

@@ -56,7 +56,7 @@ def gather(job: Job, pin: Pin) -> Pin:
 def install(job: Job, pin: Pin, tree: Path, final: Path) -> tuple[Pin, Path]:
     wheels = packages.under_their_names(job.ctx, gather(job, pin).files, job.scratch / "wheels")
     alone = ["--no-deps", "--no-index", "--no-cache", "--offline"]
-    args = ["pip", "install", *alone, *_machine(job, pin), f"--target={tree}", *wheels]
+    args = ["pip", "install", *alone, *_machine(job, pin), f"--target={tree}", *map(str, wheels)]
     try:
         run_uv(job.ctx, args, what=f"installing {pin.name}")
     except CommandError as error:

@@ -1,0 +1,96 @@
+"""The sample in FlagTree's shape, with stand-ins for the vendors' archives and repositories."""
+
+import shutil
+import subprocess
+import zipfile
+
+import pytest
+
+from polywheel._toolchains import catalog
+from tests.support.packages import make_wheel
+from tests.support.toolchains import commit, git, tar_gz
+from tests.support.workspace import PROJECTS
+
+ARCHIVES = {
+    "mthreads-llvm": {"llvm/include/mlir/IR.h": ""},
+    "mthreads-binaries": {"bin/ld.lld": "#!/bin/sh\n", "bin/llc": "#!/bin/sh\n"},
+    "sunrise-llvm": {"llvm/stpu/bitcode/ocml.bc": "BC"},
+}
+DESCRIBE = "import triton.backends as b, triton; print(b.DRIVER, triton.describe())"
+INTERNALS = {"pybind11/include/pybind11/detail/internals.h": "#define PYBIND11_INTERNALS_VERSION 5"}
+
+
+def publish_plugin(mirror, internals):
+    code = f'const char *describe(void) {{ return "prebuilt __pybind11_internals_v{internals}"; }}'
+    argv = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", mirror / "plugin.so"]
+    subprocess.run(argv, input=code, text=True, check=True)
+    content = tar_gz({"sunriseTritonPlugin.so": (mirror / "plugin.so").read_bytes()})
+    (mirror / "sunrise-plugin.tar.gz").write_bytes(content)
+
+
+@pytest.fixture
+def flagtree(fetcher, tmp_path):
+    shutil.copytree(PROJECTS / "flagtree", fetcher.root, dirs_exist_ok=True)
+    mirror = tmp_path / "mirror"
+    for name in ("ir", "triton-shared", "flir"):
+        commit(mirror / f"{name}.git", {f"{name}.h": '#define IR_NAME "ir v1"\n'})
+        git(mirror / f"{name}.git", "tag", "v1")
+    for name, files in ARCHIVES.items():
+        (row,) = catalog.entries()[name].platforms.values()
+        (mirror / row.url.rpartition("/")[2]).write_bytes(tar_gz(files))
+    fetcher.env |= {
+        "POLYWHEEL_MIRROR": str(mirror),
+        "GIT_ALLOW_PROTOCOL": "file",
+        "GIT_CONFIG_COUNT": "1",
+        "GIT_CONFIG_KEY_0": f"url.{mirror}/.insteadOf",
+        "GIT_CONFIG_VALUE_0": "https://example.org/",
+    }
+    return fetcher
+
+
+def members(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {item.filename: item.external_attr >> 16 for item in archive.infolist()}
+
+
+def test_each_backend_gets_its_own_toolchains_links_python_and_files(flagtree, tmp_path):
+    flagtree.polywheel("wheel", "--backend", "mthreads,cpu", USE_FLIR="on")
+    (plain,), (musa,) = flagtree.wheels("*cpu*"), flagtree.wheels("*mthreads*")
+    given = "ir v1; -DFLAGTREE_BACKEND="
+    assert flagtree.evaluate(DESCRIBE, plain) == f"none {given}cpu; ir triton_shared;"
+    assert flagtree.evaluate(DESCRIBE, musa) == f"musa {given}mthreads; flir ir mlir; LLVM"
+    code = "import triton.language.extra.musa.libdevice, triton._native as n\n"
+    code += "print(n.info()['device'], n.path('FLAGTREE_BACKEND').read_text())"
+    assert flagtree.evaluate(code, musa) == "musa mthreads"
+    assert members(musa)["triton/backends/mthreads/bin/llc"] & 0o100
+    assert {"triton_musa.pth", "triton/triton-opt"} <= members(musa).keys()
+    assert not any("musa" in name or "mthreads" in name for name in members(plain))
+
+    shutil.rmtree(tmp_path / "mirror")
+    flagtree.polywheel("wheel", "--backend=mthreads", "--locked", TRITON_OFFLINE_BUILD=1)
+    assert flagtree.evaluate(DESCRIBE, musa).endswith("mthreads; ir mlir; LLVM")
+    flagtree.polywheel("clean", "--backend", "mthreads")
+    assert list(flagtree.root.glob("third_party/*")) == []
+    assert list(flagtree.store.glob("toolchains/*/tree/source/ir.h"))
+
+
+def test_the_prebuilt_plugin_must_fit_pybind11_and_can_be_switched_off(flagtree, tmp_path):
+    pybind11 = make_wheel(tmp_path, "pybind11", "2.13", INTERNALS)
+    flagtree.edit("pyproject.toml", "hooks =", f'build-requires = ["{pybind11}"]\nhooks =')
+    publish_plugin(tmp_path / "mirror", internals=4)
+    assert "internals version 4" in flagtree.polywheel("wheel", "--backend=sunrise", ok=False)
+    publish_plugin(tmp_path / "mirror", internals=5)
+    flagtree.polywheel("lock", "--update", "sunrise-triton-plugin")
+    flagtree.polywheel("wheel", "--backend=sunrise")
+    assert flagtree.evaluate(DESCRIBE) == "none prebuilt __pybind11_internals_v5"
+    assert "triton/backends/sunrise/lib/ocml.bc" in members(*flagtree.wheels())
+    flagtree.polywheel("wheel", "--backend=sunrise", FLAGTREE_PLUGIN=1)
+    assert flagtree.evaluate(DESCRIBE) == "none ir v1; -DFLAGTREE_BACKEND=sunrise; ir; LLVM"
+
+
+def test_an_editable_install_runs_its_hook_and_the_pth_file(flagtree):
+    code = "import os, triton; print(os.environ['TRITON_DEFAULT_DEVICE'], triton.describe())"
+    assert "musa ir v1" in flagtree.polywheel(
+        "run", "--backend=mthreads", "--", "python", "-c", code
+    )
+    assert (flagtree.root / "build/developed").read_text() == "mthreads"

@@ -1,0 +1,3 @@
+#include <ir.h>
+
+const char* describe(void) { return IR_NAME "; " GIVEN; }
