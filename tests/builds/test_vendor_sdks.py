@@ -96,6 +96,14 @@ def test_doctor_says_what_is_missing_and_the_command_that_fixes_it(xpu, tmp_path
     assert "did you mean xpu" in xpu.polywheel("doctor", "--backend", "xpuu", ok=False)
 
 
+def test_doctor_shows_the_sdk_even_when_the_python_is_missing(xpu, tmp_path):
+    sdk = kunlunxin_sdk(tmp_path / "sdk")
+    output = xpu.polywheel("doctor", "--json", "--python", tmp_path / "no-python", **sdk)
+    backend = json.loads(output)["backends"]["xpu"]
+    assert backend["status"] == "missing" and "no-python" in backend["problem"]
+    assert [part["found"] for part in backend["parts"]] == [True] * 5
+
+
 def test_doctor_needs_no_project_and_fetches_nothing(workspace, tmp_path):
     store = tmp_path / "empty store"
     report = json.loads(workspace.polywheel("doctor", "--json", POLYWHEEL_CACHE_DIR=store))

@@ -83,6 +83,32 @@ def test_the_fetched_toolkit_alone_builds_a_wheel_that_loads(project, label, tab
     assert project.evaluate(code, GPU_BACKEND="cuda") == "3"
 
 
+def test_a_cmake_plugin_finds_the_fetched_toolkit_by_itself(project):
+    need("cmake")
+    project.append(
+        "pyproject.toml", '[tool.polywheel.plugin]\nscript = "plugin/build.sh"\noutputs = "libk.a"'
+    )
+    project.write("plugin/k.cu", "__global__ void kernel() {}\n")
+    project.write(
+        "plugin/build.sh",
+        'cmake -B "$POLYWHEEL_PLUGIN_WORK" && cmake --build "$POLYWHEEL_PLUGIN_WORK"\n',
+    )
+    project.write(
+        "plugin/CMakeLists.txt",
+        """
+        cmake_minimum_required(VERSION 3.20)
+        project(k CXX CUDA)
+        find_package(CUDAToolkit REQUIRED)
+        set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "$ENV{POLYWHEEL_PLUGIN_OUT}")
+        add_library(k STATIC k.cu)
+        target_link_libraries(k CUDA::cudart)
+        """,
+    )
+    project.polywheel("plugin", "--backend", "cuda", "--arch", "9.0a", POLYWHEEL_FETCH_SDK=1)
+    (archive,) = project.root.rglob("out/libk.a")
+    assert b"sm_90a" in archive.read_bytes()
+
+
 def test_cuda_with_no_toolkit_to_be_had_fails_and_leaves_no_wheel(project, tmp_path):
     bare = {
         "POLYWHEEL_FETCH_SDK": 1,

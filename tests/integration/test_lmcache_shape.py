@@ -51,6 +51,8 @@ def test_hipified_sources_follow_their_headers(project):
     compile_ = ("compile", "--backend", "rocm", *TORCH)
     project.polywheel(*compile_)
     assert "compiled" not in project.polywheel(*compile_)
+    (project.root / "csrc/cuda_runtime.h").mkdir()
+    project.polywheel(*compile_)
     source = project.root / "csrc/cuda/copy.cu"
     source.write_bytes(b"\xef\xbb\xbf" + source.read_bytes().replace(b"\n", b"\r\n"))
     assert "compiled" not in project.polywheel(*compile_)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from polywheel._backends import cuda_archs, cuda_toolkits
 from polywheel._backends.archs import refuse_unsupported
-from polywheel._backends.device_code import if_used, with_compiler
+from polywheel._backends.device_code import if_used, library_variables, with_compiler
 from polywheel._backends.kind import Request, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import process, state
@@ -77,6 +77,7 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
         + Flags(defines=backend.flags.defines)
         + if_used(runtime),
         variables=backend.variables
+        | library_variables(ctx, "CUDA_LIB_DIR", library_dirs)
         | {
             "CUDACXX": nvcc.argv[0],
             "CUDAHOSTCXX": host.argv[0],

@@ -11,6 +11,7 @@ from pathlib import Path
 from polywheel._backends.kind import Request
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import state
+from polywheel._base.context import Context
 from polywheel._base.flags import Flags
 from polywheel._compile.model import DeviceCompiler
 from polywheel._config.backend_tables import PartTable
@@ -73,6 +74,14 @@ def with_compiler(
         | variables(backend.archs)
         | {"POLYWHEEL_DEVICE_COMPILER": device.compiler.argv[0]},
     )
+
+
+def library_variables(ctx: Context, name: str, folders: Sequence[str]) -> dict[str, str]:
+    """Point a script and CMake's searches at the folders that hold the linker's names."""
+    if not folders:
+        return {}
+    searched = filter(None, [*folders, ctx.value("CMAKE_LIBRARY_PATH")])
+    return {name: folders[0], "CMAKE_LIBRARY_PATH": os.pathsep.join(searched)}
 
 
 def if_used(runtime: Flags) -> Flags:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from polywheel._backends import rocm_toolkits
 from polywheel._backends.archs import ArchError, refuse_unsupported
-from polywheel._backends.device_code import if_used, with_compiler
+from polywheel._backends.device_code import if_used, library_variables, with_compiler
 from polywheel._backends.kind import Request, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import files, process, state
@@ -78,6 +78,7 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
     )
     searched = (*(f"-isystem{path}" for path in includes), f"-D{_PLATFORM}")
     runtime = Flags(libraries=("amdhip64",))
+    library_dirs = linkable(ctx, toolkit.library_dirs[:1])
     notes = []
     if headers.version.split(".")[0] != toolkit.version.split(".")[0]:
         notes.append(
@@ -91,10 +92,11 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
         flags=Flags(
             system_include_dirs=includes,
             defines=(_PLATFORM, *backend.flags.defines),
-            library_dirs=linkable(ctx, toolkit.library_dirs[:1]),
+            library_dirs=library_dirs,
         )
         + if_used(runtime),
         variables=backend.variables
+        | library_variables(ctx, "HIP_LIB_DIR", library_dirs)
         | {
             "HIPCXX": clang.argv[0],
             "HIPFLAGS": shlex.join(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from polywheel._backends.model import Backend
 from polywheel._base import files, globs, process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
-from polywheel._base.freshness import Digests
+from polywheel._base.freshness import MISSING, Digests
 from polywheel._compile.model import Binary
 from polywheel._config.model import Project
 from polywheel._envs.model import Environment
@@ -45,7 +46,7 @@ def translated(
         return binary
     if not any(source.endswith(".cu") for source in binary.sources):
         return binary
-    root, folder = project.root, work / "hipify" / binary.name
+    root, folder = project.root, work / "hipify" / framework.version / binary.name
     tree = folder / "tree"
     own = [path for path in binary.flags.include_dirs if _inside(path)]
     for source in binary.sources:
@@ -58,17 +59,18 @@ def translated(
     digests = Digests(ctx, folder / "digests.json")
     key = state.key_of(sources, own, framework.identity, digests.of(_SCRIPT))
     record = state.load(ctx, folder / "record.json", _Record)
-    if (
-        not record
-        or record.key != key
-        or any(digests.of(p) != d for p, d in record.digests.items())
-    ):
+
+    def seen(paths: Iterable[str]) -> dict[str, str]:
+        # A folder may have a header's name, as `memory` does.
+        return {path: MISSING if os.path.isdir(path) else digests.of(path) for path in paths}
+
+    if not record or record.key != key or seen(record.digests) != record.digests:
         (folder / "record.json").unlink(missing_ok=True)
         read, tried = reach(root, sources, own)
-        before = {path: digests.of(path) for path in tried if not os.path.isdir(path)}
+        before = seen(tried)
         names = [os.path.relpath(path, root) for path in read]
         renamed = _hipify(ctx, root, environment, framework, folder, names, sources, own)
-        written = {str(tree / name): digests.of(tree / name) for name in globs.walk(tree)}
+        written = seen(str(tree / name) for name in globs.walk(tree))
         record = _Record(key, renamed, before | written)
         state.save(folder / "record.json", record)
     digests.save()

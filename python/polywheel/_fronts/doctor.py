@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +17,10 @@ from polywheel._compile.compilers import host_compilers
 from polywheel._compile.model import Compilers
 from polywheel._config.model import Project
 from polywheel._envs import environments
+from polywheel._envs.model import Environment
+from polywheel._frameworks.model import Framework
 from polywheel._plan import facts, matrix
-from polywheel._plan.model import Options
+from polywheel._plan.model import Cell, Options
 from polywheel._sdk.model import Search
 from polywheel._sdk.search import require
 from polywheel._toolchains import exports, select
@@ -26,11 +30,11 @@ from polywheel._toolchains.model import Toolchain, Wanted
 View = dict[str, Any]
 
 
-def examine(ctx: Context, project: Project | None, backends: tuple[str, ...]) -> View:
+def examine(ctx: Context, project: Project | None, options: Options) -> View:
     """With no project, it looks at every backend that polywheel knows."""
     configured = project.settings.backends if project else {}
     known = list(dict.fromkeys([*configured, *registry.built_in_names()]))
-    for name in backends:
+    for name in options.backends:
         if name not in known:
             raise ConfigError(
                 f"there is no backend {name}{near_match(name, known)}",
@@ -39,9 +43,9 @@ def examine(ctx: Context, project: Project | None, backends: tuple[str, ...]) ->
     compilers, compiler_view = _compilers(ctx, project)
     views = {}
     toolchains: dict[str, Toolchain] = {}
-    for name in backends or configured or known:
+    for name in options.backends or configured or known:
         checkup = _Checkup(ctx, project if name in configured else None, name, compilers)
-        views[name] = checkup.view()
+        views[name] = checkup.view(options)
         toolchains |= {tool.name: tool for tool in checkup.toolchains}
     names = project.settings.features if project else ()
     return {
@@ -74,6 +78,9 @@ class _Checkup:
         self, ctx: Context, project: Project | None, name: str, compilers: Compilers | None
     ) -> None:
         self._ctx, self._project, self._name, self._compilers = ctx, project, name, compilers
+        self._cell: Cell | None = None
+        self._environment: Environment | None = None
+        self._framework: Framework | None = None
         self.toolchains: list[Toolchain] = []
         self._view: View = {
             "status": "ready",
@@ -87,32 +94,51 @@ class _Checkup:
             "fix": None,
         }
 
-    def view(self) -> View:
+    def view(self, options: Options) -> View:
         view = self._view
-        try:
-            self._look()
-        except PolywheelError as error:
-            problem = _problem(error)
-            view |= {"status": "missing", **problem, "fix": view["fix"] or problem["fix"]}
+        # A problem with the framework must not hide what there is of the SDK.
+        with self._reporting():
+            self._look_at_framework(options)
+        with self._reporting():
+            self._look_at_sdk()
         if view["to_fetch"] and view["status"] != "missing":
             view["status"] = "to fetch" if view["status"] == "ready" else view["status"]
             view["fix"] = view["fix"] or f"polywheel fetch --backend {self._name}"
         return view
 
-    def _look(self) -> None:
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except PolywheelError as error:
+            view, problem = self._view, _problem(error)
+            view["status"] = "missing"
+            view["problem"] = "\n".join(filter(None, [view["problem"], problem["problem"]]))
+            view["fix"] = view["fix"] or problem["fix"]
+
+    def _look_at_framework(self, options: Options) -> None:
+        ctx, project, view = self._ctx, self._project, self._view
+        if project is None:
+            return
+        cell = self._cell = matrix.cells(ctx, project, replace(options, backends=(self._name,)))[0]
+        needs = cell.request.requirements
+        environment = environments.existing(ctx, cell.request)
+        if environment is None and not needs:
+            environment = environments.ensure(ctx, cell.request, ctx.report.detail)
+        if environment is None:
+            view["to_fetch"].append(", ".join(needs))
+        elif found := facts.framework_of(ctx, cell, environment):
+            view["framework"] = f"{found.name} {found.version} in {found.root}"
+            self._framework = found
+        self._environment = environment
+
+    def _look_at_sdk(self) -> None:
         ctx, project, name, view = self._ctx, self._project, self._name, self._view
-        environment = framework = None
-        wanted = select.needed(ctx, project, name)
-        if project:
-            cell = matrix.cells(ctx, project, Options(backends=(name,)))[0]
-            environment = environments.existing(ctx, cell.request)
-            if environment is None and not cell.request.requirements and not ctx.offline:
-                environment = environments.ensure(ctx, cell.request, ctx.report.detail)
-            if environment is None and cell.request.requirements:
-                view["to_fetch"].append(", ".join(cell.request.requirements))
-            elif environment and (framework := facts.framework_of(ctx, cell, environment)):
-                view["framework"] = f"{framework.name} {framework.version} in {framework.root}"
-            wanted = facts.wanted_toolchains(ctx, project, cell)
+        framework, environment = self._framework, self._environment
+        if project and self._cell:
+            wanted = facts.wanted_toolchains(ctx, project, self._cell)
+        else:
+            wanted = select.needed(ctx, project, name)
         request = request_for(ctx, project, name, framework, environment)
         request = self._with_toolchains(request, wanted)
         kind = registry.kind_of(name)
@@ -124,11 +150,12 @@ class _Checkup:
         view["parts"] = list(map(_part, survey.searches))
         if not survey.complete:
             if is_host_only(request, survey):
-                view |= {"status": "host only", "fix": _fix(survey)}
+                if not view["problem"]:
+                    view |= {"status": "host only", "fix": _fix(survey)}
             elif survey.fetchable or self._awaited(request, survey):
                 return
             else:
-                view["fix"] = _fix(survey)
+                view["fix"] = view["fix"] or _fix(survey)
                 require(name, survey.searches)
         if project and environment and self._compilers:
             given = (framework, self.toolchains, self._compilers, environment, ())
@@ -191,6 +218,8 @@ def _fix(survey: Survey) -> str | None:
     settings = []
     for one in missing:
         variable = one.refused.place.origin if one.refused else next(iter(one.part.variable), "")
+        if one.refused and variable not in one.part.variable:
+            return f"unset {variable}"
         usable = next((loss.place.root for loss in one.losses if loss.usable), None)
         if variable:
             settings.append(f"{variable}={shlex.quote(str(usable or f'/path/to/{one.name}'))}")

@@ -11,18 +11,24 @@ from invoke.tasks import task
 from polywheel._fronts import arguments
 from polywheel._fronts.boundary import boundary, optional_project
 
+_REPEATED = ["backend", "python", "framework"]
+
 
 @task(
     help={
-        "backend": arguments.HELP["backend"],
+        **{name: arguments.HELP[name] for name in (*_REPEATED, "verbose")},
         "json": "Print the report as JSON.",
-        "verbose": arguments.HELP["verbose"],
     },
-    iterable=["backend"],
+    iterable=_REPEATED,
     auto_shortflags=False,
 )
 def doctor(
-    _: InvokeContext, backend: list[str] | None = None, json: bool = False, verbose: bool = False
+    _: InvokeContext,
+    backend: list[str] | None = None,
+    python: list[str] | None = None,
+    framework: list[str] | None = None,
+    json: bool = False,
+    verbose: bool = False,
 ) -> None:
     """Show what was found for each backend and feature, and how to get the rest."""
     with boundary(verbose) as ctx:
@@ -31,7 +37,8 @@ def doctor(
         from polywheel._fronts.doctor import examine
 
         ctx, project = optional_project(ctx)
-        report = examine(ctx, project, arguments.options(backend=backend).backends)
+        options = arguments.options(backend=backend, python=python, framework=framework)
+        report = examine(ctx, project, options)
         print(dumps(report, indent=2) if json else "\n".join(_lines(report)))
 
 
