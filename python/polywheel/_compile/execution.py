@@ -64,7 +64,9 @@ class Execution:
                 starved = self._recover(self._attempt(allowed))
                 for result in starved:
                     self._retry_alone(result, allowed)
-                allowed = self._budget(room) if starved else allowed
+                if starved:  # The estimates were too low, so the rest get more room each.
+                    room = replace(room, memory=room.memory * 2 // 3)
+                    allowed = self._budget(room)
         finally:
             self._ledger.save()
             self._save_timeline(room, allowed)
@@ -171,7 +173,7 @@ class Execution:
             depfile.unlink()
             if pch:
                 known = pch.facts
-                reads = [path for path in reads if not path.startswith(str(pch.folder))]
+                reads = [path for path in reads if f"/{pch.folder.name}/" not in path]
             facts = [*self._headers.facts(recipe, unit.sources, reads), *known]
             python = tuple(f"={folder}/" for folder in recipe.python_dirs)
             portable = None if any(fact.startswith(python) for fact in facts) else unit.portable

@@ -73,8 +73,9 @@ def obstacle(
         system = "3" in flags.split()
         # A system header keeps clear of others' words, so only conditions can be affected.
         for name in filter(umbrella.tests if system else umbrella.mentions, names):
-            # With reserved names, libc's headers settle which declares what, in any order.
-            if not (name.startswith("_") and path.startswith(umbrella.builtin_dirs)):
+            # libc's headers settle among themselves which declares what, in any order.
+            settled = name.startswith("_") or name in umbrella.defines
+            if not (settled and path.startswith(umbrella.builtin_dirs)):
                 return f"{path} sets {name} first"
         if not system:
             if _PRAGMA.search(text):
