@@ -120,9 +120,9 @@ def test_only_private_libraries_are_bundled_and_each_once(tiny, tmp_path):
         "pyproject.toml",
         f"""
         library-dirs = ["{sdk}"]
-        libraries = ["mine", "{bare}", "m"]
+        libraries = ["mine", "m"]
         link-flags = ["-Wl,-rpath,{sdk}", "-Wl,--no-as-needed", "-l:libfabric.so.1",
-                      "-l:libcuda.so.1", "-l:libown.so.1"]
+                      "-l:libcuda.so.1", "-l:libown.so.1", "{bare}"]
         """,
     )
     build(tiny)

@@ -6,6 +6,7 @@ import pytest
 
 from polywheel._runtime.devices import cpu_level
 from tests.support.repository import copy_repository
+from tests.support.venvs import TORCH, make_venv
 from tests.support.workspace import clean_env
 
 pytestmark = pytest.mark.skipif(
@@ -28,10 +29,7 @@ print(ops.info()["arch"])
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory, store):
-    env = clean_env(store)
-    if "PIP_FIND_LINKS" in env:
-        env.setdefault("UV_FIND_LINKS", env["PIP_FIND_LINKS"].replace(" ", ","))
-    checkout = copy_repository(tmp_path_factory.mktemp("family") / "repo", env)
+    checkout = copy_repository(tmp_path_factory.mktemp("family") / "repo", clean_env(store))
     checkout.polywheel("wheel", "--backend", "cpu")
     return checkout
 
@@ -44,12 +42,11 @@ def test_pypis_checks_pass(built):
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
-def test_install_by_extra_run_each_arch_and_uninstall_one(built, tmp_path, installer):
+def test_install_by_extra_run_each_arch_and_uninstall_one(built, store, tmp_path, installer):
     python = tmp_path / "venv/bin/python"
-    uv = (sys.executable, "-m", "uv")
-    built.run(*uv, "venv", "--python", sys.executable, python.parents[1])
     # torch comes first, through uv's links, as pip takes half a minute to unpack it.
-    built.run(*uv, "pip", "install", "--python", python, "torch==2.13.0", "numpy")
+    make_venv(python.parents[1], store, TORCH, "numpy")
+    uv = (sys.executable, "-m", "uv")
 
     def pip(command, *args):
         if installer == "uv":

@@ -1,4 +1,8 @@
-"""Wheels that depend on a real framework, or on a version from a registry's tool."""
+"""Wheels that depend on a real framework, on setuptools-scm, or on a second Python."""
+
+import os
+
+import pytest
 
 from tests.support.built_wheels import binary, headers, names
 
@@ -72,3 +76,19 @@ def test_the_version_follows_git_through_setuptools_scm(sample):
     version = headers(wheel)["Version"]
     assert version.startswith("2.4.dev1+g")
     assert version.endswith(".cpu")
+
+
+def test_pythons_share_one_abi3_wheel_only_while_its_content_is_the_same(sample):
+    tiny = sample("tiny")
+    tiny.configure('python = ["3.11", "3.12"]')
+    tiny.append("pyproject.toml", 'abi = "abi3"')
+    output = tiny.polywheel("wheel", "--backend", "cpu", CI=os.environ.get("CI", ""))
+    if "cpu-py312: ok" not in output:
+        pytest.skip("Python 3.12 is not installed")
+    assert "1 of 1 as before" in output
+    (wheel,) = tiny.wheels()
+    assert "-cp311-abi3-" in wheel.name
+
+    tiny.write("stamp.py", "import sys; open('python/tiny/by.txt', 'w').write(sys.version)")
+    tiny.configure('generate = [["python", "stamp.py"]]')
+    assert "its content differs" in tiny.polywheel("wheel", "--backend", "cpu", ok=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import mmap
+import os
 import posixpath
 import shutil
 from collections.abc import Sequence
@@ -35,11 +35,9 @@ def patched(
     assert binary
     # A library with no SONAME is recorded by the path that it was linked from.
     by_path = [name for name in binary.needed if "/" in name and not name.startswith("$")]
-    edits = [arg for old in by_path for arg in ("--replace-needed", old, posixpath.basename(old))]
-    if soname and soname != binary.soname:
-        edits += ["--set-soname", soname]
+    rename = ["--set-soname", soname] if soname and soname != binary.soname else []
     repath = tuple(run_paths) != binary.run_paths
-    if not (edits or repath or strip):
+    if not (by_path or rename or repath or strip):
         return source
 
     with files.replacing(result) as copy:
@@ -48,19 +46,15 @@ def patched(
         else:
             shutil.copyfile(source, copy)
         copy.chmod(0o755)
-
-        def patchelf(*args: str) -> None:
-            process.run(ctx, [own_program(ctx, "patchelf"), *args, copy], what=f"patching {source}")
-
-        if edits:
-            patchelf(*edits)
-        if repath:
-            # RPATH rather than RUNPATH, so that LD_LIBRARY_PATH cannot swap a bundled library.
-            # Setting it also overwrites the old text, which removing it would leave in the file.
-            patchelf("--force-rpath", "--set-rpath", ":".join(run_paths))
-            if not run_paths:
-                patchelf("--remove-rpath")
-        _blank_folders(copy, by_path)
+        _blank_folders(copy, [*by_path, *(binary.run_paths if repath else ())])
+        for name in by_path:
+            rename += ["--replace-needed", _blanked(name), posixpath.basename(name)]
+        # RPATH rather than RUNPATH, so that LD_LIBRARY_PATH cannot swap a bundled library.
+        reset = ["--force-rpath", "--set-rpath", ":".join(run_paths)]
+        for edit in (rename, repath and (reset if run_paths else ["--remove-rpath"])):
+            if edit:
+                argv: process.Argv = [own_program(ctx, "patchelf"), *edit, copy]
+                process.run(ctx, argv, what=f"patching {source}")
     files.write(seal, digests.of(result))
     return result
 
@@ -73,11 +67,23 @@ def _strip(ctx: Context) -> Path:
 
 
 def _blank_folders(file: Path, paths: list[str]) -> None:
-    """patchelf leaves a replaced name in the string table, and other names may share its end."""
-    if not paths:
+    """Overwrite these paths in the string table, where patchelf would leave their old text."""
+    stale = [os.fsencode(path) for path in paths if "/" in path]
+    binary = elf.read(file) if stale else None
+    if binary is None or ".dynstr" not in binary.sections:
         return
-    with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as data:
-        for path in paths:
-            length = len(posixpath.dirname(path).encode())
-            while length > 1 and (at := data.find(path.encode() + b"\0")) >= 0:
-                data[at : at + length] = b"X" * length
+    start, size = binary.sections[".dynstr"]
+    with file.open("r+b") as opened:
+        opened.seek(start)
+        texts = opened.read(size).split(b"\0")
+        for index, text in enumerate(texts):
+            if any(path in text for path in stale):
+                texts[index] = os.fsencode(_blanked(os.fsdecode(text)))
+        opened.seek(start)
+        opened.write(b"\0".join(texts))
+
+
+def _blanked(path: str) -> str:
+    # The last name stays, since the linker lets a symbol share the end of another string.
+    folder, _, name = path.rpartition("/")
+    return f"{'X' * len(os.fsencode(folder))}/{name}"
