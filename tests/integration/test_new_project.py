@@ -61,7 +61,7 @@ def test_installed_from_git_it_points_at_the_commit(tmp_path, store):
 
 
 def test_the_oldest_pip_and_setuptools_without_isolation(tmp_path, store, wheel, checkout):
-    oldest = ("pip==23.0", "setuptools==77.0.1", "build")
+    oldest = ("pip==23.0", "setuptools==77.0.3", "build")
     project = Workspace(checkout, make_venv(tmp_path / "env", store, wheel, TORCH, *oldest))
     project.run("pip", "install", "--no-build-isolation", ".")
     assert installed_from(project).startswith(str(tmp_path))

@@ -60,6 +60,11 @@ def test_a_patch_at_import_hands_over(ctx, torch, monkeypatch):
     assert "replaced torch's CUDAExtension" in handover.reason_for_machine(ctx)
 
 
+def test_an_unusable_store_hands_over(ctx, torch):
+    blocked = ctx.with_env({"POLYWHEEL_CACHE_DIR": str(torch("2.13.0") / "store")})
+    assert "cannot be written" in handover.reason_for_machine(blocked)
+
+
 def test_sycl_and_a_patched_compiler_hand_over():
     plain, sycl = Extension("a", ["a.cpp", "a.cu"]), Extension("b", ["b.sycl"])
     assert handover.reason_for_build([plain], SimpleNamespace()) is None

@@ -44,6 +44,9 @@ def reason_for_machine(ctx: Context) -> str | None:
     installed = packages.installed(map(ctx.expand, filter(None, sys.path)))
     if "torch" not in installed:
         return None
+    nearest = next(filter(os.path.exists, (ctx.store, *ctx.store.parents)))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        return f"polywheel's store, {ctx.store}, cannot be written (set POLYWHEEL_CACHE_DIR)"
     patchers = (f"{name} patches torch" for name in _PATCHING_PACKAGES if name in installed)
     return next(patchers, None) or _patched_in_memory() or _patched_on_disk(installed["torch"])
 
