@@ -1,5 +1,7 @@
 """The generated `_native.py`, at work in a built wheel."""
 
+import random
+
 import pytest
 
 from tests.support.wheel_files import library
@@ -50,6 +52,46 @@ def test_nvidia_gpus_are_seen_without_starting_cuda_in_this_process(workspace):
     assert look(GPUS="89,89", CUDA_VISIBLE_DEVICES="1") == "sm_89 0"
     assert look(GPUS="75,90", CUDA_VISIBLE_DEVICES="0") == "sm_90 0"
     assert look(GPUS="75,90", CUDA_VISIBLE_DEVICES="") == "0"
+
+
+def test_split_wheels_fit_a_budget_and_the_gpu_picks_among_them(workspace):
+    workspace.write("acme/__init__.py", "from . import _native\n\n_native.load()\n")
+    for arch in ("sm_80", "sm_90a", "sm_100"):
+        workspace.write(f"prebuilt/{arch}/arch.txt", arch)
+        weights = random.Random(arch).randbytes(40_000)
+        (workspace.root / f"prebuilt/{arch}/kernels.dat").write_bytes(weights)
+    workspace.write(
+        "pyproject.toml",
+        """
+        [project]
+        name = "acme"
+        version = "1.0"
+        [tool.polywheel]
+        package = "acme"
+        size-budget = "100 kB"
+        [tool.polywheel.backends.cuda]
+        archs = ["8.0", "9.0a", "10.0"]
+        device-files = "prebuilt/{arch}"
+        """,
+    )
+    assert "kernels.dat" in workspace.polywheel("wheel", "--backend", "cuda", ok=False)
+    workspace.configure('layout = "split"')
+    workspace.polywheel("wheel", "--backend", "cuda")
+    assert len(workspace.wheels("acme_cuda13_sm*")) == 3
+
+    driver = library(workspace.root / "driver/libnvidia-ml.so.1", COMMON + NVML).parent
+    workspace.env.pop("CUDA_VISIBLE_DEVICES", None)
+
+    def on(gpus, ok=True):
+        code = "import acme; print(open(acme._native.device_dir() + '/arch.txt').read())"
+        return workspace.evaluate(code, ok=ok, GPUS=gpus, LD_LIBRARY_PATH=driver)
+
+    assert [on("89"), on("90"), on("80,86")] == ["sm_80", "sm_90a", "sm_80"]
+    for gpus, seen in (("75", "sm_75"), ("89,90", "sm_89, sm_90")):
+        message = on(gpus, ok=False)
+        assert f"this machine: cuda: {seen}" in message
+        assert "installed: cuda (sm_" in message
+        assert "no wheel serves" in message
 
 
 @pytest.mark.parametrize("layout", ["single", "split"])

@@ -32,7 +32,8 @@ def gather(ctx: Context, target: Target) -> Tree:
         packages.add_overlay(ctx, project, tree, overlay)
     extra_files.add_extra_files(ctx, target, tree)
     extra_files.add_device_files(ctx, target, tree)
-    _add_plugin_outputs(target, tree)
+    if target.plugin_runs:
+        _add_plugin_outputs(target, tree)
     for module in target.modules:
         entry = Entry(module.file, BACKEND, f"extension {module.name}", "module")
         tree.add(module_path(module), entry, move=True)
