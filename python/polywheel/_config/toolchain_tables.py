@@ -21,7 +21,7 @@ class SourceTable(Table, frozen=True, kw_only=True):
     index: str | None = None
     """The package index that serves `pypi`. The default is the one that pip uses."""
     python: str | None = None
-    """The Python version that the toolchain is for. It chooses among `pypi` wheels."""
+    """The Python that it is for. It chooses among `pypi` wheels. Another gets a warning."""
     git: str | None = None
     """A repository, checked out with its submodules."""
     rev: str | None = None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
-from polywheel._toolchains.model import STORE, Toolchain, Wanted
+from polywheel._toolchains.model import Toolchain, Wanted
 
 LISTS = frozenset(
     {
@@ -63,7 +63,6 @@ def described(
         files={place: str(inside(root, path)) for place, path in table.files.items()},
         links={os.path.normpath(k): str(inside(root, path)) for k, path in table.links.items()},
         plugin=plugin,
-        python=wanted.source.python if wanted.source and origin == STORE else None,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -56,6 +57,7 @@ def obtain(
         try:
             toolchain = _users(ctx, item, sites) or _ours(ctx, project, item, starting, locked)
             fetched.append((item, toolchain))
+            _check_python(ctx, item, toolchain, sites)
         except ToolchainError as error:
             if item.table.optional and not isinstance(error, pins.NotLockedError):
                 ctx.report.warn(f"going on without the optional toolchain {item.name}: {error}")
@@ -118,6 +120,13 @@ def _ours(
                 f"{pins.in_force(ctx, project)} now pins it to {pin.files[0].sha256}"
             )
     return toolchain
+
+
+def _check_python(ctx: Context, wanted: Wanted, found: Toolchain, sites: Sequence[Path]) -> None:
+    made_for = wanted.source.python if wanted.source and found.origin == STORE else None
+    ours = re.search(r"/python(3\.\d+)t?/", f"{sites[0]}/") if made_for and sites else None
+    if ours and not f"{made_for}.".startswith(f"{ours[1]}."):
+        ctx.report.warn(f"{wanted.name} is for Python {made_for}, and this build uses {ours[1]}")
 
 
 def _check_unchanged(ctx: Context, path: Path, pin: Pin) -> None:

@@ -78,6 +78,11 @@ def _mistakes(pins: list[Pin]) -> Iterator[str]:
     for pin in pins:
         if answers.setdefault((pin.name, pin.question), pin.downloads) != pin.downloads:
             yield f"{pin.name} is pinned twice, to different contents"
+        # A misspelt pin would match nothing, and its toolchain would be trusted afresh.
+        if not re.fullmatch("any|linux-[a-z0-9_]+", pin.platform):
+            yield f"{pin.name}: {pin.platform!r} is not a platform"
+        if not (pin.name and all(file.file for file in pin.files)):
+            yield "a toolchain or a file has no name"
         if pin.source == "git":
             if not re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", pin.commit):
                 yield f"{pin.name} needs a commit, in full and in lower case"

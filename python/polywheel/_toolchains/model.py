@@ -79,5 +79,3 @@ class Toolchain:
     """Links to make: a path in the project, and an absolute path."""
     plugin: Path | None = None
     """A prebuilt plugin."""
-    python: str | None = None
-    """The only Python version that it serves."""

@@ -60,7 +60,7 @@ def test_each_backend_gets_its_own_toolchains_links_python_and_files(flagtree, t
     assert flagtree.evaluate(DESCRIBE, plain) == f"none {given}cpu; ir triton_shared;"
     assert flagtree.evaluate(DESCRIBE, musa) == f"musa {given}mthreads; flir ir mlir; LLVM"
     code = "import triton.language.extra.musa.libdevice, triton._native as n\n"
-    code += "print(n.info()['device'], n.path('FLAGTREE_BACKEND').read_text())"
+    code += "print(n.info()['device'], open(n.path('FLAGTREE_BACKEND')).read())"
     assert flagtree.evaluate(code, musa) == "musa mthreads"
     assert members(musa)["triton/backends/mthreads/bin/llc"] & 0o100
     assert {"triton_musa.pth", "triton/triton-opt"} <= members(musa).keys()
@@ -93,4 +93,5 @@ def test_an_editable_install_runs_its_hook_and_the_pth_file(flagtree):
     assert "musa ir v1" in flagtree.polywheel(
         "run", "--backend=mthreads", "--", "python", "-c", code
     )
+    assert "1 passed" in flagtree.polywheel("test", "--backend=mthreads")
     assert (flagtree.root / "build/developed").read_text() == "mthreads"

@@ -68,6 +68,10 @@ def test_a_right_md5_passes_and_gives_the_prebuilt_plugin(fetcher, server):
         "metax"
     )
     assert plugin.plugin.read_text() == "x"
+    assert (
+        fetcher.declare("metax-triton-plugin", url=url, plugin="").fetch_all("metax")[1].plugin
+        is None
+    )
 
 
 def test_what_each_backend_fetches_by_default(fetcher):
@@ -111,6 +115,16 @@ def test_an_old_glibc_gets_a_warning(fetcher, monkeypatch):
     monkeypatch.setattr(platforms, "glibc", lambda: "2.4")
     fetcher.fetch("hcu")
     assert "hcu-llvm needs glibc 2.35 to run, and this machine has 2.4" in fetcher.report.warnings
+
+
+def test_another_python_gets_a_warning(fetcher):
+    for version in ("3.11", "3.12"):
+        sites = [fetcher.root / f"lib/python{version}/site-packages"]
+        wanted = [select.named(None, "tsingmicro-llvm")]
+        fetch.ensure(fetcher.context(), None, wanted, print, sites=sites)
+    assert [text for text in fetcher.report.warnings if "is for Python" in text] == [
+        "tsingmicro-llvm is for Python 3.11, and this build uses 3.12"
+    ]
 
 
 def test_tx8_deps_leave_llvm_syspath_alone(fetcher):

@@ -17,7 +17,11 @@ SAMPLE = (REPO / "tests/formats/1/polywheel.lock").read_text()
 text = st.text(min_size=1)
 digest = st.binary(min_size=32, max_size=32).map(bytes.hex)
 package = st.builds(PinnedFile, channel=text, file=st.just("noarch/a-1-0.conda"), sha256=digest)
-common = {"name": text, "platform": text, "request": st.lists(st.text(), max_size=3).map(tuple)}
+common = {
+    "name": text,
+    "platform": st.sampled_from(["any", "linux-aarch64"]),
+    "request": st.lists(st.text(), max_size=3).map(tuple),
+}
 pins = st.one_of(
     st.builds(Pin, source=st.just("git"), commit=digest, **common),
     st.builds(
@@ -84,6 +88,8 @@ def test_a_lock_reads_the_same_as_editors_save_it(tmp_path, saved):
     ("old", "new", "message"),
     [
         ("version = 1", "version = 2", "has format 2.*\n.*upgrade"),
+        ('"any"', '"Any"', "not a platform"),
+        ('"archive"', '""', "has no name"),
         ("version = 1", "", "does not state"),
         ("[[toolchain]]", "<<<<<<< HEAD\n[[toolchain]]", "not valid TOML"),
         ('sha256 = "', 'sha256 = "../', "not 64 lower-case hex digits"),

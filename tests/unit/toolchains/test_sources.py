@@ -78,13 +78,19 @@ def test_conda_solves_for_another_platform_or_says_why_not(fetcher, server):
     channel = add_conda_package(server, "tool", "1.0", subdir="linux-aarch64")
     fetcher.declare(conda=["tool 1.0 0*"], channel=channel)
     assert says(fetcher.fetch("cpu", "linux-aarch64").root / "bin/tool").startswith("tool 1.0")
-    with pytest.raises(ToolchainError, match="could not solve tool .* for linux-x86_64"):
+    with pytest.raises(ToolchainError, match=r"could not solve tool .* for linux-x86_64"):
         fetcher.fetch("cpu", "linux-x86_64")
 
 
 def test_pypi_is_locked_by_file_and_digest(fetcher, server, tmp_path):
     def publish(name, version, requires=()):
-        wheel = make_wheel(tmp_path / "wheels", name, version, requires=requires)
+        wheel = make_wheel(
+            tmp_path / "wheels",
+            name,
+            version,
+            requires=requires,
+            scripts=f"{name} = platform:machine",
+        )
         server.add(wheel.name, wheel.read_bytes())
         page = server.files.get(f"/simple/{name}/", b"")
         server.add(f"simple/{name}/", page + f'<a href="/{wheel.name}">{wheel.name}</a>'.encode())
@@ -93,7 +99,7 @@ def test_pypi_is_locked_by_file_and_digest(fetcher, server, tmp_path):
     publish("base", "1.0")
     wheel = publish("tool", "1.0", ["base"])
     fetcher.declare(pypi=["tool"], index=f"http://ann:s3cret@{server.address}/simple")
-    assert (fetcher.fetch().root / "base.py").exists()
+    assert (fetcher.fetch().root / "bin/base").read_text().startswith("#!/usr/bin/env python3\n")
     assert f'"{wheel.name}", sha256 = "{sha256(wheel.read_bytes())}"' in fetcher.lock.read_text()
     assert "s3cret" not in fetcher.lock.read_text()
     ours = [headers for _, headers in server.requests if "polywheel" in str(headers.values())]

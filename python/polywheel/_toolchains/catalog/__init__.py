@@ -17,9 +17,3 @@ def entries() -> Mapping[str, ToolchainTable]:
     for path in sorted(Path(__file__).parent.glob("*.toml")):
         found |= decode(read_toml(path), dict[str, ToolchainTable], path.name)
     return found
-
-
-def vendors() -> tuple[str, ...]:
-    """Return the backends that have archives of their own."""
-    named = (name for entry in entries().values() if entry.platforms for name in entry.backends)
-    return tuple(dict.fromkeys(named))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from polywheel._toolchains.download import download, is_kept
 from polywheel._toolchains.failures import OfflineError
 from polywheel._toolchains.model import Pin, PinnedFile
 from polywheel._toolchains.sources import Job, packages
+
+_LARGEST_SCRIPT = 1 << 20
+# uv goes through sh when the interpreter's path is long or holds a space.
+_SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''|#!/\S*python[\d.t]*$", re.MULTILINE)
 
 
 def resolve(job: Job, request: Pin) -> Pin:
@@ -61,7 +66,17 @@ def install(job: Job, pin: Pin, tree: Path, final: Path) -> tuple[Pin, Path]:
         run_uv(job.ctx, args, what=f"installing {pin.name}")
     except CommandError as error:
         raise ToolchainError(error.message, details=error.details, hint=error.hint) from None
+    for script in tree.glob("bin/*"):
+        _free_of_this_python(script)
     return pin, tree
+
+
+def _free_of_this_python(script: Path) -> None:
+    """A script names the interpreter that installed it, which the store outlives."""
+    if script.is_file() and script.stat().st_size < _LARGEST_SCRIPT:
+        content = script.read_bytes()
+        if found := _SHEBANG.match(content):
+            script.write_bytes(b"#!/usr/bin/env python3" + content[found.end() :])
 
 
 def _machine(job: Job, pin: Pin) -> list[str]:

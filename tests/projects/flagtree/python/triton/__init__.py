@@ -6,6 +6,6 @@ _native.load()
 
 
 def describe():
-    function = ctypes.CDLL(str(_native.path("_C/compiler.so"))).describe
+    function = ctypes.CDLL(_native.path("_C/compiler.so")).describe
     function.restype = ctypes.c_char_p
     return function().decode()
