@@ -7,10 +7,11 @@ four. Making the environments is not timed.
 from __future__ import annotations
 
 import shutil
+import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.measure import REPO, Row, at_most, environment, median, timed
+from benchmarks.measure import REPO, Row, at_most, environment, timed
 
 _PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 _SOURCES = ("csrc", "plugin", "python/polywheel_ops", "tests/ops")
@@ -34,9 +35,9 @@ def run(scratch: Path, small: bool) -> list[Row]:
         return timed([*_POLYWHEEL, "wheel", *flags, "--jobs", 2], root, env).seconds
 
     build(pythons)
-    repeats = 1 if small else 3
-    one = median(lambda: build(pythons[:1]), repeats)
-    many = median(lambda: build(pythons), repeats)
+    # In turns, so that a change in the machine's load reaches both.
+    turns = [(build(pythons[:1]), build(pythons)) for _ in range(1 if small else 3)]
+    one, many = map(statistics.median, zip(*turns, strict=True))
     case = (
         f"polywheel-ops from clean, {len(pythons)} Pythons ({many:.1f} s) against 1 ({one:.1f} s)"
     )
