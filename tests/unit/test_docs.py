@@ -22,7 +22,9 @@ def test_the_reference_is_current():
 
 def test_every_variable_is_listed_and_every_listed_one_is_read():
     def variables(paths):
-        return {name for p in paths for name in re.findall(r"POLYWHEEL_[A-Z_]+\b", p.read_text())}
+        return {
+            name for p in paths for name in re.findall(r"POLYWHEEL_(?!NEWLINE)\w+\b", p.read_text())
+        }
 
     source = variables(REPO.glob("python/polywheel/**/*.py"))
     source |= variables(REPO.glob("python/polywheel/**/*.toml"))

@@ -11,6 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from polywheel._base.errors import near_match
 from polywheel._config.decode import dotted
+from polywheel._config.limits import limit_problems
 from polywheel._config.model import Settings
 
 _TOP = "tool.polywheel"
@@ -23,6 +24,7 @@ def problems(settings: Settings, pyproject: dict[str, Any]) -> Iterator[str]:
     yield from _extensions(settings, pyproject["tool"]["polywheel"].get("extensions"))
     yield from _commands(settings, pyproject["tool"]["polywheel"].get("generate"))
     yield from _requirements(settings)
+    yield from limit_problems(settings)
     for kind, cells in (("include", settings.matrix.include), ("exclude", settings.matrix.exclude)):
         named = [cell.backend.lower() for cell in cells if cell.backend]
         yield from _undeclared(f"{_TOP}.matrix.{kind}", "backend", named, settings.backends)
