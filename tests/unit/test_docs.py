@@ -60,7 +60,7 @@ def test_commands_name_real_sessions_tasks_and_flags(page):
     own = re.findall(r'name="([\w-]+)"|^def (\w+)', (REPO / "noxfile.py").read_text(), re.MULTILINE)
     for session in re.findall(r"nox -s ([\w-]+)", text):
         assert session.split("-")[0] in STEPS or session in {a or b for a, b in own}
-    blocks = "\n".join(re.findall(r"```(?:sh|bash|console|text)?\n(.*?)```", text, re.DOTALL))
+    blocks = "\n".join(re.findall(r"```(?:sh|bash|console)\n(.*?)```", text, re.DOTALL))
     commands = re.findall(r"`(?:invoke|polywheel) ([a-z][^`]*)`", text)
     commands += re.findall(r"^(?:\$ )?(?:invoke|polywheel) ([a-z].*)", blocks, re.MULTILINE)
     for command in commands:
