@@ -37,6 +37,10 @@ def gather(ctx: Context, target: Target) -> Tree:
     for module in target.modules:
         entry = Entry(module.file, BACKEND, f"extension {module.name}", "module")
         tree.add(module_path(module), entry, move=True)
+        if "." in module.name and not project.settings.package:
+            tree.warnings.append(
+                f"{module.name} ships with no Python code, as `package` is not set"
+            )
     for library in target.kernel_libraries:
         owner = library.arch.name if library.arch else BACKEND
         entry = Entry(library.file, owner, "the plugin's archives", "kernels")
