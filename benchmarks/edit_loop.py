@@ -16,9 +16,7 @@ _LIMIT_SECONDS = 1.5
 
 def run(scratch: Path, small: bool) -> list[Row]:
     # A cache would spare the bare compile, which follows polywheel's compile of the same text.
-    env = environment(POLYWHEEL_COMPILER_CACHE="none")
-    if not small:
-        env["POLYWHEEL_CACHE_DIR"] = str(scratch / "store")
+    env = environment(POLYWHEEL_COMPILER_CACHE="none", POLYWHEEL_CACHE_DIR=scratch / "store")
     root = checkout(scratch / "ops")
     invoke = [sys.executable, "-m", "invoke", "run", "--backend", "cpu", "--"]
     command = [*invoke, "pytest", "-q", _TEST]

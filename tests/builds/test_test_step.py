@@ -94,6 +94,14 @@ def test_a_flat_package_beside_a_tests_package(tiny):
     assert ": 1 passed\n" in tiny.polywheel("test", "--jobs", "2")
 
 
+def test_tests_that_ship_inside_the_package(tiny):
+    (tiny.root / "tests").rename(tiny.root / "python/tiny/tests")
+    tiny.write("python/tiny/tests/__init__.py", "")
+    tiny.write("python/tiny/tests/conftest.py", "")
+    tiny.append("pyproject.toml", "[tool.polywheel.test]\npaths = 'python/tiny/tests'")
+    assert ": 1 passed\n" in tiny.polywheel("test", "--jobs", "1")
+
+
 def test_requirements_and_own_extras_are_installed_but_not_the_builds(tiny, tmp_path):
     for name in ("needed", "extra", "unasked", "builder"):
         make_wheel(tmp_path / "links", f"pw_{name}", "1.0")
