@@ -100,7 +100,7 @@ def _ours(
     if wanted.source is None:
         raise _unavailable(wanted)
     request = pins.asked(wanted)
-    recorded = pins.find(pins.in_force(ctx, project), request)
+    recorded = pins.find(ctx, pins.in_force(ctx, project), request)
     pin = recorded or pins.answer(ctx, project, request, locked)
     if recorded and wanted.source.url and not addresses.is_remote(wanted.source.url):
         _check_unchanged(ctx, Path(addresses.located(ctx, wanted.source.url, wanted.base)), pin)

@@ -17,6 +17,8 @@ from polywheel._toolchains.model import Wanted
 Layer = tuple[str, ToolchainTable]
 T = TypeVar("T", bound=SourceTable)
 
+# Nothing would take this for a password, so it would be shown and stored.
+_BROKEN_LOGIN = re.compile(r"://[^/@\[:]*:(?!\d+/)[^/?#@]*[/?#].*@")
 _KINDS = ("url", "conda", "pypi", "git", "path")
 _GOES_WITH = {
     "sha256": ("url",),
@@ -92,6 +94,9 @@ def _source_mistakes(source: SourceTable) -> Iterator[str]:
     for word in words:
         if word and (word.startswith("-") or "\n" in word):
             yield f"{word!r} starts with a dash or holds a line break"
+    places = (source.url, source.git, source.channel, source.index, *source.mirrors)
+    if any(_BROKEN_LOGIN.search(place) for place in places if place):
+        yield "a URL's password holds /, ? or #, which must be percent-encoded"
     inner = (source.subdir or ".", *source.md5, *source.aliases, *source.aliases.values())
     yield from _leaving(inner, "the toolchain")
 

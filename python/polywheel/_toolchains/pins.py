@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from polywheel._base import locks, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
+from polywheel._base.freshness import sha256
 from polywheel._config.model import Project
 from polywheel._toolchains import addresses, lockfile
 from polywheel._toolchains.model import ANY_PLATFORM, Kind, Pin, PinnedFile, Wanted
@@ -60,9 +61,15 @@ def asked(wanted: Wanted) -> Pin:
     )
 
 
-def find(path: Path, request: Pin) -> Pin | None:
+def find(ctx: Context, path: Path, request: Pin) -> Pin | None:
     """Return a lock's answer to a request. A digest in the config outranks one in a lock."""
-    pins = [pin for pin in lockfile.read(path) if pin.question == request.question]
+    if not path.exists():
+        return None
+    # Parsing a conda lock takes longer than all else that a hit does.
+    every = state.remembered(
+        ctx, list[Pin], ("lock", sha256(path)), (), lambda: lockfile.read(path)
+    )
+    pins = [pin for pin in every if pin.question == request.question]
     for pin in sorted(pins, key=lambda pin: pin.name != request.name):
         if request.downloads in ((), pin.downloads):
             return replace(pin, name=request.name)
@@ -72,7 +79,7 @@ def find(path: Path, request: Pin) -> Pin | None:
 def answer(ctx: Context, project: Project | None, request: Pin, locked: bool = False) -> Pin:
     """Return the pin to use, or the request itself if it has yet to be resolved."""
     path = in_force(ctx, project)
-    pin = find(path, request)
+    pin = find(ctx, path, request)
     if pin is None and locked:
         raise NotLockedError(
             f"--locked was given, and {path} does not pin {request.name} as it is configured",
@@ -81,10 +88,10 @@ def answer(ctx: Context, project: Project | None, request: Pin, locked: bool = F
         )
     if pin or _is_local(request):
         return pin or request
-    pin = find(of_bundles(ctx), request)
+    pin = find(ctx, of_bundles(ctx), request)
     # A URL should mean the same bytes for ever. A branch or a range is expected to move.
     if pin is None and (request.source == "url" or ctx.offline):
-        pin = find(of_store(ctx), request)
+        pin = find(ctx, of_store(ctx), request)
     return pin or request
 
 

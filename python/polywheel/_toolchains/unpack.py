@@ -32,9 +32,10 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
         max_window_size=1 << 31
     ).stream_reader(file, read_across_frames=True),
 }
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     OSError,
     EOFError,
+    RecursionError,
     ValueError,
     NotImplementedError,
     tarfile.TarError,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import netrc
 import os
 import ssl
@@ -74,15 +75,12 @@ def _request(
     if proxy:
         pool = urllib3.ProxyManager(
             proxy._replace(auth=None).url,
-            proxy_headers=urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth or "") or None),
+            proxy_headers=_login("Proxy-Authorization", unquote(proxy.auth or "")),
             ssl_context=context,
             proxy_ssl_context=context,
         )
-    headers = urllib3.make_headers(
-        user_agent=f"polywheel/{__version__}",
-        basic_auth=_credentials(ctx, url),
-        accept_encoding="identity",
-    )
+    headers = {"User-Agent": f"polywheel/{__version__}", "Accept-Encoding": "identity"}
+    headers |= _login("Authorization", _credentials(ctx, url))
     try:
         return pool.request(
             "GET",
@@ -96,6 +94,11 @@ def _request(
         )
     except HTTPError as error:
         raise _broken(error, via) from None
+
+
+def _login(header: str, login: str | None) -> dict[str, str]:
+    # urllib3's own helper takes only Latin-1.
+    return {header: f"Basic {base64.b64encode(login.encode()).decode()}"} if login else {}
 
 
 def _body(reply: urllib3.BaseHTTPResponse, via: str) -> Iterator[bytes]:

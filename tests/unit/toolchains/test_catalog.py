@@ -183,6 +183,7 @@ def test_names_are_found_in_full_by_role_or_not_at_all():
         ({"url": "a", "path": "b"}, "has url and path"),
         ({"url": "a", "sha256": "abc"}, "64 hexadecimal digits"),
         ({"conda": ["a"], "sha256": "0" * 64}, "sha256 goes with url"),
+        ({"url": "http://ann:s3/cret@127.0.0.1/a"}, "percent-encoded"),
         ({"git": "a"}, "needs a rev"),
         ({"git": "a", "rev": "--all"}, "starts with a dash"),
         ({"url": "a", "subdir": "../b"}, "inside the toolchain"),

@@ -133,8 +133,15 @@ def test_the_error_lists_each_url_status_and_proxy_without_credentials(server, f
     assert f"/a/tool.tar.gz?***  HTTP 403 Forbidden, {via}" in message
     assert f"{server.url}/b/tool.tar.gz  HTTP 500 Internal Server Error, {via}" in message
     assert "s3cret" not in message + "".join(fetcher.report.notes)
-    assert proxy.requests[0][1]["proxy-authorization"] == basic("bob:s3cret@")
+    assert proxy.requests[0][1]["Proxy-Authorization"] == basic("bob:s3cret@")
     assert server.requests == []
+
+
+def test_a_proxy_that_refuses_a_tunnel_is_named(server, fetcher):
+    fetcher.declare(url=f"https://{server.address}/tool.tar.gz")
+    with serving() as proxy:
+        message = failure(fetcher, https_proxy=f"bob:s3cret@{proxy.address}")
+    assert "501" in message and f"the proxy {proxy.url}" in message and "s3cret" not in message
 
 
 def test_no_proxy_is_honoured(server, fetcher, url):
@@ -146,10 +153,10 @@ def test_no_proxy_is_honoured(server, fetcher, url):
 def test_a_login_reaches_its_own_host_alone_and_stays_out_of_the_store(server, fetcher):
     with serving() as other:
         server.faults = [Fault(302, {"Location": other.add("tool.tar.gz", ARCHIVE)})]
-        fetcher.declare(url=f"http://ann:s3cret@{server.address}/tool.tar.gz?token=s3cret")
+        fetcher.declare(url=f"http://ann:s3cret%E2%82%AC@{server.address}/tool.tar.gz?token=s3cret")
         assert whole(fetcher.fetch())
-    assert server.requests[0][1]["authorization"] == basic("ann:s3cret")
-    assert "authorization" not in other.requests[0][1]
+    assert server.requests[0][1]["Authorization"] == basic("ann:s3cret€")
+    assert "Authorization" not in other.requests[0][1]
     written = [fetcher.lock, *(path for path in fetcher.store.rglob("*") if path.is_file())]
     assert not any(b"s3cret" in path.read_bytes() for path in written)
 
@@ -161,7 +168,7 @@ def test_netrc_supplies_a_login(server, fetcher, url):
     assert "s3cret" not in str(caught.value)
     netrc.write_text("machine 127.0.0.1 login ann password s3cret\n")
     fetcher.fetch(NETRC=netrc)
-    assert server.requests[0][1]["authorization"] == basic("ann:s3cret")
+    assert server.requests[0][1]["Authorization"] == basic("ann:s3cret")
 
 
 def test_a_private_ca_must_be_named_and_plain_http_needs_a_digest(server, fetcher, url):

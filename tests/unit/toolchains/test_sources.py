@@ -103,7 +103,7 @@ def test_pypi_is_locked_by_file_and_digest(fetcher, server, tmp_path):
     assert f'"{wheel.name}", sha256 = "{sha256(wheel.read_bytes())}"' in fetcher.lock.read_text()
     assert "s3cret" not in fetcher.lock.read_text()
     ours = [headers for _, headers in server.requests if "polywheel" in str(headers.values())]
-    assert ours and all("authorization" in headers for headers in ours)
+    assert ours and all("Authorization" in headers for headers in ours)
 
     publish("tool", "2.0")
     shutil.rmtree(fetcher.store)

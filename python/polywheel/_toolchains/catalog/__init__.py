@@ -6,7 +6,8 @@ import functools
 from collections.abc import Mapping
 from pathlib import Path
 
-from polywheel._config.decode import decode
+import msgspec
+
 from polywheel._config.load import read_toml
 from polywheel._config.toolchain_tables import ToolchainTable
 
@@ -15,5 +16,6 @@ from polywheel._config.toolchain_tables import ToolchainTable
 def entries() -> Mapping[str, ToolchainTable]:
     found: dict[str, ToolchainTable] = {}
     for path in sorted(Path(__file__).parent.glob("*.toml")):
-        found |= decode(read_toml(path), dict[str, ToolchainTable], path.name)
+        # Every build reads these files, and the lenient decoder is much slower.
+        found |= msgspec.convert(read_toml(path), dict[str, ToolchainTable])
     return found
