@@ -41,7 +41,7 @@ _DAMAGE: tuple[type[Exception], ...] = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
-    isal_zlib.error,
+    cast("type[Exception]", isal_zlib.error),  # Its stub calls it an instance.
     lzma.LZMAError,
     zstandard.ZstdError,
 )

@@ -99,7 +99,9 @@ def test_prune_goes_by_last_use_and_spares_the_projects_lock(fetcher, server, st
     fetcher.fetch()
     put(fetcher.store, f"downloads/{KEY}.partial", OTHERS[0])
     cache.remove(ctx, cache.unused(ctx, None, 30))
-    assert [item.area for item in cache.items(ctx)] == ["toolchains", "downloads", "envs"]
+    left = [item.area for item in cache.items(ctx) if item.area != "facts"]
+    assert left == ["toolchains", "downloads", "envs"]
+    assert not (fetcher.store / f"facts/{KEY}.json").exists()
     assert used.root.exists() and not stored.root.exists()
 
 
