@@ -77,6 +77,8 @@ def test_plan_shows_what_is_still_to_fetch(sample):
         (["--sanitize", "thread"], {}, "--sanitize address"),
         ([], {"MAX_JOBS": "-1"}, "MAX_JOBS"),
         ([], {"CXX": "no-such-c++"}, "CXX"),
+        ([], {"POLYWHEEL_COMPILER": "/opt/'c++"}, "balance its quotes"),
+        ([], {"CFLAGS": "-DCAF\udce9"}, "is not valid UTF-8"),
     ],
 )
 def test_bad_input_gets_a_cause_and_a_remedy(sample, arguments, env, cause):
@@ -88,6 +90,18 @@ def test_a_source_pattern_that_matches_nothing_is_an_error(sample):
     project = sample("tiny")
     project.edit("pyproject.toml", '"csrc/*.c"', '"csrc/*.c", "csrc/*.cpp"')
     assert "nothing matches csrc/*.cpp" in project.nox("-s", "wheel-cpu", ok=False)
+    project.edit("pyproject.toml", ', "csrc/*.cpp"]', ']\nexclude = ["csrc"]')
+    assert "`exclude` leaves none" in project.polywheel("wheel", ok=False)
+
+
+def test_the_configured_compiler_may_have_arguments_and_a_space_in_its_path(sample):
+    project = sample("tiny")
+    project.write("my tools/g++", '#!/bin/sh\nexec g++ "$@"\n').chmod(0o755)
+    project.write("my tools/gcc", '#!/bin/sh\nexec gcc "$@"\n').chmod(0o755)
+    project.write("csrc/include/value.h", "")
+    project.configure("compiler = \"'my tools/g++' -DVALUE=5\"")
+    project.polywheel("wheel")
+    assert project.evaluate("from tiny import _C; print(_C.value())") == "5"
 
 
 def test_a_terminal_gets_colour_unless_it_is_refused(sample):

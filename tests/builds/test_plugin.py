@@ -24,6 +24,7 @@ def test_it_reruns_exactly_when_what_it_reads_changes(project, tmp_path):
     assert "no earlier result" in project.polywheel("plugin")
 
     os.utime(project.root / "plugin/kernel.c")
+    project.edit("pyproject.toml", '"plugin/build.sh"', '"./plugin/build.sh"')
     assert RAN not in project.polywheel("plugin", MAX_JOBS=1, UNRELATED="x", cwd="csrc")
     project.write("third_party/a.h", "// new")
     assert "third_party/a.h changed" in project.polywheel("plugin")
@@ -65,9 +66,37 @@ def test_a_failing_script_stops_the_build_and_keeps_the_last_wheel(project):
     assert project.evaluate(VALUE) == "7"
 
 
-def test_a_script_saved_on_windows_runs(project):
+def test_a_makefile_that_builds_beside_its_sources_is_never_stale(project):
+    need("make")
+    project.append("pyproject.toml", 'include-dirs = ["include"]')
+    project.write("include/base.h", "#define BASE 10\n")
+    project.write("plugin/kernel.c", '#include "../include/base.h"\nlong value() {return BASE+X;}')
+    rules = "libkernels.a: kernel.o\n\tar rcsD $@ $^\nkernel.o: ../include/base.h\n"
+    project.write("plugin/Makefile", rules)
+    project.write("plugin/build.sh", 'make && cp libkernels.a "$POLYWHEEL_PLUGIN_OUT"')
+    vendors = project.write("plugin/vendor.o", "no source for this")
+    project.run("make", cwd="plugin", CFLAGS="-fPIC -DX=9")
+
+    def value(x):
+        project.polywheel("wheel", CFLAGS=f"-DX={x}")
+        return project.evaluate(VALUE)
+
+    assert value(1) == "11"
+    project.edit("include/base.h", "10", "20")
+    assert value(1) == "21"
+    assert value(2) == "22"
+    project.edit("plugin/kernel.c", "+", "-")
+    os.utime(project.root / "plugin/kernel.c", (1, 1))
+    assert value(2) == "18"
+    project.polywheel("plugin", "--debug", CFLAGS="-DX=2")
+    assert RAN not in project.polywheel("plugin", CFLAGS="-DX=2")
+    assert vendors.exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_script_saved_on_windows_runs(project, encoding):
     script = project.root / "plugin/build.sh"
-    script.write_bytes(b"\xef\xbb\xbf" + script.read_bytes().replace(b"\n", b"\r\n"))
+    script.write_text(script.read_text(), encoding=encoding, newline="\r\n")
     script.chmod(0o644)
     project.polywheel("wheel")
     assert project.evaluate(VALUE) == "7"
@@ -91,7 +120,7 @@ def test_an_out_dir_is_emptied_and_is_no_input(project):
     assert (project.root / "csrc/module.c").exists()
 
 
-@pytest.mark.parametrize("tree", ["$POLYWHEEL_PLUGIN_WORK", "own-tree"])
+@pytest.mark.parametrize("tree", ["$POLYWHEEL_PLUGIN_WORK", "own-tree", "../build/kernels"])
 def test_cmake_survives_old_timestamps_and_a_deleted_environment(project, tmp_path, tree):
     need("cmake")
     project.write(
@@ -99,16 +128,18 @@ def test_cmake_survives_old_timestamps_and_a_deleted_environment(project, tmp_pa
         """
         cmake_minimum_required(VERSION 3.16)
         project(k C)
-        add_library(kernels STATIC kernel.c)
+        add_subdirectory(sub)
         """,
     )
+    project.write("plugin/sub/CMakeLists.txt", "add_library(kernels STATIC ../kernel.c)")
+    project.write("plugin/own-tree/CMakeCache.txt", "CMAKE_C_COMPILER:FILEPATH=/gone/cc\n")
     project.write(
         "plugin/build.sh",
         f"""
         set -e
         cmake -B "{tree}"
         cmake --build "{tree}"
-        cp "{tree}/libkernels.a" "$POLYWHEEL_PLUGIN_OUT"
+        cp "{tree}/sub/libkernels.a" "$POLYWHEEL_PLUGIN_OUT"
         """,
     )
 

@@ -107,8 +107,14 @@ sources = ["a.c"]
         (HEAD + 'plugin = {script = "b.sh", outputs = ["../a"]}', "must lie under"),
         (HEAD + 'package = "a\\u0000"', "NUL"),
         (HEAD + "#" * MAX_TOML_BYTES, "larger than the limit"),
+        (HEAD.replace('version = "1.0"', "dynamic = 3"), "project.dynamic: expected a list"),
+        (FULL.replace('"-O2"', '"-DA=1 -DB=2"'), "cxx-flags: '-DA=1 -DB=2' is several"),
+        (FULL.replace('"-O2"', '""'), "cxx-flags: holds an empty item"),
+        (FULL + 'libraries = ["-lm"]', "is a flag; write 'm'"),
+        (FULL.replace("acmé", "acme").replace("._C", "._native"), "the generated loader"),
+        (FULL.replace("acmé", "acme").replace("._C", ""), "is also a package"),
     ],
-    ids=range(12),
+    ids=range(18),
 )
 def test_bad_input_names_its_cause_and_a_remedy(load, content, cause):
     with pytest.raises(ConfigError, match=cause) as caught:

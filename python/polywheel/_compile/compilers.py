@@ -57,37 +57,43 @@ def _is_launcher(path: str | Path) -> bool:
 
 def words_of(ctx: Context, name: str) -> tuple[str, ...]:
     """Return a variable split as a shell would split it."""
+    return _split(ctx.value(name) or "", name)
+
+
+def command_of(text: str, origin: str, folder: Path = Path()) -> tuple[str, ...]:
+    """Return a program with its arguments. The path of a file needs no quotes."""
+    return (text,) if os.path.isfile(folder / text) else _split(text, origin)
+
+
+def _split(text: str, origin: str) -> tuple[str, ...]:
     try:
-        return tuple(shlex.split(ctx.value(name) or ""))
+        return tuple(shlex.split(text))
     except ValueError as error:
         raise ConfigError(
-            f"{name} cannot be split into words: {error}", hint="balance its quotes"
+            f"{origin} cannot be split into words: {error}", hint="balance its quotes"
         ) from None
 
 
 def host_compilers(ctx: Context, configured: str | None, clang_root: Path | None) -> Compilers:
     """Return CXX and CC, else the configured compiler and its C sibling, else c++ and cc."""
-    if ctx.value("CXX"):
-        cxx = identify(ctx, _command(ctx, "CXX"), "CXX")
+    if named := ctx.value("CXX"):
+        cxx = identify(ctx, command_of(named, "CXX"), "CXX")
     elif clang_root:
         argv = [str(clang_root / "bin" / "clang++"), *system_library_flags(ctx)]
         cxx = identify(ctx, argv, "compiler = clang")
     elif configured:
-        name = {"gcc": "g++", "clang": "clang++"}.get(configured, configured)
-        cxx = identify(ctx, [name], "the compiler setting")
+        name, *arguments = command_of(configured, "the compiler setting")
+        name = {"gcc": "g++", "clang": "clang++"}.get(name, name)
+        cxx = identify(ctx, [name, *arguments], "the compiler setting")
     else:
         found = next(filter(ctx.which, ("c++", "g++", "clang++")), "c++")
         cxx = identify(ctx, [found], "PATH")
-    c = identify(ctx, _command(ctx, "CC"), "CC") if ctx.value("CC") else _c_sibling(ctx, cxx)
+    named = ctx.value("CC")
+    c = identify(ctx, command_of(named, "CC"), "CC") if named else _c_sibling(ctx, cxx)
     if "clang" in (c.family, cxx.family) and ctx.which("g++"):
         gnu = identify(ctx, ["g++"], "PATH")
         return Compilers(c, cxx, gnu=(_c_sibling(ctx, gnu), gnu))
     return Compilers(c, cxx)
-
-
-def _command(ctx: Context, name: str) -> tuple[str, ...]:
-    whole = ctx.value(name) or ""
-    return (whole,) if os.path.isfile(whole) else words_of(ctx, name)
 
 
 def _c_sibling(ctx: Context, cxx: Compiler) -> Compiler:

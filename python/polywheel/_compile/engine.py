@@ -8,7 +8,6 @@ from collections.abc import Callable
 from polywheel import __version__
 from polywheel._base import state
 from polywheel._base.context import Context
-from polywheel._base.errors import BuildError
 from polywheel._compile.facts import Seal
 from polywheel._compile.model import Graph
 
@@ -20,22 +19,17 @@ _VARIABLES = (
 
 def build(ctx: Context, graph: Graph, starting: Callable[[str], None]) -> str | None:
     """Bring every binary up to date. Return what was done, or None if nothing had to be."""
-    try:
-        # The host's name is here for -march=native in a folder that several machines share.
-        variables = [ctx.env.get(name) for name in _VARIABLES]
-        key = state.key_of(__version__, graph, variables, os.uname().nodename)
-        seal_file = graph.work / graph.name / "compile-seal.json"
-        seal = state.load(ctx, seal_file, Seal)
-        if seal and seal.holds(key):
-            return None
+    # The host's name is here for -march=native in a folder that several machines share.
+    variables = [ctx.env.get(name) for name in _VARIABLES]
+    key = state.key_of(__version__, graph, variables, os.uname().nodename)
+    seal_file = graph.work / graph.name / "compile-seal.json"
+    seal = state.load(ctx, seal_file, Seal)
+    if seal and seal.holds(key):
+        return None
 
-        from polywheel._compile.update import update
+    from polywheel._compile.update import update
 
-        return update(ctx, graph, starting, seal_file, key)
-    except UnicodeEncodeError as error:
-        raise BuildError(
-            f"{error.object!r} is not valid UTF-8", hint="rename the file, or mend the setting"
-        ) from error
+    return update(ctx, graph, starting, seal_file, key)
 
 
 def script_variables(ctx: Context, graph: Graph) -> dict[str, str]:

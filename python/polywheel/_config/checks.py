@@ -13,10 +13,12 @@ from polywheel._base.errors import near_match
 from polywheel._config.decode import dotted
 from polywheel._config.limits import limit_problems
 from polywheel._config.model import Settings
+from polywheel._config.table import FlagsTable
 
 _TOP = "tool.polywheel"
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_TWO_FLAGS = re.compile(r"-(?![X-])[^\s'\"]+\s+-[A-Za-z-].*|-[DUILl]\s.*")
 
 
 def problems(settings: Settings, pyproject: dict[str, Any]) -> Iterator[str]:
@@ -41,6 +43,9 @@ def _names(settings: Settings, pyproject: dict[str, Any]) -> Iterator[str]:
     own_name = project.get("name") if isinstance(project, dict) else None
     if not isinstance(own_name, str):
         yield "project.name: is required"
+    dynamic = project.get("dynamic", []) if isinstance(project, dict) else []
+    if not isinstance(dynamic, list) or not all(isinstance(key, str) for key in dynamic):
+        yield 'project.dynamic: expected a list of keys, such as ["version"]'
     for where, name in (("project.name", own_name), (f"{_TOP}.name", settings.name)):
         if isinstance(name, str) and not _NAME.fullmatch(name):
             yield f"{where}: {name!r} is not a distribution name"
@@ -54,8 +59,16 @@ def _names(settings: Settings, pyproject: dict[str, Any]) -> Iterator[str]:
 
 
 def _extensions(settings: Settings, written: Any) -> Iterator[str]:
+    packages = [os.path.basename(os.path.normpath(path)) for path in settings.package]
     for name, table in settings.extensions.items():
         where = dotted(f"{_TOP}.extensions", name)
+        yield from _flags(where, table)
+        for backend, variant in table.per_backend.items():
+            yield from _flags(dotted(f"{where}.per-backend", backend), variant)
+        if name in packages:
+            yield f"{where}: is also a package, which would hide it; try {name}._C"
+        elif packages and name == f"{packages[0]}._native":
+            yield f"{where}: is the name of the generated loader; try {packages[0]}._C"
         if not all(part.isidentifier() for part in name.split(".")):
             yield f"{where}: is not a dotted module name"
         if not written[name].get("sources") and not table.per_backend:
@@ -68,6 +81,19 @@ def _extensions(settings: Settings, written: Any) -> Iterator[str]:
             yield from _undeclared(
                 f"{where}.feature", "feature", [table.feature], settings.features
             )
+
+
+def _flags(where: str, table: FlagsTable) -> Iterator[str]:
+    """Catch what a compiler would misread, or blame on the source."""
+    for field in FlagsTable.__struct_fields__:
+        key = f"{where}.{field.replace('_', '-')}"
+        for item in getattr(table, field):
+            if not item.strip():
+                yield f"{key}: holds an empty item"
+            elif field.endswith("_flags") and _TWO_FLAGS.fullmatch(item):
+                yield f"{key}: {item!r} is several arguments; write one per item"
+            elif not field.endswith("_flags") and re.match("-[DUILl]", item):
+                yield f"{key}: {item!r} is a flag; write {item[2:].strip()!r}"
 
 
 def _commands(settings: Settings, written: Any) -> Iterator[str]:

@@ -54,6 +54,11 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
         place = f"{error.filename}: " if error.filename else ""
         console.error(f"{place}{error.strerror or error}\nhint: {remedy}")
         raise SystemExit(1) from None
+    except UnicodeEncodeError as error:
+        at = error.start
+        shown = ascii(error.object[max(0, at - 80) : at + 40])
+        console.error(f"{shown} is not valid UTF-8\nhint: rename the file, or mend the setting")
+        raise SystemExit(1) from None
     except KeyboardInterrupt:
         console.error("interrupted; the next run goes on from here")
         raise SystemExit(INTERRUPTED) from None

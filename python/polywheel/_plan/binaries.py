@@ -201,7 +201,10 @@ class BinaryPlanner:
                 f"{where} names {len(found)} files, and the limit is {MAX_SOURCES}",
                 hint="narrow the patterns",
             )
-        return tuple(sorted(p for p in found if not (exclude and globs.matches(p, exclude))))
+        kept = tuple(sorted(p for p in found if not (exclude and globs.matches(p, exclude))))
+        if found and not kept and not tolerant:
+            raise ConfigError(f"{where}: `exclude` leaves none of them", hint="narrow `exclude`")
+        return kept
 
 
 def _named(run: PluginRun, kind: re.Pattern[str]) -> tuple[Path, ...]:

@@ -13,6 +13,7 @@ from polywheel._base.errors import ConfigError
 from polywheel._config.model import PluginTable, Project
 
 _BUILD_FILE = re.compile(r"(CMakeLists\.txt|[Mm]akefile|meson\.build|\.(sh|bash|cmake|mk|py))$")
+_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|def)$")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _VARIABLE = re.compile(r"""(?:\$(?:ENV\{|[{(])?|(?:environ|getenv)[.a-z]*[(\[]["'])([A-Z_]\w*)""")
 _SIGNS = {
@@ -75,6 +76,12 @@ def listing(ctx: Context, project: Project, plugin: PluginTable) -> tuple[list[s
     trees = [os.path.dirname(cache) for cache in caches]
     apart = tuple(f"{t}/" for t in trees if not (project.root / t / "CMakeLists.txt").exists())
     names = [name for name in names if not name.startswith(apart)]
+    for text in plugin.include_dirs:
+        headers = ctx.expand(text, project.root)
+        covered = any(map(headers.is_relative_to, (folder, *skip)))
+        if headers.is_relative_to(project.root) and not covered:
+            found = globs.expand(project.root, os.path.relpath(headers, project.root), skip)
+            names += filter(_HEADER.search, found)
     for pattern in plugin.inputs:
         names += globs.expand(project.root, pattern, skip)
     return list(dict.fromkeys(names)), trees

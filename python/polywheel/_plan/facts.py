@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from dataclasses import dataclass, replace
 
@@ -10,7 +9,7 @@ from polywheel._backends.features import resolve_features
 from polywheel._backends.model import Backend, Feature
 from polywheel._backends.resolve import resolve_backend, toolchains_to_fetch
 from polywheel._base.context import Context
-from polywheel._compile.compilers import host_compilers
+from polywheel._compile.compilers import command_of, host_compilers
 from polywheel._compile.model import Compiler, Compilers
 from polywheel._config.model import Project
 from polywheel._envs.model import Environment
@@ -67,7 +66,14 @@ def missing_sdks(
 
 
 def configured_compiler(ctx: Context, project: Project) -> str | None:
-    return ctx.value("POLYWHEEL_COMPILER") or project.settings.compiler
+    """Return the command, with a path that starts it taken from the project's folder."""
+    text = ctx.value("POLYWHEEL_COMPILER") or (project.settings.compiler or "").strip()
+    if not text:
+        return None
+    program, *arguments = command_of(text, "the compiler setting", project.root)
+    if "/" in program:
+        program = str(ctx.expand(program, project.root))
+    return shlex.join([program, *arguments])
 
 
 def _fetches_compiler(ctx: Context, project: Project) -> bool:
@@ -94,11 +100,7 @@ def gather(
     clang = None
     if _fetches_compiler(ctx, project):
         clang = next(tool.root for tool in toolchains if tool.name == _FETCHED_COMPILER)
-    configured = configured_compiler(ctx, project)
-    if configured and "/" in configured.split()[0]:
-        program, *arguments = shlex.split(configured)
-        configured = shlex.join([os.fspath(ctx.expand(program, project.root)), *arguments])
-    host = host_compilers(ctx, configured, clang)
+    host = host_compilers(ctx, configured_compiler(ctx, project), clang)
     backend = resolve_backend(
         ctx, project, cell.backend, framework, toolchains, host, environment, options.archs
     )

@@ -17,7 +17,7 @@ from polywheel._config.model import PluginTable
 from polywheel._plan import build_files
 from polywheel._plan.model import PluginRun, Target
 from polywheel._steps import script
-from polywheel._steps.plugin_scratch import Scratch
+from polywheel._steps.plugin_scratch import Scratch, own_files
 from polywheel._steps.removal import check_removable
 from polywheel._steps.step import Step, running
 
@@ -51,12 +51,15 @@ class _Job:
 
     def _read_sources(self) -> dict[str, str]:
         names, _ = build_files.listing(self._ctx, self._project, self._table)
-        return {name: self._digests.of(os.path.join(self._project.root, name)) for name in names}
+        root, own = self._project.root, own_files(self._ctx, self._project)
+        return {n: self._digests.of(os.path.join(root, n)) for n in names if n not in own}
 
     def bring_up_to_date(self, run: PluginRun, variables: dict[str, str]) -> None:
         # PATH differs from shell to shell. The programs that the script finds on it are tracked.
         setup = {name: key_of(text) for name, text in variables.items() if name != "PATH"}
-        setup |= run.identities | {"the plugin table": key_of(self._table)}
+        named = filter(None, (self._table.script, self._table.out_dir))
+        places = [self._ctx.expand(path, self._project.root) for path in named]
+        setup |= run.identities | {"the plugin table": key_of(places, sorted(run.outputs))}
         setup |= {str(program): self._digests.of(program) for program in run.programs}
         if run.prebuilt:
             setup = {str(path): self._digests.of(path) for path in _files_in(run.prebuilt)}
@@ -145,6 +148,8 @@ class _Job:
         """
         record = self._target.graph.work / "plugin" / "leftovers.json"
         leftovers = state.load(self._ctx, record, set[str]) or set()
+        for name in own_files(self._ctx, self._project):
+            self._sources.pop(name, None)
         for name, digest in self._read_sources().items():
             if name in leftovers or (name not in self._sources and not _SOURCE.search(name)):
                 leftovers.add(name)

@@ -2,13 +2,14 @@
 
 Those tools go by timestamps, and their caches name programs by path. So the files are dropped
 when a setting, a tool or the environment changes, a file comes or goes, an edit carries an old
-timestamp, or the last run did not finish.
+timestamp, or the last run did not finish. That holds for those that a script keeps in the project.
 """
 
 from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,10 +17,14 @@ from pathlib import Path
 
 from polywheel._base import files, state
 from polywheel._base.context import Context
-from polywheel._config.model import PluginTable
+from polywheel._config.model import PluginTable, Project
 from polywheel._plan import build_files
 from polywheel._plan.model import PluginRun, Target
 from polywheel._steps.removal import is_inside
+
+_CACHE = "CMakeCache.txt"
+_IN_PROJECT = "plugin-intermediates.json"
+_DEEPEST_TREE = 3
 
 
 @dataclass(frozen=True)
@@ -30,11 +35,26 @@ class _LastRun:
 
 
 @dataclass(frozen=True)
-class _Trees:
-    """CMake build trees that the script made in the project, and the run that last used them."""
+class _Written:
+    """The intermediate files that the script left in the project, and the run that used them."""
 
-    folders: list[str]
+    mtimes: dict[str, int]
     user: str
+
+
+def own_files(ctx: Context, project: Project) -> set[str]:
+    """Return the intermediate files in the project that are as the script left them."""
+    mtimes = _written(ctx, project).mtimes
+    return {name for name, mtime in mtimes.items() if _mtime(project.root / name) == mtime}
+
+
+def _written(ctx: Context, project: Project) -> _Written:
+    return state.load(ctx, project.work / _IN_PROJECT, _Written) or _Written({}, "")
+
+
+def _mtime(path: Path) -> int:
+    seen = state.signature(path)
+    return seen[1] if seen else 0
 
 
 class Scratch:
@@ -43,43 +63,71 @@ class Scratch:
         self._project = target.project
         self._environment = target.environment
         self._table = table
+        self._outputs = {path.name for path in run.outputs}
         self._folder = Path(run.variables["POLYWHEEL_PLUGIN_WORK"])
         self._record = self._folder.with_name("last-run.json")
-        self._trees_record = target.project.work / "plugin-trees.json"
 
     @contextlib.contextmanager
     def used(self, setup: str, sources: dict[str, str]) -> Iterator[None]:
+        ctx, project = self._ctx, self._project
         setup = state.key_of(setup, self._environment.python, self._environment.identity)
-        last = state.load(self._ctx, self._record, _LastRun)
+        last = state.load(ctx, self._record, _LastRun)
         self._record.unlink(missing_ok=True)
         trusted = last is not None and last.setup == setup and self._only_new_edits(last, sources)
         trusted = trusted and self._folder.is_dir()
         if not trusted:
             files.fresh_folder(self._folder)
-        trees = state.load(self._ctx, self._trees_record, _Trees) or _Trees([], "")
-        if not trusted or trees.user != str(self._folder):
-            self._reset(trees.folders)
-        before = self._caches()
+        earlier, own = _written(ctx, project), own_files(ctx, project)
+        own |= {name for name in earlier.mtimes if name.endswith(_CACHE)}
+        if not trusted or earlier.user != str(self._folder):
+            self._reset(own)
+        before = self._intermediates()
+        self._folder.touch()  # The file system's own clock, which is the one that stamps a file.
+        began = _mtime(self._folder)
         try:
             yield
         finally:
-            written = [tree for tree, seen in self._caches().items() if before.get(tree) != seen]
-            folders = sorted({*trees.folders, *written})
-            state.save(self._trees_record, _Trees(folders, str(self._folder)))
+            # A file that the script only unpacked keeps its old timestamp, and is a vendor's.
+            mtimes = {
+                name: mtime
+                for name, mtime in self._intermediates().items()
+                if name in own or (mtime != before.get(name) and mtime >= began)
+            }
+            state.save(project.work / _IN_PROJECT, _Written(mtimes, str(self._folder)))
         state.save(self._record, _LastRun(setup, dict(sources), time.time_ns()))
 
     def _only_new_edits(self, last: _LastRun, sources: dict[str, str]) -> bool:
         edited = [name for name, digest in sources.items() if last.sources.get(name) != digest]
         return last.sources.keys() == sources.keys() and all(
-            os.stat(self._project.root / name).st_mtime_ns > last.finished_ns for name in edited
+            _mtime(self._project.root / name) > last.finished_ns for name in edited
         )
 
-    def _caches(self) -> dict[str, object]:
-        _, trees = build_files.listing(self._ctx, self._project, self._table)
-        return {t: state.signature(self._project.root / t / "CMakeCache.txt") for t in trees}
+    def _intermediates(self) -> dict[str, int]:
+        """Return the project's CMake caches and the plugin's objects, with their timestamps."""
+        root = self._project.root
+        names, trees = build_files.listing(self._ctx, self._project, self._table)
+        found = [n for n in names if n.endswith(".o") or os.path.basename(n) in self._outputs]
+        found += [os.path.join(tree, _CACHE) for tree in trees]
+        for depth in range(1, _DEEPEST_TREE + 1):
+            found += [str(path.relative_to(root)) for path in root.glob("*/" * depth + _CACHE)]
+        return {n: _mtime(root / n) for n in found if is_inside(self._project, root / n)}
 
-    def _reset(self, trees: list[str]) -> None:
-        for tree in trees:
-            for name in ("CMakeCache.txt", "CMakeFiles"):
-                if is_inside(self._project, path := self._project.root / tree / name):
-                    files.remove(path)
+    def _reset(self, own: set[str]) -> None:
+        script = build_files.script_path(self._ctx, self._project, self._table)
+        words = re.findall(r"[\w.+-]+", script.read_text(errors="replace"))
+        for name in self._intermediates():
+            path = self._project.root / name
+            if path.name != _CACHE:
+                (files.remove if name in own else _backdate)(path)
+            # A tree that the script names is its own, even if someone first ran it by hand.
+            elif name in own or (path.is_relative_to(script.parent) and path.parent.name in words):
+                for inner in (path, *path.parent.rglob("CMakeFiles")):
+                    files.remove(inner)
+                for inner in path.parent.rglob("*.o"):
+                    _backdate(inner)
+
+
+def _backdate(path: Path) -> None:
+    """Have make build a file again if it knows how. Removing it could lose a vendor's."""
+    if os.geteuid() in (0, path.lstat().st_uid) and os.access(path, os.W_OK):
+        os.utime(path, (1, 1), follow_symlinks=False)
