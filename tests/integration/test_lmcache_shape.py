@@ -63,5 +63,5 @@ def test_hipified_sources_follow_their_headers(project):
 def test_a_source_that_needs_cuda_torch_is_refused_at_planning(project):
     project.edit("csrc/cuda/copy.cuh", "<cuda_runtime.h>", "<c10/cuda/CUDAStream.h>")
     output = project.polywheel("compile", "--backend", "cuda", *TORCH, ok=False)
-    assert "needs a cuda build of torch" in output and "index = " in output
+    assert "needs a cuda build of torch" in output and "/whl/cu130" in output
     assert not list(project.root.rglob("*.o"))

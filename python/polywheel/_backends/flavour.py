@@ -14,12 +14,12 @@ from polywheel._config.model import Project
 _GPU_FLAVOURS = ("cuda", "rocm")
 _DEVICE_HEADER = re.compile(r"(ATen|c10)/(cuda|hip)/(?!Atomic\.cuh).*")
 _DEVICE_LIBRARY = re.compile(r"(torch|c10)_(cuda|hip)")
-_INDEXES = {
-    ("torch", "cpu"): "https://download.pytorch.org/whl/cpu",
-    ("torch", "cuda"): "https://download.pytorch.org/whl/cu130",
-    ("torch", "rocm"): "https://download.pytorch.org/whl/rocm7.2",
-    ("paddle", "cuda"): "https://www.paddlepaddle.org.cn/packages/stable/cu130/",
-    ("paddle", "xpu"): "https://www.paddlepaddle.org.cn/packages/stable/xpu-p800/",
+_INDEX_PATHS = {
+    ("torch", "cpu"): "/whl/cpu",
+    ("torch", "cuda"): "/whl/cu130",
+    ("torch", "rocm"): "/whl/rocm7.2",
+    ("paddle", "cuda"): "/packages/stable/cu130/",
+    ("paddle", "xpu"): "/packages/stable/xpu-p800/",
 }
 
 
@@ -38,12 +38,14 @@ def check_flavour(request: Request, project: Project) -> None:
         reason = _use_of_device_api(request, project)
     if reason is None:
         return
-    index = _INDEXES.get((framework.name, str(wanted)), "URL")
+    index = f"{framework.name}'s own index of {wanted} builds"
+    if path := _INDEX_PATHS.get((framework.name, str(wanted))):
+        index += f", such as the one whose address ends in {path}"
     raise SdkError(
         f"backend {name} needs a {wanted} build of {framework.name}, "
         f"but {framework.name} {framework.version} is a {framework.flavour} build",
         details=[reason, f"it lies in {framework.root}"],
-        hint=f'set index = "{index}" in [tool.polywheel.backends.{name}]; '
+        hint=f"set `index` in [tool.polywheel.backends.{name}] to {index}; "
         f"where the installed {framework.name} is used, install it from that index",
     )
 
