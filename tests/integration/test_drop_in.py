@@ -58,6 +58,30 @@ def test_it_compiles_and_names_as_torch_does(project):
     assert outcome(project) == ours
 
 
+def test_it_shares_objects_with_a_build_by_config(project):
+    project.write("a.cpp", "#include <torch/version.h>\nint major = TORCH_VERSION_MAJOR;")
+    project.write(
+        "setup.py",
+        f"""
+        from setuptools import setup
+        {OURS}
+        setup(name="a", packages=[], ext_modules=[CppExtension("a", ["a.cpp"])],
+              cmdclass={{"build_ext": BuildExtension}})
+        """,
+    )
+    assert "compiled 1" in build(project)
+    project.write(
+        "pyproject.toml",
+        """
+        project = { name = "a", version = "1" }
+        [tool.polywheel]
+        framework = "installed"
+        extensions.a.sources = ["a.cpp"]
+        """,
+    )
+    assert re.search(REUSED, project.run("polywheel", "compile"))
+
+
 def test_helpers_and_paths_equal_torchs_and_other_names_are_torchs(project):
     code = """if True:
         import sys

@@ -141,8 +141,13 @@ def _plan(ctx: Context, project: Project, command: Any, extensions: Sequence[Any
     if not any(arch_flags(one.flags.cuda_flags) for one in binaries):
         for note in target.backend.notes:
             ctx.report.note(note)
-    compilers = _with_named_nvcc(ctx, target.graph.compilers)
-    return replace(target, graph=replace(target.graph, binaries=binaries, compilers=compilers))
+    graph = replace(
+        target.graph,
+        binaries=binaries,
+        compilers=_with_named_nvcc(ctx, target.graph.compilers),
+        frozen_dirs=target.framework.include_dirs if target.framework else (),
+    )
+    return replace(target, graph=graph)
 
 
 def _with_named_nvcc(ctx: Context, compilers: Compilers) -> Compilers:
