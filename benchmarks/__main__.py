@@ -8,7 +8,7 @@ import os
 import tempfile
 from pathlib import Path
 
-NAMES = ("torch_scatter", "edit_loop", "scale", "fetch", "pack", "pythons")
+NAMES = ("torch_scatter", "edit_loop", "scale", "fetch", "pack", "pythons", "loader")
 EXTRA = ("peers",)
 
 

@@ -11,20 +11,16 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.measure import REPO, Row, at_most, environment, timed
+from benchmarks.measure import Row, at_most, environment, timed
+from benchmarks.reference_library import checkout
 
 _PYTHONS = ("3.10", "3.11", "3.12", "3.13")
-_SOURCES = ("csrc", "plugin", "python/polywheel_ops", "tests/ops")
 _POLYWHEEL = (sys.executable, "-m", "polywheel")
 
 
 def run(scratch: Path, small: bool) -> list[Row]:
     pythons = [_with_torch(scratch, version) for version in _PYTHONS[: 2 if small else None]]
-    root = scratch / "ops"
-    for folder in _SOURCES:
-        shutil.copytree(REPO / folder, root / folder)
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(REPO / name, root)
+    root = checkout(scratch / "ops")
     env = environment(POLYWHEEL_COMPILER_CACHE="none")
 
     def build(chosen: list[str]) -> float:

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tests.support.device_containers import bundle
 from tests.support.wheel_files import payload
 from tests.support.workspace import PROJECTS, Workspace
 
@@ -29,6 +30,23 @@ def test_a_failed_audit_leaves_the_last_good_wheel(sample):
     project.write("csrc/value.c", RECENT)
     assert ".so needs GLIBC_2.25" in project.polywheel("wheel", ok=False)
     assert {wheel: wheel.read_bytes() for wheel in project.wheels()} == good
+
+
+def test_archs_that_a_variable_names_must_be_in_the_wheel(workspace):
+    workspace.write("acme/__init__.py", "")
+    for arch in ("gfx90a", "gfx942"):
+        workspace.write(f"prebuilt/{arch}/k.co", "").write_bytes(bundle("gfx90a"))
+    workspace.write(
+        "pyproject.toml",
+        """
+        project = { name = "acme", version = "1.0" }
+        [tool.polywheel]
+        package = "acme"
+        backends.rocm.device-files = "prebuilt/{arch}"
+        """,
+    )
+    output = workspace.polywheel("wheel", ok=False, PYTORCH_ROCM_ARCH="gfx90a;gfx942")
+    assert "no device code for gfx942; it has only gfx90a" in output
 
 
 def test_an_abi3_module_is_held_to_the_limited_api(sample):

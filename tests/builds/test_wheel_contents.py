@@ -31,11 +31,15 @@ def test_data_ships_and_leftovers_do_not(tiny):
         tiny.write(f"python/tiny/{name}", name)
     (tiny.root / "python/tiny/tool.sh").chmod(0o755)
     (tiny.root / "python/tiny/link.sh").symlink_to("tool.sh")
+    (tiny.root / "python/tiny/lost.bin").symlink_to("nowhere")
+    tiny.edit("pyproject.toml", "[project]\n", '[project]\nrequires-python = ">=3.99"\n')
     tiny.configure('exclude = ["**/*.cpp", "**/*.typo"]')
     output = build(tiny)
     assert "**/*.typo, which matches nothing" in output
     assert "*.cpp" not in output
     assert "_old.so is left out" in output
+    assert "lost.bin is a link that leads nowhere" in output
+    assert "requires Python >=3.99, so installers refuse it" in output
     (wheel,) = tiny.wheels()
     assert wheel.name.startswith(f"tiny-1.0+cpu-{PYTHON}-{PYTHON}-manylinux")
     assert headers(wheel, "WHEEL")["Tag"] == wheel.stem.split("-", 2)[2]
@@ -68,6 +72,10 @@ def test_the_wheel_follows_every_change_and_nothing_else(tiny):
     os.utime(extra, ns=(then.st_atime_ns, then.st_mtime_ns))
     assert "tiny/extra.txt changed" in build(tiny)
     assert member(wheel, "extra.txt") == b"two"
+
+    extra.chmod(0o755)
+    build(tiny)
+    assert zipfile.ZipFile(wheel).getinfo("tiny/extra.txt").external_attr >> 16 == 0o100755
 
     good = wheel.read_bytes()
     for file in (wheel, *tiny.root.glob("build/**/patched/*/*.so")):

@@ -109,6 +109,33 @@ def test_backends_share_one_front_and_keep_their_modules_apart(levels):
     assert "two wheels would own start.pth" in build(levels, ok=False)
 
 
+def test_a_single_wheel_reports_the_level_that_it_was_compiled_at(levels):
+    levels.edit("pyproject.toml", '"split"', '"single"')
+    build(levels)
+    assert levels.evaluate(LEVEL) == "2 x86-64-v2"
+    assert "v3 is not installed" in levels.evaluate(LEVEL, ok=False, LEVELS_ARCH="x86-64-v3")
+
+
+def test_a_front_wheel_that_differs_by_backend_is_reported(sample):
+    tiny = sample("tiny")
+    tiny.configure("""layout = "split"\ngenerate = [["sh", "gen.sh"]]""")
+    tiny.append("pyproject.toml", '[tool.polywheel.backends.npu]\ndevice = "npu"')
+    tiny.write("gen.sh", "echo same > python/tiny/made.txt")
+    assert "warning" not in build(tiny, backend="cpu,npu")
+    tiny.edit("gen.sh", "same", "$POLYWHEEL_BACKEND")
+    output = build(tiny, backend="cpu,npu", ok=False)
+    assert "shares tiny-1.0-py3-none-any.whl with another target" in output
+    assert "other files than when backend npu was built" in build(tiny)
+
+
+def test_an_arch_taken_from_the_config_leaves_the_front_wheel(levels):
+    levels.append("pyproject.toml", '[tool.polywheel.backends.npu]\ndevice = "npu"')
+    build(levels)
+    levels.edit("pyproject.toml", ', "x86-64-v3"', "")
+    build(levels, backend="npu")
+    assert headers(levels.wheels()[0]).get_all("Provides-Extra") == ["cpu", "cpu-x86-64-v2", "npu"]
+
+
 def test_a_plugins_shared_library_ships_per_arch(levels):
     levels.edit("pyproject.toml", "liblevels.a", "liblevels.so")
     # The kernels are in a second library, which the config does not name.

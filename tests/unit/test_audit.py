@@ -71,6 +71,14 @@ def test_a_tag_for_another_system_is_false(ctx, tmp_path, tag):
     assert f"its tag is {tag}, and" in faults(ctx, members, platform=tag)
 
 
+def test_binaries_for_another_processor_never_pass_as_pure(ctx, tmp_path):
+    data = bytearray(library(tmp_path / "lib.so", PLAIN).read_bytes())
+    data[18] = 183 if MACHINE == "x86_64" else 62  # e_machine
+    members = {"a/lib.so": bytes(data)}
+    assert "its tag is any, and it holds a/lib.so" in faults(ctx, members)
+    assert audit(ctx, members, Policy(device_files=frozenset(members))).platform is None
+
+
 def test_a_needed_library_is_bundled_declared_or_a_fault(ctx, tmp_path):
     private = library(tmp_path / "libp.so.1", PLAIN, "-Wl,-soname,libp.so.1")
     user = module(tmp_path / "m.so", "value", private, "-Wl,-rpath,$ORIGIN/../a.libs")

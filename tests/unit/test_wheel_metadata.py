@@ -123,7 +123,15 @@ def test_the_framework_is_required(described, tool, requires):
         ('version = "1"\ndependencies = ["a b c"]', "dependencies"),
         ('version = "1"\ndependences = []', "dependences"),
         ('dynamic = ["version"]\n[tool.setuptools.dynamic]\nversion.attr = "no.V"', "module no"),
-        ('dynamic = ["version"]\n[tool.setuptools.dynamic]\nversion = "1"', "names no file"),
+        (
+            'dynamic = ["version"]\n[tool.setuptools.dynamic]\nversion = "1"',
+            "dynamic has the wrong",
+        ),
+        ('dynamic = ["version"]\n[tool.setuptools.dynamic]\nversion = {}', "names no file"),
+        ('dynamic = ["version"]\n[tool.setuptools.dynamic]\nversion.file = 3', "wrong type"),
+        ('dynamic = ["version"]\n[tool.setuptools.dynamic]\nversion.attr = 3', "wrong type"),
+        ('version = "1"\nlicense-files = [3]', "license-files has the wrong type"),
+        ('version = "1"\noptional-dependencies = 3', "optional-dependencies has the wrong type"),
     ],
 )
 def test_bad_metadata_gets_its_cause(described, project, words):

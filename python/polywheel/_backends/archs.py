@@ -11,6 +11,7 @@ from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.backend_tables import BackendTable
 
 NATIVE = "native"
+DETECTED, DEFAULT = "this machine's devices", "the default"
 
 
 def split(texts: Iterable[str]) -> list[str]:
@@ -30,7 +31,7 @@ def choose(request: Request, kind: Kind, flag: Iterable[str]) -> tuple[tuple[Arc
     words, origin = next(((words, origin) for words, origin in given if words), ([], ""))
     if not words and (table.default_archs or variable):
         words = [arch for arch in kind.devices(ctx, table) if arch]
-        origin = "this machine's devices" if words else "the default"
+        origin = DETECTED if words else DEFAULT
         words = words or list(table.default_archs)
     elif NATIVE in map(str.lower, words):
         words = [word for word in words if word.lower() != NATIVE] + _native(request, kind, origin)

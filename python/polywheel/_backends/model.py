@@ -34,6 +34,8 @@ class Backend:
     identity: str
     """Changes whenever the SDK does."""
     archs: tuple[Arch, ...] = ()
+    archs_named: bool = False
+    """The user asked for them, by the flag, a variable or the file."""
     host_only: bool = False
     """There is no SDK, and the plugin's host path stands in for it."""
     needs_device: bool = False

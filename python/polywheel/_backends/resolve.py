@@ -143,7 +143,7 @@ def _from_parts(request: Request, kind: Kind, survey: Survey, flag: tuple[str, .
     notes = []
     if archs:
         origins["archs"] = f"{listed} ({origin})"
-        if origin == "the default":
+        if origin == arch_choice.DEFAULT:
             notes.append(f"no arch is named or detected, so backend {name} builds for {listed}")
     return Backend(
         name=name,
@@ -152,6 +152,7 @@ def _from_parts(request: Request, kind: Kind, survey: Survey, flag: tuple[str, .
         wheel_suffix=name,
         identity=sdk.identity,
         archs=archs,
+        archs_named=bool(archs) and origin not in (arch_choice.DETECTED, arch_choice.DEFAULT),
         needs_device=True,
         flags=sdk.flags + Flags(defines=defines),
         variables=sdk.variables

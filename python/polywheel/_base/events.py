@@ -3,6 +3,15 @@
 from __future__ import annotations
 
 
+def amount(count: int, unit: str = "B") -> str:
+    if unit != "B":
+        return str(count)
+    for name, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.1f} {name}"
+    return f"{count} B"
+
+
 class Reporter:
     """Receives events. This one drops them; a front overrides what it shows."""
 

@@ -35,9 +35,10 @@ class Digests:
         self._known: _Known = state.load(ctx, record, _Known) or {}
         self._changed = False
 
-    def of(self, path: str | Path) -> str:
+    def of(self, path: str | Path, found: os.stat_result | None = None) -> str:
+        """`found` is the file's status, when the caller has just read it."""
         name = os.fspath(path)
-        seen = state.signature(name)
+        seen = state.signature_of(found) if found else state.signature(name)
         if seen is None:
             return MISSING
         known = self._known.get(name)

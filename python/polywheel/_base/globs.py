@@ -13,10 +13,13 @@ _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _NEVER_ENTERED = frozenset({".git", ".hg", ".nox", "__pycache__"})
 
 
-def walk(folder: str | Path, skip: Collection[str] = (), depth: int = -1) -> Iterator[str]:
+def walk(
+    folder: str | Path, skip: Collection[str] = (), depth: int = -1, broken: list[str] | None = None
+) -> Iterator[str]:
     """Yield the files under a folder, relative to it, following links but not loops.
 
     `skip` holds absolute folders to leave out. `depth` limits how many folders are entered.
+    Links that lead nowhere are added to `broken`.
     """
 
     def visit(path: str, prefix: str, left: int, above: tuple[str, ...]) -> Iterator[str]:
@@ -29,6 +32,8 @@ def walk(folder: str | Path, skip: Collection[str] = (), depth: int = -1) -> Ite
                 real = os.path.realpath(entry.path)
                 if entry.path not in skip and real not in above:
                     yield from visit(entry.path, f"{prefix}{entry.name}/", left - 1, (*above, real))
+            elif broken is not None and not os.path.exists(entry.path):
+                broken.append(prefix + entry.name)
 
     return visit(os.path.abspath(folder), "", depth, (os.path.realpath(folder),))
 

@@ -61,6 +61,10 @@ def signature(path: str | Path) -> tuple[int, int, int, int] | None:
         found = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
+    return signature_of(found)
+
+
+def signature_of(found: os.stat_result) -> tuple[int, int, int, int]:
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
 
 

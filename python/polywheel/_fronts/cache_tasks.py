@@ -11,9 +11,9 @@ from invoke.context import Context as InvokeContext
 from invoke.tasks import task
 
 from polywheel._base.errors import ConfigError, ToolchainError
+from polywheel._base.events import amount
 from polywheel._fronts import arguments
 from polywheel._fronts.boundary import boundary, optional_project
-from polywheel._fronts.console import amount
 
 if TYPE_CHECKING:
     from polywheel._base.context import Context

@@ -10,7 +10,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from polywheel._base.events import Reporter
+from polywheel._base.events import Reporter, amount
 from polywheel._base.secrets import redact
 
 if TYPE_CHECKING:
@@ -18,15 +18,6 @@ if TYPE_CHECKING:
 
 _PLAIN_PROGRESS_SECONDS = 10
 RED, GREEN, YELLOW, BOLD = "31", "32", "33", "1"
-
-
-def amount(count: int, unit: str = "B") -> str:
-    if unit != "B":
-        return str(count)
-    for name, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= size:
-            return f"{count / size:.1f} {name}"
-    return f"{count} B"
 
 
 class Console(Reporter):

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from polywheel._base.context import Context
+from polywheel._base.events import amount
 from polywheel._fronts import arguments
 from polywheel._fronts.boundary import boundary, open_project
-from polywheel._fronts.console import Console, amount
+from polywheel._fronts.console import Console
 
 if TYPE_CHECKING:
     from polywheel._steps.pipeline import Outcome
@@ -38,7 +39,8 @@ def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **f
             from polywheel._steps.clean import clean
 
             with work_area.held(ctx, project):
-                for backend in backend_names(project, options):
+                former = () if options.backends else work_area.claimed(project)
+                for backend in dict.fromkeys((*backend_names(project, options), *former)):
                     clean(ctx, project, backend)
             return
         until = "test" if step == "build" else step

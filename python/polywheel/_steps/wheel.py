@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._base.freshness import Digests, Stamp
 from polywheel._base.state import key_of
 from polywheel._plan.model import Target
-from polywheel._plan.wheel_names import escaped, output_folder, planned
+from polywheel._plan.wheel_names import output_folder, planned
 from polywheel._steps.step import Step, running
 from polywheel._wheels import family, ledger, metadata
 from polywheel._wheels.gather import gather
@@ -34,14 +34,13 @@ def wheel(ctx: Context, target: Target) -> tuple[Wheel, ...]:
 def check_shared(target: Target, wheels: Iterable[Wheel], earlier: Iterable[Wheel]) -> None:
     """Refuse a wheel that an earlier target of this run wrote, and tested, with other content."""
     # The front wheel may rightly gain an extra, for a backend whose name only its SDK decides.
-    front = [escaped(plan.distribution) for plan in planned(target) if plan.role == "front"]
-    digests = {each.path: each.sha256 for each in earlier if each.distribution not in front}
+    contents = {each.path: each.payload or each.sha256 for each in earlier}
     for each in wheels:
-        if digests.get(each.path, each.sha256) != each.sha256:
+        if contents.get(each.path) not in (None, each.payload or each.sha256):
             raise BuildError(
                 f"{target.id} shares {each.path.name} with another target, but its content differs",
                 hint="`generate` commands, hooks and the plugin must write the same files "
-                "for every Python and framework that the wheel serves",
+                "for every backend, Python and framework that the wheel serves",
             )
 
 
@@ -73,14 +72,37 @@ def _own_wheels(step: Step, target: Target, digests: Digests) -> tuple[Wheel, ..
     family.check_owners(loose, target, siblings)
     others = ledger.others(ctx, target)
     earlier = [*others, last] if last else others
+    fronts = {
+        each: other.backend
+        for other in siblings
+        for each in other.wheels.values()
+        if each.payload and other.backend != tree.backend and digests.of(each.path) == each.sha256
+    }
     wheels = assemble(ctx, target, tree, staged, table, extras, digests, earlier)
-    published = ledger.Published(tree.backend, version, wheels, family.own_extras(target), loose)
+    _report_replaced(ctx, target, fronts, wheels.values())
+    archs = family.configured_archs(target, tree.backend)
+    own = family.own_extras(target)
+    published = ledger.Published(tree.backend, version, wheels, own, loose, archs)
     ledger.record(ctx, target, published, others)
     stamp.record([*(each.path for each in wheels.values()), *staged.libraries])
     packed = [key for key in wheels if all(key not in old.wheels for old in earlier)]
     if len(packed) < len(wheels):
         step.status = f"done, {len(wheels) - len(packed)} of {len(wheels)} as before"
     return tuple(wheels.values())
+
+
+def _report_replaced(
+    ctx: Context, target: Target, fronts: Mapping[Wheel, str], wheels: Iterable[Wheel]
+) -> None:
+    """Between two runs, an edit and a `generate` that differs by backend look alike."""
+    payloads = {each.path: each.payload for each in wheels}
+    for front, backend in fronts.items() if target.project.settings.generate else ():
+        if payloads.get(front.path, front.payload) != front.payload:
+            ctx.report.warn(
+                f"{front.path.name} now holds other files than when backend {backend} was built; "
+                "unless you edited them, `generate` differs by backend, and that backend's "
+                "wheels are now wrong: move what differs into an `overlay`"
+            )
 
 
 def _siblings(ctx: Context, target: Target, version: str) -> list[ledger.Published]:

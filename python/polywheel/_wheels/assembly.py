@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from packaging.specifiers import SpecifierSet
+
 from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
@@ -64,6 +66,7 @@ def assemble(
         own_table = family.table_for(target, plan, table, extras)
         dist_info, described = metadata.render(target.project.root, own_table)
         members |= described
+        _check_python(ctx, target, plan, own_table)
         tag = None if plan.role == "front" else override
         policy = replace(_policy(target, plan, tree, staged, members), platform=tag)
         contents = {path: content_key(digests, source) for path, source in members.items()}
@@ -85,11 +88,25 @@ def assemble(
         released = not (policy.local or variant(target))
         budget = target.project.settings.size_budget if released else None
         sha256 = pack(ctx, packed, members, dist_info, target.options.jobs, budget)
-        wheels[key] = Wheel(folder / packed.name, packed.stat().st_size, sha256)
+        naming_extras = (f"{tree.package}/_native.py", *described)
+        shared = {path: contents[path] for path in contents if path not in naming_extras}
+        payload = key_of(shared) if plan.role == "front" else ""
+        wheels[key] = Wheel(folder / packed.name, packed.stat().st_size, sha256, payload)
 
     for packed in sorted(scratch.iterdir()):
         _publish(packed, folder / packed.name)
     return wheels
+
+
+def _check_python(
+    ctx: Context, target: Target, plan: PlannedWheel, table: Mapping[str, Any]
+) -> None:
+    allowed, python = table.get("requires-python"), ".".join(map(str, target.cell.python.version))
+    if allowed and plan.abi.startswith("cp") and python not in SpecifierSet(allowed):
+        ctx.report.warn(
+            f"{plan.distribution} is built for Python {python} and requires Python {allowed}, "
+            "so installers refuse it; pass --python, or correct `requires-python`"
+        )
 
 
 def _publish(packed: Path, path: Path) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
@@ -21,6 +23,16 @@ _OWN_FIELDS = (
     "import-namespaces",
 )
 _ENTRY_GROUPS = {"scripts": "console_scripts", "gui-scripts": "gui_scripts"}
+# The other fields are checked when the metadata is written.
+_READ_HERE: dict[str, Any] = {
+    "license-files": str | list[str],
+    "optional-dependencies": dict[str, list[str]],
+}
+_SETUPTOOLS: dict[str, Any] = {
+    "dynamic": dict[str, dict[str, Any]],
+    "license-files": str | list[str],
+    "package-dir": dict[str, str],
+}
 
 
 def project_table(ctx: Context, project: Project) -> dict[str, Any]:
@@ -33,6 +45,8 @@ def project_table(ctx: Context, project: Project) -> dict[str, Any]:
         table = {key: value for key, value in table.items() if key not in _OWN_FIELDS}
         dynamic = [field for field in dynamic if field not in _OWN_FIELDS]
     table |= {**project.settings.metadata, "name": project.name}
+    for key, kind in _READ_HERE.items():
+        _check(table.get(key), kind | None, f"project.{key}")
 
     sources = setuptools_table(project).get("dynamic", {})
     for field in dynamic:
@@ -54,7 +68,20 @@ def project_table(ctx: Context, project: Project) -> dict[str, Any]:
 
 
 def setuptools_table(project: Project) -> dict[str, Any]:
-    return dict(project.pyproject.get("tool", {}).get("setuptools", {}))
+    table = project.pyproject.get("tool", {}).get("setuptools", {})
+    _check(table, dict, "tool.setuptools")
+    for key, kind in _SETUPTOOLS.items():
+        _check(table.get(key), kind | None, f"tool.setuptools.{key}")
+    return dict(table)
+
+
+def _check(value: Any, kind: Any, key: str) -> None:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise ConfigError(
+            f"{key} has the wrong type", details=[str(error)], hint="correct it in pyproject.toml"
+        ) from None
 
 
 def read_text(root: Path, names: str | Iterable[str], key: str) -> str:
@@ -78,11 +105,13 @@ def _resolve(ctx: Context, project: Project, field: str, source: Any) -> Any:
     def text(directive: Any) -> str:
         if not isinstance(directive, dict) or "file" not in directive:
             raise ConfigError(f"{key} names no file", hint='write it as `{ file = "NAME" }`')
+        _check(directive["file"], str | list[str], f"{key}.file")
         return read_text(project.root, directive["file"], key)
 
     if field == "version" and "attr" in source:
         from polywheel._wheels.versions import attribute_version
 
+        _check(source["attr"], str, f"{key}.attr")
         return attribute_version(ctx, project, source["attr"], setuptools_table(project))
     if field in ("version", "description"):
         return text(source).strip()

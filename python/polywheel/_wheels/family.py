@@ -40,17 +40,24 @@ def own_extras(target: Target) -> Extras:
     return _extras(backend.name, backend.wheel_suffix, arch_wheels(target))
 
 
+def configured_archs(target: Target, backend: str) -> tuple[str, ...]:
+    table = target.project.settings.backends.get(backend)
+    return tuple(table.archs) if table else ()
+
+
 def front_extras(ctx: Context, target: Target, siblings: Iterable[Published]) -> Extras:
     """Name every backend's wheels, whether or not they are built on this machine.
 
     The names follow from the config, so that each backend's build gives the same front wheel.
-    A backend that was built under other names, with `--arch` or another toolkit, adds those.
+    A backend that was built under other names, with `--arch` or another toolkit, adds those,
+    until its `archs` are edited.
     """
     if target.layout != "split":
         return {}
     built = own_extras(target)
     for sibling in siblings:
-        built = sibling.extras | built
+        if sibling.archs == configured_archs(target, sibling.backend):
+            built = sibling.extras | built
     extras: Extras = {}
     for name in target.project.settings.backends:
         suffix, archs = declared_names(ctx, target.project, name)

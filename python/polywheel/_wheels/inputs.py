@@ -22,7 +22,9 @@ _VARIABLES = ("SOURCE_DATE_EPOCH", "POLYWHEEL_PLATFORM_TAG", "STRIP")
 def content_key(digests: Digests, source: Path | bytes) -> str:
     if isinstance(source, bytes):
         return key_of(source)
-    return digests.of(source) + ("x" if os.access(source, os.X_OK) else "")
+    name = str(source)
+    found = os.stat(name)
+    return digests.of(name, found) + ("x" if found.st_mode & 0o100 else "")
 
 
 def settings_key(ctx: Context, target: Target) -> str:

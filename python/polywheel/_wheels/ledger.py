@@ -33,6 +33,8 @@ class Published:
     extras: dict[str, Extra]
     loose: list[str]
     """The paths that its backend and arch wheels own outside the backend's folder."""
+    archs: tuple[str, ...] = ()
+    """The backend's `archs` as the config had them then."""
 
 
 def own(ctx: Context, target: Target) -> Published | None:

@@ -11,6 +11,8 @@ class Wheel:
     path: Path
     size: int
     sha256: str
+    payload: str = ""
+    """For a front wheel, a key of the files that every target must agree on: all but its extras."""
 
     @property
     def distribution(self) -> str:

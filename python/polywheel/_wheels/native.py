@@ -11,7 +11,13 @@ from typing import Any
 from polywheel._config.model import Project
 from polywheel._plan.matrix import NO_BACKEND
 from polywheel._plan.model import Target
-from polywheel._plan.wheel_names import arch_wheels, planned, stable_floor, variable_prefix
+from polywheel._plan.wheel_names import (
+    arch_wheels,
+    device_files,
+    planned,
+    stable_floor,
+    variable_prefix,
+)
 from polywheel._wheels.extra_files import device_folder
 from polywheel._wheels.family import Extras, has_ptx
 from polywheel._wheels.gather import module_path
@@ -77,6 +83,9 @@ def _build_record(target: Target, tree: Tree, preload: Iterable[str]) -> dict[st
     libraries = [module for module in target.modules if module.abi == "none"]
     paths = {module.name: tree.place(module_path(module), BACKEND) for module in libraries}
     torch = target.framework is not None and target.framework.name == "torch"
+    archs = backend.archs
+    if not (tree.split or backend.needs_device or device_files(target)):
+        archs = archs[:1]  # One build for several CPU levels is compiled at the lowest.
     by_arch: dict[str, list[str]] = {}
     for path in preload:
         by_arch.setdefault(_arch_of(tree, path), []).append(path)
@@ -87,7 +96,7 @@ def _build_record(target: Target, tree: Tree, preload: Iterable[str]) -> dict[st
         "nodes": backend.devices.nodes if backend.devices else None,
         "framework": _framework_record(target),
         "features": [feature.name for feature in target.features if feature.enabled],
-        "archs": {arch.name: has_ptx(arch) for arch in backend.archs},
+        "archs": {arch.name: has_ptx(arch) for arch in archs},
         "arch_wheels": bool(arch_wheels(target)),
         "folder": tree.backend_folder,
         "device_dir": device_folder(target, tree),

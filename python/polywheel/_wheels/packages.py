@@ -69,16 +69,24 @@ def _shipped(
     skip = {str(project.work), str(project.dist)}
     if plugin and plugin.out_dir:
         skip.add(os.path.normpath(project.root / plugin.out_dir))
-    names = list(globs.walk(folder, skip))
+    broken: list[str] = []
+    names = list(globs.walk(folder, skip, broken=broken))
     # People write these patterns from the project's root, the wheel's, or the package's.
     anywhere = {f"{os.path.relpath(folder, project.root)}/", prefix, ""}
     excluded = set()
     for pattern in settings.exclude:
         starts = {prefix} if pattern.startswith("**/") else anywhere
-        if found := {n for n in names for start in starts if globs.matches(start + n, [pattern])}:
+        if found := {
+            n for n in names + broken for start in starts if globs.matches(start + n, [pattern])
+        }:
             unused.discard(pattern)
             excluded |= found
 
+    tree.warnings += [
+        f"{folder / name} is a link that leads nowhere, so it is left out"
+        for name in broken
+        if name not in excluded
+    ]
     built = {name.replace(".", "/") for name in settings.extensions}
     outputs = {os.path.basename(output) for output in plugin.outputs} if plugin else set()
     for name in names:

@@ -1,4 +1,4 @@
-"""A platform tag that was given, and not found by the audit, is true of the wheel's binaries."""
+"""A wheel's platform tag, given or found, is true of all its binaries."""
 
 from __future__ import annotations
 
@@ -11,16 +11,16 @@ _HOSTS = ("x86_64", "aarch64")
 
 def check(subject: Subject, verdict: str | None, findings: Findings) -> None:
     remedy = "give the wheel the tag of the system that its binaries were built for"
-    for tag in (subject.policy.platform or "").split("."):
-        if not tag:
-            continue
+    policy = subject.policy
+    for tag in (policy.platform or verdict or "any").split("."):
         processor = processor_of(tag)
         has_own = any(elf.processor == processor for elf in subject.elves.values() if elf.processor)
+        hosts = () if has_own or (policy.provided and not policy.platform) else _HOSTS
         foreign = [
             f"{name} (Linux {elf.processor})"
             for name, elf in subject.elves.items()
             if elf.processor not in (None, processor)
-            and (elf.is_module or (elf.processor in _HOSTS and not has_own))
+            and (elf.is_module or (elf.processor in hosts and name not in policy.device_files))
         ]
         if foreign:
             findings.fault(f"its tag is {tag}, and it holds {some(foreign)}", remedy)

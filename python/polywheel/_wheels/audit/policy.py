@@ -88,9 +88,8 @@ def policy_for(target: Target) -> Policy:
 
 def _promises_archs(target: Target) -> bool:
     """Say whether the user named archs, and something in the build was to compile for them."""
-    table = target.project.settings.backends.get(target.backend.name)
-    named = bool(target.options.archs or (table and table.archs))
-    return named and bool(has_device_sources(target) or target.plugin_runs or device_files(target))
+    compiled = has_device_sources(target) or target.plugin_runs or device_files(target)
+    return target.backend.archs_named and bool(compiled)
 
 
 def _build_paths(target: Target) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from polywheel._base.errors import AuditError
+from polywheel._base.events import amount
 from polywheel._config.limits import parse_budget
 from polywheel._wheels import device_code, elf
 from polywheel._wheels.content import Members
@@ -20,10 +21,10 @@ def check_budget(
     if size <= parse_budget(budget):
         return
     ranked = Counter(packed).most_common()
-    lines = [f"{_shown(part):>9}  {part / size:4.0%}  {name}" for name, part in ranked[:_LISTED]]
+    lines = [f"{amount(part):>9}  {part / size:4.0%}  {name}" for name, part in ranked[:_LISTED]]
     if rest := ranked[_LISTED:]:
         part = sum(part for _, part in rest)
-        lines.append(f"{_shown(part):>9}  {part / size:4.0%}  {len(rest)} more")
+        lines.append(f"{amount(part):>9}  {part / size:4.0%}  {len(rest)} more")
     by_arch: Counter[str] = Counter()
     for name, content in members.items():
         for code in device_code.find(content, elf.read(content, name), name):
@@ -31,18 +32,11 @@ def check_budget(
     hint = "leave files out with `exclude`, or raise `size-budget`"
     if by_arch:
         lines.append("device code, before the wheel's compression:")
-        lines += [f"{_shown(part):>9}  {arch}" for arch, part in by_arch.most_common()]
+        lines += [f"{amount(part):>9}  {arch}" for arch, part in by_arch.most_common()]
     if len(by_arch) > 1:
         hint = f'`layout = "split"` gives each arch a wheel; or {hint}'
     raise AuditError(
-        f"{wheel} weighs {_shown(size)}, which is over the size budget of {budget}",
+        f"{wheel} weighs {amount(size)}, which is over the size budget of {budget}",
         details=lines,
         hint=hint,
     )
-
-
-def _shown(size: int) -> str:
-    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if size >= scale:
-            return f"{size / scale:.1f} {unit}"
-    return f"{size} B"
