@@ -16,6 +16,16 @@ def test_it_removes_what_was_made_or_named_and_nothing_else(sample):
     assert "nothing to remove" in project.polywheel("clean")
 
 
+def test_a_backend_that_left_the_config_is_cleaned_too(sample):
+    project = sample("tiny")
+    project.polywheel("wheel")
+    project.edit("pyproject.toml", "backends.cpu", "backends.cuda")
+    project.polywheel("clean", "--backend", "cuda")
+    assert project.wheels()
+    project.polywheel("clean")
+    assert not project.wheels() and not (project.root / "build/polywheel/cpu").exists()
+
+
 @pytest.mark.parametrize(
     "pattern", ["../outside", "", ".", "~", "/", "link/*", "link/precious", "*", "csrc", ".git/*"]
 )

@@ -59,6 +59,10 @@ def test_plan_says_where_each_value_came_from_and_builds_nothing(sample):
     assert not (project.root / "build").exists()
 
 
+def test_a_reader_that_leaves_early_gets_no_error(workspace):
+    assert workspace.run("sh", "-c", '"$0" -m polywheel schema | true', sys.executable) == ""
+
+
 def test_plan_shows_what_is_still_to_fetch(sample):
     project = sample("tiny")
     output = project.polywheel("plan", "--framework", "torch==2.9.1", POLYWHEEL_OFFLINE=1)

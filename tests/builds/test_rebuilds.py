@@ -147,9 +147,9 @@ def test_an_edit_during_the_compile_is_not_lost(rig):
 
 
 def test_a_library_changes_or_is_shadowed(rig):
-    def archive(folder, number):
+    def archive(folder, number, kind=""):
         rig.write(f"{folder}/n.c", f"int n(void) {{ return {number}; }}\n")
-        rig.run("sh", "-c", "cc -c -fPIC n.c && ar rcs libn.a n.o", cwd=folder)
+        rig.run("sh", "-c", f"cc -c -fPIC n.c && rm -f *.a && ar rcsD{kind} libn.a n.o", cwd=folder)
 
     rig.write("src/value.c", "int n(void);\nint value(void) { return n(); }\n")
     rig.flags(library_dirs=("early", "late"), libraries=("n",))
@@ -160,6 +160,9 @@ def test_a_library_changes_or_is_shadowed(rig):
         assert (rig.build(), rig.value()) == ([], number)
     rig.flags(libraries=("late/libn.a",))
     assert (rig.build(), rig.value()) == ([], 12)
+    for number in (14, 15):  # A thin archive keeps its bytes when a member changes.
+        archive("late", number, "T")
+        assert (rig.build(), rig.value()) == ([], number)
 
 
 def test_a_large_library_is_linked_into_another_environment(rig):

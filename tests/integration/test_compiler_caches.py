@@ -52,6 +52,30 @@ def test_hits_survive_a_new_checkout_with_precompiled_headers_on(checkout):
     assert (second.build(), second.value()) == (SOURCES, 2201)
 
 
+def test_a_hit_cannot_hide_a_header_that_shadows_one_of_the_systems(checkout):
+    rig = checkout("first")
+    rig.write("second/own.h", "#include <limits.h>\n#ifndef OWN\n#define OWN 0\n#endif\n")
+    rig.write("first/bits/unrelated.h", "")
+    time.sleep(1.1)
+    rig.build()
+    before = rig.value()
+    rig.write("first/bits/posix1_lim.h", "#include_next <bits/posix1_lim.h>\n#define OWN 1000\n")
+    rig.build()
+    assert rig.value() == before + 1000
+
+
+def test_a_compiler_that_is_killed_behind_the_cache_is_tried_alone(checkout, tmp_path):
+    killer = tmp_path / "killer"
+    dying = 'case "$*" in *-c?a.cpp*) rmdir once 2>/dev/null && kill -9 $$;; esac'
+    killer.write_text(f'#!/bin/sh\n{dying}\nexec g++ "$@"\n')
+    killer.chmod(0o755)
+    rig = checkout("first", CXX=str(killer))
+    rig.speed(pch=False)
+    (rig.root / "once").mkdir()
+    assert rig.build() == SOURCES
+    assert "killed on a.cpp, probably because memory ran out" in rig.report.warnings[0]
+
+
 def test_redis_serves_another_machine_and_may_die(checkout, tmp_path):
     port = free_port()
     remote = {"POLYWHEEL_REMOTE_CACHE": f"redis://127.0.0.1:{port}"}

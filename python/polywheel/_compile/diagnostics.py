@@ -11,11 +11,14 @@ _PLACE = re.compile(
 )
 _STARVED = re.compile(
     r"Killed signal terminated program|unable to execute command: Killed|died due to signal 9"
-    r"|^Killed$|: out of memory|virtual memory exhausted|Catastrophic error: out of memory",
+    r"|^Killed$|: out of memory|virtual memory exhausted|Catastrophic error: out of memory"
+    r"|Compiler killed by signal 9",
     re.MULTILINE,
 )
 _BAD_PCH = re.compile(r"error.*(PCH|precompiled (header|file)|AST file|\.[gp]ch\b)")
 _KILLED_STATUS = 128 + 9
+# ccache passes a compiler's death on as -1 or -9, and says nothing.
+_KILLED_BEHIND_CACHE = (256 - 1, 256 - 9)
 
 
 def with_full_path(root: Path, line: str) -> str:
@@ -27,7 +30,8 @@ def with_full_path(root: Path, line: str) -> str:
 
 
 def ran_out_of_memory(status: int, output: str) -> bool:
-    return status == _KILLED_STATUS or bool(_STARVED.search(output))
+    unexplained = status in _KILLED_BEHIND_CACHE and not output
+    return unexplained or status == _KILLED_STATUS or bool(_STARVED.search(output))
 
 
 def blames_pch(output: str) -> bool:

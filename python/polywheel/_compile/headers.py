@@ -45,6 +45,7 @@ class Headers:
         self._facts: dict[tuple[str, ...], dict[str, list[str]]] = {}
         self._scans: dict[str, _Scan] = {}
         self._listings: dict[str, frozenset[str]] = {}
+        self._rivals: dict[tuple[str, ...], set[str]] = {}
 
     def facts(self, recipe: Recipe, sources: Iterable[str], reads: Iterable[str]) -> list[str]:
         """Return the facts of a compile, with its sources first."""
@@ -94,17 +95,22 @@ class Headers:
     def layout(self, recipe: Recipe, sources: Iterable[str]) -> str:
         """Return a key that changes when a new file could take over from one of the headers."""
         own = [folder for folder in recipe.search if not self._is_foreign(recipe, f"{folder}/")]
-        rivals = [
-            f"{folder}/{name}"
-            for folder in own
-            for name in self._listing(folder)
-            if any(name in self._listing(other) for other in recipe.search if other not in own)
-        ]
+        if recipe.search not in self._rivals:
+            others = [folder for folder in recipe.search if folder not in own]
+            found = (path for mine in own for other in others for path in self._common(mine, other))
+            self._rivals[recipe.search] = set(found)
+        rivals = list(self._rivals[recipe.search])
         reached = self.reachable(recipe, [*sources, *recipe.named_files])
         if any(self._scan(recipe, path).computed for path in reached):
             near = {*own, *map(os.path.dirname, reached)}
             rivals += [f"{folder}/{name}" for folder in near for name in self._listing(folder)]
         return state.key_of(sorted(reached), sorted(rivals))
+
+    def _common(self, mine: str, other: str) -> Iterator[str]:
+        """Yield the paths, at any depth, in one folder that the other holds too."""
+        for name in self._listing(mine) & self._listing(other):
+            yield f"{mine}/{name}"
+            yield from self._common(f"{mine}/{name}", f"{other}/{name}")
 
     def _listing(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,7 +44,21 @@ class Link:
                 found += [("=" if path in there else "?") + path for path in paths]
                 if there:
                     break
-        return found
+        archives = [fact[1:] for fact in found if fact[0] == "=" and fact.endswith(".a")]
+        return found + [f"={path}" for each in archives for path in _thin_members(root, each)]
+
+
+def _thin_members(root: str, archive: str) -> list[str]:
+    """Return the files that a thin archive, such as Meson makes, names instead of holding."""
+    path = os.path.join(root, archive)
+    if not os.path.isfile(path):
+        return []
+    with open(path, "rb") as file:
+        if file.read(8) != b"!<thin>\n":
+            return []
+        table = re.search(rb"// {46}(\d+) *`\n(.*)", file.read(), re.DOTALL)
+    names = table[2][: int(table[1])].split(b"/\n")[:-1] if table else []
+    return [os.path.join(os.path.dirname(archive), os.fsdecode(name)) for name in names]
 
 
 def links_of(

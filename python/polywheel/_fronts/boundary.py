@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from polywheel._config.model import Project
 
 INTERRUPTED = 130
+_READER_LEFT = 141
 
 _WRITABLE = "check its owner and mode; a build writes to build/, dist/ and POLYWHEEL_CACHE_DIR"
 _SPACE = "free some space (`polywheel cache.prune` shrinks the store) and run again"
@@ -49,6 +50,9 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
             raise
         console.error(f"{error.name} is not installed: run `{_install_command()}`")
         raise SystemExit(1) from None
+    except BrokenPipeError:  # As in `polywheel plan | head`: the reader has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(_READER_LEFT) from None
     except OSError as error:
         remedy = _REMEDIES.get(error.errno or 0, "check that path and run again")
         place = f"{error.filename}: " if error.filename else ""

@@ -78,7 +78,7 @@ def listing(ctx: Context, project: Project, plugin: PluginTable) -> tuple[list[s
     names = [name for name in names if not name.startswith(apart)]
     for text in plugin.include_dirs:
         headers = ctx.expand(text, project.root)
-        covered = any(map(headers.is_relative_to, (folder, *skip)))
+        covered = any(headers.is_relative_to(other) for other in (str(folder), *skip))
         if headers.is_relative_to(project.root) and not covered:
             found = globs.expand(project.root, os.path.relpath(headers, project.root), skip)
             names += filter(_HEADER.search, found)

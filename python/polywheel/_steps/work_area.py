@@ -32,6 +32,11 @@ def claim(project: Project, backend: str) -> None:
         files.write(folder / _MARK, "")
 
 
+def claimed(project: Project) -> list[str]:
+    """Return the backends that have a folder, which the config may no longer declare."""
+    return sorted(mark.parent.name for mark in project.work.glob(f"*/{_MARK}"))
+
+
 def made_for(project: Project, backend: str) -> list[Path]:
     """Return a backend's folder, unless a link leads to one that polywheel did not make."""
     folder = project.work / backend
