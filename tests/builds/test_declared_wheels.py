@@ -1,3 +1,4 @@
+import platform
 import sys
 import zipfile
 
@@ -143,3 +144,20 @@ def test_a_module_must_be_for_the_python_of_its_wheel(sample):
         "pyproject.toml", '[tool.polywheel.wheels.m]\nextensions = "tiny._C"\nabi = "abi3"'
     )
     assert "is for cp{}{} alone".format(*sys.version_info) in project.polywheel("wheel", ok=False)
+
+
+def test_the_platform_variable_retags_the_wheels_that_hold_binaries(workspace):
+    library(workspace.root / "lib/libk.so", "int k(void) { return 1; }")
+    workspace.write(
+        "pyproject.toml",
+        """
+        project = { name = "acme", version = "1.0" }
+        [tool.polywheel.wheels]
+        libs.files = [{ source = "lib", to = "libs" }]
+        meta.pins = ["libs"]
+        """,
+    )
+    workspace.polywheel("wheel")
+    tag = f"linux_{platform.machine()}"
+    workspace.polywheel("wheel", POLYWHEEL_PLATFORM_TAG=tag)
+    assert [wheel.stem.rpartition("-")[2] for wheel in workspace.wheels()] == [tag, "any"]

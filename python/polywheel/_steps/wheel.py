@@ -85,7 +85,7 @@ def _own_wheels(step: Step, target: Target, digests: Digests) -> tuple[Wheel, ..
     published = ledger.Published(tree.backend, version, wheels, own, loose, archs)
     ledger.record(ctx, target, published, others)
     stamp.record([*(each.path for each in wheels.values()), *staged.libraries])
-    packed = [key for key in wheels if all(key not in old.wheels for old in earlier)]
+    packed = [key for key in wheels if all(wheels[key] is not e.wheels.get(key) for e in earlier)]
     if len(packed) < len(wheels):
         step.status = f"done, {len(wheels) - len(packed)} of {len(wheels)} as before"
     return tuple(wheels.values())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import errno
 import posixpath
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -31,7 +30,7 @@ from polywheel._wheels import family, metadata
 from polywheel._wheels.audit import audit
 from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.gather import module_path
-from polywheel._wheels.inputs import content_key, settings_key
+from polywheel._wheels.inputs import content_key, platform_override, settings_key
 from polywheel._wheels.ledger import Published
 from polywheel._wheels.machine_libraries import wheel_policy
 from polywheel._wheels.model import Wheel
@@ -53,7 +52,7 @@ def assemble(
     """Return the wheels by their keys. One that any target made under its key is kept."""
     existing = {key: wheel for each in earlier for key, wheel in each.wheels.items()}
     scratch, folder = files.fresh_folder(target.work / "packing"), output_folder(target)
-    override = _platform_override(ctx, target)
+    override = platform_override(ctx, target)
     wheels = {}
     for plan in planned(target):
         owner = plan.arch.name if plan.arch else FRONT if plan.role == "front" else BACKEND
@@ -175,16 +174,3 @@ def _policy(
         ),
         provided=tuple(posixpath.basename(p) for p in sorted(staged.binaries) if p not in members),
     )
-
-
-def _platform_override(ctx: Context, target: Target) -> str | None:
-    variable = ctx.value("POLYWHEEL_PLATFORM_TAG")
-    tag = variable or target.project.settings.platform_tag
-    if tag and not re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)*", tag, re.ASCII):
-        origin = "POLYWHEEL_PLATFORM_TAG" if variable else "tool.polywheel.platform-tag"
-        raise ConfigError(
-            f"{origin} is {tag!r}, which is not a platform tag",
-            hint="give one such as linux_x86_64 or manylinux_2_28_x86_64",
-        )
-    # pip installs its wheel on this machine, which may not take the tag.
-    return ".".join(sorted(tag.split("."))) if tag and not target.options.pip else None

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from polywheel import __version__
 from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
 from polywheel._base.freshness import Digests
 from polywheel._base.state import key_of
 from polywheel._plan.model import Target
@@ -29,6 +31,19 @@ def content_key(digests: Digests, source: Path | bytes) -> str:
 
 def settings_key(ctx: Context, target: Target) -> str:
     return key_of(__version__, target.project.settings, [ctx.value(name) for name in _VARIABLES])
+
+
+def platform_override(ctx: Context, target: Target) -> str | None:
+    variable = ctx.value("POLYWHEEL_PLATFORM_TAG")
+    tag = variable or target.project.settings.platform_tag
+    if tag and not re.fullmatch(r"[a-z]\w*(\.[a-z]\w*)*", tag, re.ASCII):
+        origin = "POLYWHEEL_PLATFORM_TAG" if variable else "tool.polywheel.platform-tag"
+        raise ConfigError(
+            f"{origin} is {tag!r}, which is not a platform tag",
+            hint="give one such as linux_x86_64 or manylinux_2_28_x86_64",
+        )
+    # pip installs its wheel on this machine, which may not take the tag.
+    return ".".join(sorted(tag.split("."))) if tag and not target.options.pip else None
 
 
 def inputs_of(

@@ -24,6 +24,7 @@ from polywheel._wheels.declared.sources import (
     gather,
     pinned,
 )
+from polywheel._wheels.inputs import platform_override
 from polywheel._wheels.model import Wheel
 
 
@@ -128,6 +129,7 @@ def _settings(ctx: Context, target: Target, wheel: Declared) -> str:
         settings.size_budget,
         settings.outside,
         settings.allow_build_paths,
+        platform_override(ctx, target),
     )
     return key_of(__version__, wheel.table, values, limits, ctx.value("SOURCE_DATE_EPOCH"))
 

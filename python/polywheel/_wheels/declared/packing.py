@@ -22,6 +22,7 @@ from polywheel._wheels.audit.policy import policy_for
 from polywheel._wheels.content import Content
 from polywheel._wheels.declared.expansion import Declared
 from polywheel._wheels.declared.sources import Source
+from polywheel._wheels.inputs import platform_override
 from polywheel._wheels.pack import pack
 
 
@@ -37,9 +38,11 @@ def make(
     """`table` is its `[project]` table, and `beside` the files of the wheels that it pins."""
     scratch = files.fresh_folder(target.work / "declared")
     members: dict[str, Content] = {}
+    tag = wheel.platform
     for name, source in _once_each(sources).items():
         path = source.path
         if binary := elf.read(path):
+            tag = tag or platform_override(ctx, target)
             path = _patched(ctx, target, digests, wheel, path, binary, scratch)
         elif source.template:
             path = scratch / f"template-{len(members)}"
@@ -56,13 +59,13 @@ def make(
         wheel=wheel.named.distribution,
         python=wheel.named.python,
         abi=wheel.named.abi,
-        platform=wheel.platform,
+        platform=tag,
         modules={name: compiled[s.path] for name, s in sources.items() if s.path in compiled},
         stable_abi=(),
         provided=tuple(found.soname or posixpath.basename(n) for n, found in libraries if found),
     )
     verdict = audit(ctx, members, policy)
-    platform = wheel.platform or verdict.platform or "any"
+    platform = tag or verdict.platform or "any"
     if platform == "any" and wheel.named.abi != "none":
         raise BuildError(
             f"{wheel.named.distribution} is for {wheel.named.abi} but holds no binary for Linux",
