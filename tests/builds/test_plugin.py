@@ -93,6 +93,17 @@ def test_a_makefile_that_builds_beside_its_sources_is_never_stale(project):
     assert vendors.exists()
 
 
+def test_a_script_that_ignores_an_error_cannot_hand_over_its_last_result(project):
+    need("make")
+    project.write("plugin/Makefile", "libkernels.a: kernel.o\n\tar rcsD $@ $^\n")
+    project.write("plugin/build.sh", 'make\ncp libkernels.a "$POLYWHEEL_PLUGIN_OUT"\necho done')
+    project.polywheel("plugin")
+    project.edit("plugin/kernel.c", "7", "oops")
+    output = project.polywheel("plugin", ok=False)
+    assert "printed an error but exited with status 0" in output
+    assert "left no libkernels.a" in output
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_script_saved_on_windows_runs(project, encoding):
     script = project.root / "plugin/build.sh"
@@ -112,12 +123,16 @@ def test_an_out_dir_is_emptied_and_is_no_input(project):
     project.write("plugin/build/libkernels.a", "spoilt")
     assert RAN not in project.polywheel("wheel")
 
-    for folder in ("plugin", ".", "..", "csrc", "python"):
+    project.write("plugin/build.sh", "cd build; $CC -c -Dvalue=1 ../kernel.c")
+    assert f"{project.root}/plugin/kernel.c:1:" in project.polywheel("plugin", ok=False)
+
+    header = project.write("plugin/include/kernel.h", "")
+    for folder in ("plugin", ".", "..", "csrc", "python", "plugin/include"):
         text = (project.root / "pyproject.toml").read_text()
         project.edit("pyproject.toml", '"plugin/build"', f'"{folder}"')
         assert "refusing to remove" in project.polywheel("plugin", ok=False)
         project.write("pyproject.toml", text)
-    assert (project.root / "csrc/module.c").exists()
+    assert (project.root / "csrc/module.c").exists() and header.exists()
 
 
 @pytest.mark.parametrize("tree", ["$POLYWHEEL_PLUGIN_WORK", "own-tree", "../build/kernels"])

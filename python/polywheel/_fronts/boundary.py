@@ -48,7 +48,7 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
     except ModuleNotFoundError as error:
         if (error.name or "polywheel").startswith("polywheel"):
             raise
-        console.error(f"{error.name} is not installed: run `{_install_command()}`")
+        console.error(f"{error.name} is not installed: {_how_to_install()}")
         raise SystemExit(1) from None
     except BrokenPipeError:  # As in `polywheel plan | head`: the reader has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -70,12 +70,13 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
         console.end_bars()
 
 
-def _install_command() -> str:
+def _how_to_install() -> str:
     import shlex
 
     checkout = Path(__file__).parents[3]
-    source = str(checkout) if (checkout / "setup.py").exists() else "polywheel"
-    return shlex.join([sys.executable, "-m", "pip", "install", source])
+    if not (checkout / "setup.py").exists():
+        return "install polywheel again from where you got it, with its dependencies"
+    return f"run `{shlex.join([sys.executable, '-m', 'pip', 'install', str(checkout)])}`"
 
 
 def open_project(ctx: Context, start: Path | None = None) -> tuple[Context, Project]:

@@ -13,6 +13,7 @@ from polywheel._base.errors import ConfigError
 from polywheel._config.model import PluginTable, Project
 
 _BUILD_FILE = re.compile(r"(CMakeLists\.txt|[Mm]akefile|meson\.build|\.(sh|bash|cmake|mk|py))$")
+SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hip|xpu|h|hh|hpp|inc|inl|s|S|py|sh)$")
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|def)$")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _VARIABLE = re.compile(r"""(?:\$(?:ENV\{|[{(])?|(?:environ|getenv)[.a-z]*[(\[]["'])([A-Z_]\w*)""")

@@ -12,7 +12,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 from polywheel._steps import work_area
-from polywheel._steps.removal import check_removable
+from polywheel._steps.removal import check_removable, checked_out_dir
 from polywheel._toolchains.links import remove_links
 from polywheel._wheels import manifest
 
@@ -21,10 +21,7 @@ def clean(ctx: Context, project: Project, backend: str) -> None:
     began = time.monotonic()
     named = [path for pattern in project.settings.clean for path in _named(ctx, project, pattern)]
     check_removable(ctx, project, named, "clean")
-    plugin = project.settings.plugin
-    if plugin and plugin.out_dir:
-        out_dir = ctx.expand(plugin.out_dir, project.root)
-        check_removable(ctx, project, [out_dir], "plugin.out-dir")
+    if out_dir := checked_out_dir(ctx, project):
         named.append(out_dir)
 
     removed = [*manifest.forget(ctx, project, backend), *remove_links(ctx, project, backend)]

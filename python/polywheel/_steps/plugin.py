@@ -18,10 +18,10 @@ from polywheel._plan import build_files
 from polywheel._plan.model import PluginRun, Target
 from polywheel._steps import script
 from polywheel._steps.plugin_scratch import Scratch, own_files
-from polywheel._steps.removal import check_removable
+from polywheel._steps.removal import checked_out_dir
 from polywheel._steps.step import Step, running
 
-_SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hip|xpu|h|hh|hpp|inc|inl|s|S|py|sh)$")
+_FAILURE = re.compile(r"\berror:|make\S*: \*\*\* |ninja: build stopped|CMake Error")
 _DIAGNOSTIC = re.compile(r"([^\s:(][^:(]*)([:(]\d+[:)].*\b(?:error|note)\b.*)")
 
 
@@ -86,32 +86,44 @@ class _Job:
             if not globs.expand(project.root, pattern):
                 ctx.report.warn(f"tool.polywheel.plugin.inputs: nothing matches {pattern}")
         path = build_files.script_path(ctx, project, self._table)
-        out_dir = ctx.expand(self._table.out_dir, project.root) if self._table.out_dir else None
+        out_dir = checked_out_dir(ctx, project)
         if out_dir:
-            check_removable(ctx, project, [out_dir], "plugin.out-dir")
             files.fresh_folder(out_dir)
         if self._budget is None:
             self._budget = script_variables(ctx, target.graph)
         env = {**ctx.env, **self._budget, **variables, "PATH": target.variables["PATH"]}
         scratch = Scratch(ctx, target, run, self._table)
-        with scratch.used(setup, self._sources):
-            process.run(
+        with scratch.used(setup, self._sources) as kept:
+            done = process.run(
                 ctx,
                 script.command(path),
                 cwd=path.parent,
                 env=env | {"PWD": str(path.parent)},
                 what=f"the plugin script {self._table.script}",
                 hint="its output is above; correct the cause and run the step again",
-                watch=lambda line: self._show_diagnostic(line, path.parent),
+                watch=lambda line: self._show_diagnostic(line, path.parent, out_dir),
             )
+        if kept and _FAILURE.search(done.output):
+            # A script with no `set -e` goes on after an error, and hands over its last result.
+            ctx.report.warn(
+                f"{self._table.script} printed an error but exited with status 0, "
+                "so it runs again without its intermediate files"
+            )
+            scratch.distrust()
+            files.fresh_folder(run.out)
+            self._run_script(run, variables, setup)
+            return
         if out_dir:
             self._copy_out(out_dir, run)
         self._adopt_leftovers()
 
-    def _show_diagnostic(self, line: str, folder: Path) -> None:
+    def _show_diagnostic(self, line: str, *folders: Path | None) -> None:
+        """`folders` are those in which the script may have run the compiler."""
         found = _DIAGNOSTIC.fullmatch(line)
-        if found and os.path.isfile(source := os.path.normpath(folder / found[1])):
-            self._ctx.report.output(source + found[2])
+        for folder in folders:
+            if found and folder and os.path.isfile(source := os.path.normpath(folder / found[1])):
+                self._ctx.report.output(source + found[2])
+                return
 
     def _copy_out(self, out_dir: Path, run: PluginRun) -> None:
         for output in run.outputs:
@@ -151,7 +163,9 @@ class _Job:
         for name in own_files(self._ctx, self._project):
             self._sources.pop(name, None)
         for name, digest in self._read_sources().items():
-            if name in leftovers or (name not in self._sources and not _SOURCE.search(name)):
+            if name in leftovers or (
+                name not in self._sources and not build_files.SOURCE.search(name)
+            ):
                 leftovers.add(name)
                 self._sources[name] = digest
         state.save(record, leftovers)

@@ -68,11 +68,12 @@ class Scratch:
         self._record = self._folder.with_name("last-run.json")
 
     @contextlib.contextmanager
-    def used(self, setup: str, sources: dict[str, str]) -> Iterator[None]:
+    def used(self, setup: str, sources: dict[str, str]) -> Iterator[bool]:
+        """Surround a run of the script. Yield whether files of the last one were kept."""
         ctx, project = self._ctx, self._project
         setup = state.key_of(setup, self._environment.python, self._environment.identity)
         last = state.load(ctx, self._record, _LastRun)
-        self._record.unlink(missing_ok=True)
+        self.distrust()
         trusted = last is not None and last.setup == setup and self._only_new_edits(last, sources)
         trusted = trusted and self._folder.is_dir()
         if not trusted:
@@ -85,7 +86,7 @@ class Scratch:
         self._folder.touch()  # The file system's own clock, which is the one that stamps a file.
         began = _mtime(self._folder)
         try:
-            yield
+            yield trusted
         finally:
             # A file that the script only unpacked keeps its old timestamp, and is a vendor's.
             mtimes = {
@@ -95,6 +96,9 @@ class Scratch:
             }
             state.save(project.work / _IN_PROJECT, _Written(mtimes, str(self._folder)))
         state.save(self._record, _LastRun(setup, dict(sources), time.time_ns()))
+
+    def distrust(self) -> None:
+        self._record.unlink(missing_ok=True)
 
     def _only_new_edits(self, last: _LastRun, sources: dict[str, str]) -> bool:
         edited = [name for name, digest in sources.items() if last.sources.get(name) != digest]

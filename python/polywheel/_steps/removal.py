@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from polywheel._base import globs
+from polywheel._base import files, globs
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
+from polywheel._base.state import key_of
 from polywheel._config.model import Project
-from polywheel._plan.build_files import generated_folders
+from polywheel._plan.build_files import SOURCE, generated_folders
 
 
 def is_inside(project: Project, path: Path) -> bool:
@@ -36,6 +37,29 @@ def check_removable(ctx: Context, project: Project, paths: list[Path], key: str)
             f"tool.polywheel.{key}: refusing to remove {path}, which {problem}",
             hint="name only what a build makes, inside the project; nothing was removed",
         )
+
+
+def checked_out_dir(ctx: Context, project: Project) -> Path | None:
+    """Return the plugin's `out-dir`, once it is known that emptying it loses nothing."""
+    plugin = project.settings.plugin
+    if not (plugin and plugin.out_dir):
+        return None
+    folder = ctx.expand(plugin.out_dir, project.root)
+    check_removable(ctx, project, [folder], "plugin.out-dir")
+    # Builds write sources too, so only a folder that no build seems to have used is refused.
+    accepted = project.work / f"out-dir-{key_of(os.path.relpath(folder, project.root))}"
+    if not accepted.exists() and folder.is_dir():
+        names = list(globs.walk(folder))
+        signs = {"CMakeCache.txt", "build.ninja", *map(os.path.basename, plugin.outputs)}
+        source = next(filter(SOURCE.search, names), None)
+        if source and signs.isdisjoint(map(os.path.basename, names)):
+            raise ConfigError(
+                f"tool.polywheel.plugin.out-dir: refusing to remove {folder}, which holds {source}",
+                hint="name a folder that only the script writes to, or empty this one yourself; "
+                "nothing was removed",
+            )
+    files.write(accepted, "")
+    return folder
 
 
 def _kept(ctx: Context, project: Project) -> list[Path]:
