@@ -27,7 +27,9 @@ def test_python_edits_are_live_and_the_sources_stay_clean(tiny):
     tiny.write("python/tiny/word.py", "def main(): print('one')")
     tiny.edit("pyproject.toml", '"1.0"', '"1.0"\nscripts = { word = "tiny.word:main" }')
     before = snapshot(tiny.root / "python")
-    tiny.polywheel("develop", "--backend", "cpu")
+    assert "invoke run --backend cpu --jobs 1 --locked -- " in tiny.polywheel(
+        "develop", "--locked", "--jobs", "1"
+    )
     python = editable_python(tiny)
     assert tiny.run(python.with_name("word")) == "one\n"
     assert snapshot(tiny.root / "python") == before

@@ -137,6 +137,11 @@ def test_a_narrow_selection_runs_alone_and_without_xdist(tiny):
     assert "no test matches" in tiny.polywheel("test", "--", "-k", "nothing", ok=False)
 
 
+def test_an_options_value_does_not_replace_the_test_paths(tiny):
+    tiny.write("examples/test_stray.py", "1 / 0")
+    assert ": 1 passed\n" in tiny.polywheel("test", "--jobs", "1", "--", "-W", "ignore::Warning")
+
+
 def test_each_device_gets_a_worker_of_its_own(tiny):
     on_devices(tiny, 3)
     tiny.write("tests/test_worker.py", WORKER)

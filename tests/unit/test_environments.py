@@ -102,6 +102,25 @@ def test_a_local_wheel_that_is_rebuilt_is_installed_again(ctx, tmp_path):
         assert evaluate(ensure(ctx, f"beta @ {wheel.as_uri()}").python, "import beta") == text
 
 
+def test_a_local_folder_is_installed_again_when_its_sources_change(ctx, tmp_path):
+    folder = tmp_path / "own"
+    for text in ("old", "new"):
+        wheel = make_wheel(folder / "src", "beta", "1.0", {"beta.py": f"print({text!r})"})
+        if text == "old":
+            system = "requires = []\nbuild-backend = 'backend'\nbackend-path = ['.']"
+            (folder / "pyproject.toml").write_text(f"[build-system]\n{system}")
+            (folder / "backend.py").write_text(
+                "import os, shutil, time\n"
+                "def build_wheel(out, *_, **__):\n"
+                "    os.makedirs('build', exist_ok=True)\n"
+                "    open(f'build/{time.time()}', 'w').close()\n"
+                f"    return os.path.basename(shutil.copy({str(wheel)!r}, out))\n"
+            )
+        made = ensure(ctx, f"beta @ {folder.as_uri()}")
+        assert evaluate(made.python, "import beta") == text
+        assert environments.existing(ctx, ask(ctx, f"beta @ {folder.as_uri()}")) == made
+
+
 def test_pips_files_reach_uv_and_key_the_environment(ctx, tmp_path, links):
     index = make_index(tmp_path / "simple", *links.iterdir())
     extra = make_index(tmp_path / "extra", make_wheel(tmp_path, "alpha", "0.5"))

@@ -95,6 +95,8 @@ def test_a_path_stays_text_and_must_exist(ctx, tmp_path):
         origin.given_url(ctx, str(wheel))
     wheel.touch()
     assert origin.given_url(ctx, str(wheel)) == wheel.as_uri()
+    with pytest.raises(ConfigError, match="not a valid URL"):
+        origin.given_url(ctx, "https://[example.org")
 
 
 def test_a_checkout_points_at_itself_and_an_install_by_name_is_refused(ctx, tmp_path, monkeypatch):

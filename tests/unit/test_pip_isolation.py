@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from polywheel._base.errors import SdkError
+from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.load import load_project
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._fronts.pip import isolation, request
@@ -56,6 +56,16 @@ def test_another_torch_among_the_build_requirements_stops_the_build(ctx, isolate
     with pytest.raises(SdkError) as caught:
         request.for_build(ctx, isolated(brought="2.13.0+cpu", own=own))
     assert all(word in str(caught.value) for word in ("2.13.0+cpu", own, "--no-build-isolation"))
+
+
+def test_a_build_requirement_in_the_project_reaches_pip_as_a_named_url(ctx, workspace, isolated):
+    isolated(own="2.13.0")
+    workspace.configure('build-requires = ["gen @ ./tools"]')
+    asked = request.build_requirements(ctx, load_project(ctx, workspace.root))
+    assert asked == [f"gen @ {(workspace.root / 'tools').as_uri()}"]
+    workspace.edit("pyproject.toml", "gen @ ", "")
+    with pytest.raises(ConfigError, match=r"NAME @ \./tools"):
+        request.build_requirements(ctx, load_project(ctx, workspace.root))
 
 
 def test_a_patch_release_is_the_same_torch(ctx, isolated):

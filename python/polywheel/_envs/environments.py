@@ -9,8 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from polywheel._base import state
+from polywheel._base import globs, state
 from polywheel._base.context import Context
+from polywheel._base.freshness import sha256
 from polywheel._base.locks import locked
 from polywheel._base.secrets import redact
 from polywheel._envs import packages, pip_settings, venvs
@@ -76,7 +77,7 @@ def create(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environme
     install(ctx, folder, request, below)
     if below:
         venvs.adopt_scripts(folder, below)
-    return described(folder, request)
+    return described(ctx, folder, request)
 
 
 def key(ctx: Context, request: EnvironmentRequest) -> str:
@@ -88,16 +89,16 @@ def _below(request: EnvironmentRequest) -> Environment | None:
     return venvs.own(request.python) if request.layered else None
 
 
-def described(folder: Path, request: EnvironmentRequest) -> Environment:
+def described(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environment:
     found = venvs.at(folder, request.python, _below(request))
-    return replace(found, identity=state.key_of(found.identity, _local_files(request)))
+    return replace(found, identity=state.key_of(found.identity, _local_files(ctx, request)))
 
 
 def _intact(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environment | None:
     ready = state.load(ctx, folder / _READY, _Ready)
     if ready is None:
         return None
-    found = described(folder, request)
+    found = described(ctx, folder, request)
     if ready != _Ready(found.identity, str(folder)) or not found.python.exists():
         return None
     if os.access(folder / _READY, os.W_OK):
@@ -111,7 +112,7 @@ def _folder(ctx: Context, request: EnvironmentRequest) -> Path:
         os.path.realpath(python.executable),
         python.version,
         sorted({_normal(item) for item in request.requirements}),
-        _local_files(request),
+        _local_files(ctx, request),
         redact(request.index or ""),
         below,
     )
@@ -127,15 +128,27 @@ def _normal(requirement: str) -> str:
     return name + "".join(re.sub(r"^\s*[\w.-]+", "", requirement).split())
 
 
-def _local_files(request: EnvironmentRequest) -> list[object]:
-    """Return the state of requirements on this disk, which can change under one version."""
-    seen: list[object] = []
+def _local_files(ctx: Context, request: EnvironmentRequest) -> list[str]:
+    """Return the content of requirements on this disk, which can change under one version."""
+    seen = []
     for requirement in request.requirements:
         local = re.search(r"(?:^|@)\s*(file://)?(/[^;#]*)", requirement)
         if local:
             from urllib.parse import unquote
 
             path = Path(unquote(local[2].strip()) if local[1] else local[2].strip())
-            parts = [path / "pyproject.toml", path / "setup.py"] if path.is_dir() else [path]
-            seen += map(state.signature, parts)
+            seen.append(_content(ctx, path))
     return seen
+
+
+def _content(ctx: Context, path: Path) -> str:
+    """Not times, and not what installing a folder writes there, or each install needs another."""
+    sources = [path] if path.is_file() else []
+    if path.is_dir():
+        results = {str(path / name) for name in ("build", "dist", ".venv")}
+        sources = [path / name for name in globs.walk(path, results) if ".egg-info/" not in name]
+
+    def digest() -> str:
+        return state.key_of([(source, sha256(source)) for source in sources])
+
+    return state.remembered(ctx, str, "local requirement", sources, digest)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from invoke.context import Context as InvokeContext
@@ -51,27 +52,26 @@ def _task(name: str) -> Task[Any]:
             if bool(command) != (name == "run"):
                 problem = "runs no command" if command else "needs a command after `--`"
                 raise ConfigError(f"{name} {problem}", hint="try `invoke run -- pytest`")
-            _develop(ctx, arguments.options(**flags), replace, command)
+            _develop(ctx, flags, replace, command)
 
     body.__name__ = name
     body.__doc__ = _TASKS[name]
     return Task(body, name=name, help=_HELP, iterable=["arch"], auto_shortflags=False)
 
 
-def _develop(ctx: Context, options: Options, replace: bool, command: list[str]) -> None:
+def _develop(ctx: Context, flags: dict[str, Any], replace: bool, command: list[str]) -> None:
     from polywheel._base import process
     from polywheel._steps import develop, pipeline, run_variables
 
     ctx, project = open_project(ctx)
-    options = dataclasses.replace(options, editable=True)
+    options = dataclasses.replace(arguments.options(**flags), editable=True)
     with pipeline.built(ctx, project, options, _one_cell(ctx, project, options)) as target:
         environment = develop.develop(ctx, target, replace)
     if not command:
         activate = shlex.quote(str(environment.python.with_name("activate")))
         print(f"{target.id} is ready, with the interpreter {environment.python}")
-        print(
-            f"  invoke run --backend {target.backend.name} -- COMMAND   rebuilds, then runs there"
-        )
+        same = shlex.join(_spelled(flags | {"backend": target.backend.name}))
+        print(f"  invoke run {same} -- COMMAND   rebuilds, then runs there")
         print(f"  . {activate}")
         return
     # The checkout's lock is free by now, so a debugger can stay open during other builds.
@@ -81,6 +81,12 @@ def _develop(ctx: Context, options: Options, replace: bool, command: list[str]) 
         ctx.report.warn(f"{command[0]} {process.describe_exit(code)}")
     if code:
         raise SystemExit(code if code > 0 else 128 - code)
+
+
+def _spelled(flags: dict[str, Any]) -> Iterator[str]:
+    for name, given in flags.items():
+        for value in filter(None, given if isinstance(given, list) else [given]):
+            yield from [f"--{name}"] if value is True else [f"--{name}", value]
 
 
 def _one_cell(ctx: Context, project: Project, options: Options) -> Cell:

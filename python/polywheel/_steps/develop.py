@@ -69,7 +69,7 @@ def develop(ctx: Context, target: Target, replace_conflicts: bool) -> Environmen
             environments.create(step.ctx, folder, request)
             state.save(path, record := replace(record, requirements=requirements))
 
-        environment = environments.described(folder, request)
+        environment = environments.described(step.ctx, folder, request)
         _settle_conflicts(step.ctx, target, environment, record.replaces, step.starting)
         members = editable_members(step.ctx, target, step.starting)
         install = state.key_of(members, dynamic.project_table(step.ctx, target.project))

@@ -27,12 +27,12 @@ _HARMLESS = (
     "PYTHONIOENCODING",
     "PYTHONUTF8",
 )
-_TAKES_A_PATH = (
-    "-c -k -m -o -p --basetemp --confcutdir --config-file --cov --cov-config --deselect --ignore "
-    "--ignore-glob --junit-xml --junitxml --log-file --rootdir"
+_TAKES_A_VALUE = (
+    "-c -k -m -o -p -W --basetemp --confcutdir --config-file --cov --cov-config --deselect "
+    "--ignore --ignore-glob --junit-xml --junitxml --log-file --pythonwarnings --rootdir"
 )
 _PYTEST_CONFIGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
-_INTERACTIVE = ("--pdb", "--trace", "-s", "--capture=no")
+_INTERACTIVE = re.compile(r"--pdb|--trace|--capture=no|-[lqvx]*s[lqvx]*")
 
 
 def variables(ctx: Context, target: Target, environment: Environment) -> dict[str, str]:
@@ -61,12 +61,13 @@ def selection(target: Target) -> list[str] | None:
     given = list(target.options.pytest_args)
     named = False
     for index, word in enumerate(given):
-        if word.startswith("-") or (index and given[index - 1] in _TAKES_A_PATH.split()):
+        if word.startswith("-") or (index and given[index - 1] in _TAKES_A_VALUE.split()):
             continue
         file, marks, test = word.partition("::")
         if file and os.path.exists(file) and Path.cwd() != root:
             given[index] = os.path.abspath(file) + marks + test
-        if marks or file.endswith(".py") or (file and (root / given[index]).is_dir()):
+        path = root / given[index].partition("::")[0]
+        if file.endswith(".py") or (file and (path.is_dir() or (marks and path.exists()))):
             named = True
     if named:
         return given
@@ -97,7 +98,7 @@ def counts_file(target: Target) -> Path:
 
 
 def is_interactive(arguments: Sequence[str]) -> bool:
-    return any(word in _INTERACTIVE for word in arguments)
+    return any(map(_INTERACTIVE.fullmatch, arguments))
 
 
 def _configured(root: Path, path: str) -> list[str]:

@@ -43,7 +43,10 @@ def recorded_url(record: dict[str, Any]) -> str:
 
 def given_url(ctx: Context, source: str) -> str:
     """Turn a path or URL into one that is safe to commit."""
-    parts = urlsplit(source if "://" in source else ctx.expand(source).as_uri())
+    try:
+        parts = urlsplit(source if "://" in source else ctx.expand(source).as_uri())
+    except ValueError as error:
+        raise ConfigError("polywheel's source is not a valid URL", hint=_HINT) from error
     if parts.scheme == "file" and not Path(url2pathname(parts.path)).exists():
         raise ConfigError(
             f"the new project would install polywheel from {url2pathname(parts.path)}, "

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from polywheel._backends.choice import choose_backend
 from polywheel._base.context import Context
-from polywheel._base.errors import SdkError
+from polywheel._base.errors import ConfigError, SdkError
 from polywheel._base.events import Reporter
 from polywheel._config.backend_tables import BackendTable
 from polywheel._config.model import Project
-from polywheel._envs.packages import Installed
+from polywheel._envs.packages import Installed, anchored, name_of
 from polywheel._frameworks.installed import INSTALLED, requested
 from polywheel._fronts.pip.isolation import Copies, admits, check_same, copies_of
 from polywheel._plan.matrix import NO_BACKEND
@@ -72,7 +72,14 @@ def build_requirements(ctx: Context, project: Project) -> list[str]:
     request = for_metadata(ctx, project)
     table = project.settings.backends.get(request.backend, BackendTable())
     framework = [] if request.framework else [one for one in request.configured if one != INSTALLED]
-    return [*framework[:1], *project.settings.build_requires, *table.build_requires]
+    tools = (*project.settings.build_requires, *table.build_requires)
+    for tool in tools:
+        if name_of(tool) is None:
+            raise ConfigError(
+                f"build-requires has {tool}, and pip takes no build requirement without a name",
+                hint=f'write it as "NAME @ {tool}"',
+            )
+    return [*framework[:1], *(anchored(tool, project.root) for tool in tools)]
 
 
 def _request(ctx: Context, project: Project, backend: str | None) -> Request:
