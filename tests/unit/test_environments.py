@@ -17,6 +17,8 @@ from polywheel._envs import environments, link_tree, packages, pip_settings, ven
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._envs.model import EnvironmentRequest
 from polywheel._envs.uv import wheelhouse
+from polywheel._toolchains import bundle, store
+from polywheel._toolchains.wheelhouse import wheels_of
 from tests.support.packages import (
     evaluate,
     make_index,
@@ -178,6 +180,31 @@ def test_offline_uses_what_is_there_and_says_what_is_not(ctx, tmp_path):
     assert "secret" not in str(error.value)
     make_wheel(wheelhouse(ctx), "beta", "1.0")
     assert held(ensure(offline, "beta")) == {"beta": "1.0"}
+
+
+def test_a_bundle_gives_each_backend_its_own_build_of_the_framework(ctx, tmp_path, links):
+    usual = make_wheel(tmp_path, "torch", "2.13.0", requires=["alpha"])
+    ctx = less(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX")
+    ctx = ctx.with_env({"PIP_INDEX_URL": make_index(tmp_path / "usual", usual, *links.iterdir())})
+    indexes = {"2.13.0": None}
+    for version in ("2.13.0+cpu", "2.13.0+cu130"):
+        wheel = make_wheel(tmp_path, "torch", version, requires=["alpha"])
+        indexes[version] = make_index(tmp_path / "indexes" / version, wheel)
+    wheels = {}
+    for index in indexes.values():
+        found = wheels_of(ctx, ensure(ctx, "torch==2.13.0", index=index), index)
+        wheels |= {name: store.download_path(ctx, digest) for name, digest in found.items()}
+    bundle.write(ctx, tmp_path / "bundle.tar", [], wheels)
+
+    shutil.rmtree(tmp_path / "indexes")
+    shutil.rmtree(tmp_path / "usual")
+    away = ctx.with_env({"POLYWHEEL_CACHE_DIR": str(tmp_path / "away"), "POLYWHEEL_OFFLINE": "1"})
+    bundle.read(away, tmp_path / "bundle.tar")
+    for version, index in indexes.items():
+        assert held(ensure(away, "torch==2.13.0", index=index)) == {
+            "torch": version,
+            "alpha": "2.0",
+        }
 
 
 def test_a_layer_adds_packages_and_leaves_its_base_alone(ctx, tmp_path, links):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
-from polywheel._base import process
+from polywheel._base import process, state
 from polywheel._base.context import Context
 from polywheel._base.programs import own_program
 from polywheel._envs import pip_settings
@@ -30,9 +31,13 @@ _OFFLINE_HINT = (
 )
 
 
-def wheelhouse(ctx: Context) -> Path:
-    """The folder of wheels that an imported bundle brought."""
-    return ctx.store / "wheelhouse"
+def wheelhouse(ctx: Context, index: str | None = None) -> Path:
+    """The folder of wheels that an imported bundle brought.
+
+    Each index's builds of a framework lie apart, or the highest local version would serve them all.
+    """
+    whole = ctx.store / "wheelhouse"
+    return whole / state.key_of(re.sub(r"(?<=://)[^/]*@|/*(\?.*)?$", "", index)) if index else whole
 
 
 def run_uv(
@@ -67,10 +72,12 @@ def run_uv(
     if [os.fspath(item) for item in args[:2]] not in _RESOLVING or "--no-index" in args:
         env.pop("UV_FIND_LINKS", None)
         return attempt([])
-    if wheelhouse(ctx).is_dir() and (ctx.offline or not index):
+    if wheelhouse(ctx, index).is_dir():
         # A bundle is tried alone, so that it serves where there is no network to ask.
-        brought = ["--find-links", wheelhouse(ctx).as_uri()]
-        done = attempt([*constraints, *brought, "--no-index", "--offline"], check=False)
+        brought = ["--find-links", wheelhouse(ctx, index).as_uri()]
+        # What a framework requires lies with the other packages, whose install follows.
+        bare = ["--no-deps"] if index and args[1] == "install" else []
+        done = attempt([*constraints, *brought, *bare, "--no-index", "--offline"], check=False)
         if done.code == 0:
             return done
         flags += brought if ctx.offline else []

@@ -48,7 +48,8 @@ def export_project(
 def export_store(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
     known = [*lockfile.read(pins.of_store(ctx)), *lockfile.read(pins.of_bundles(ctx))]
     pinned = list({pin.question: pin for pin in known if store.holds(ctx, pin)}.values())
-    wheels = {wheel.name: wheel for wheel in wheelhouse(ctx).glob("*.whl")}
+    folder = wheelhouse(ctx)
+    wheels = {str(wheel.relative_to(folder)): wheel for wheel in folder.rglob("*.whl")}
     bundle.write(ctx, path, pinned, wheels)
     return pinned, sorted(wheels)
 

@@ -1,7 +1,7 @@
 """One file that carries downloads to a machine with no network.
 
 It is a plain tar. `bundle.json` comes first, with the format's version and the SHA-256 of every
-other member: `polywheel.lock`, `downloads/NAME` and `wheelhouse/NAME.whl`.
+other member: `polywheel.lock`, `downloads/NAME` and `wheelhouse/[INDEX/]NAME.whl`.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ VERSION = 1
 _INDEX = "bundle.json"
 _MEMBER = re.compile(
     r"polywheel\.lock|downloads/(?:(?P<digest>[0-9a-f]{64})|git-[0-9a-f]{40,64})"
-    r"|wheelhouse/\w[\w.+!-]*\.whl"
+    r"|wheelhouse/(?:[0-9a-f]+/)?\w[\w.+!-]*\.whl"
 )
 
 
@@ -72,7 +72,7 @@ def read(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
             raise _damaged(path, "it is cut short, or is another kind of file") from None
         pinned = lockfile.read(scratch / lockfile.NAME)
         for name in sorted(names - {lockfile.NAME}):
-            (ctx.store / name).parent.mkdir(exist_ok=True)
+            (ctx.store / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).replace(ctx.store / name)
         pins.remember(ctx, pins.of_bundles(ctx), pinned)
     return pinned, sorted(Path(name).name for name in names if name.endswith(".whl"))
@@ -109,7 +109,7 @@ def _extract(archive: tarfile.TarFile, path: Path, scratch: Path) -> set[str]:
         if file is None or name not in expected or not _fits(name, expected[name]):
             raise _damaged(path, f"{name} does not belong in it")
         digest = hashlib.sha256()
-        (scratch / name).parent.mkdir(exist_ok=True)
+        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
         with (scratch / name).open("wb") as copy:
             while block := file.read(CHUNK):
                 digest.update(block)

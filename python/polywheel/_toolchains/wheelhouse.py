@@ -9,13 +9,16 @@ from polywheel._base.errors import ToolchainError
 from polywheel._base.freshness import sha256
 from polywheel._envs import packages
 from polywheel._envs.model import Environment
-from polywheel._envs.uv import run_uv
+from polywheel._envs.uv import run_uv, wheelhouse
 from polywheel._toolchains import addresses, registry, store
 from polywheel._toolchains.download import download
 
 
 def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict[str, str]:
-    """Put a wheel of each of its own packages in the downloads. Return names and digests."""
+    """Put a wheel of each of its own packages in the downloads.
+
+    Return their paths in the wheelhouse, and their digests.
+    """
     by_index: dict[str | None, list[str]] = {}
     for name, package in packages.installed(environment.site_dirs[:1]).items():
         origin = package.record / "direct_url.json"
@@ -36,7 +39,7 @@ def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict
                 digest = download(ctx, name, [place], digest)
                 if not name.endswith(".whl"):
                     name, digest = _built(ctx, environment, name, digest, scratch)
-                wheels[name] = digest
+                wheels[str((wheelhouse(ctx, serves) / name).relative_to(wheelhouse(ctx)))] = digest
     return wheels
 
 
