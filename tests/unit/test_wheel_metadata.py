@@ -4,10 +4,11 @@ import email
 
 import pytest
 from packaging.metadata import Metadata
+from packaging.requirements import Requirement
 
 from polywheel._base.errors import PolywheelError
 from polywheel._config.load import load_project
-from polywheel._wheels.metadata import pip_dist_info
+from polywheel._wheels.metadata import framework_pin, pip_dist_info
 
 
 @pytest.fixture
@@ -139,3 +140,11 @@ def test_bad_metadata_gets_its_cause(described, project, words):
         described(project)
     assert words in str(error.value)
     assert error.value.hint
+
+
+@pytest.mark.parametrize("floor", [None, "2.10"])
+@pytest.mark.parametrize("version", ["2.10.0", "2.10.0a0+vendor", "2.10.0.dev1", "2.13.0+cpu"])
+def test_a_wheel_admits_the_framework_that_it_was_built_against(version, floor):
+    allowed = Requirement(framework_pin("torch", version, floor)).specifier
+    assert allowed.contains(version, prereleases=True)
+    assert not allowed.contains("2.9.1")

@@ -113,11 +113,11 @@ def normal_version(table: Mapping[str, Any]) -> str:
 
 def framework_pin(distribution: str, version: str, stable_floor: str | None = None) -> str:
     """Return the releases of a framework that binaries built against this one can run on."""
-    return (
-        f"{distribution}>={stable_floor}"
-        if stable_floor
-        else f"{distribution}=={series(version)}.*"
-    )
+    if not stable_floor:
+        return f"{distribution}=={series(version)}.*"
+    # Vendors' containers hold builds such as 2.10.0a0, which sort before 2.10.
+    early = re.match(rf"{re.escape(stable_floor)}\.0(a|b|rc|\.dev)", version)
+    return f"{distribution}>={stable_floor}{'.dev0' if early else ''}"
 
 
 def framework_needs(
