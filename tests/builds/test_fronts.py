@@ -129,10 +129,12 @@ def test_another_system_gets_one_line(sample):
     assert output == "error: building is not supported on darwin: use Linux\n"
 
 
-def test_a_missing_dependency_gets_one_line(sample):
-    code = "import sys; sys.modules['msgspec'] = None; import polywheel.__main__ as m; m.main()"
-    output = sample("tiny").run(sys.executable, "-c", code, "compile", ok=False)
-    assert output.startswith("error: msgspec is not installed: run `") and output.count("\n") == 1
+@pytest.mark.parametrize(("name", "task"), [("msgspec", "compile"), ("packaging", "init demo")])
+def test_a_missing_dependency_gets_one_line(sample, name, task):
+    code = f"import sys; sys.modules[{name!r}] = None; import polywheel.__main__ as m; m.main()"
+    output = sample("tiny").run(sys.executable, "-c", code, *task.split(), ok=False)
+    assert output.startswith(f"error: {name}") and output.count("\n") == 1
+    assert " is not installed: run `" in output
 
 
 def test_flags_after_the_dashes_are_ours_or_pytests():

@@ -20,9 +20,9 @@ from polywheel._fronts.boundary import boundary
 )
 def init(_: Context, folder: str, name: str | None = None, source: str | None = None) -> None:
     """Start a small torch project that builds and passes its test."""
-    from polywheel._fronts.init import origin, scaffold
-
     with boundary() as ctx:
+        from polywheel._fronts.init import origin, scaffold
+
         url = origin.given_url(ctx, source) if source else origin.own_url(ctx)
         scaffold.write_project(ctx, ctx.expand(folder), name, url)
         print(f"Wrote a project that gets polywheel from {url}. Build and test it with:")
