@@ -104,6 +104,14 @@ def test_doctor_shows_the_sdk_even_when_the_python_is_missing(xpu, tmp_path):
     assert [part["found"] for part in backend["parts"]] == [True] * 5
 
 
+def test_a_missing_sdk_is_reported_before_any_download(xpu, tmp_path):
+    xpu.append("pyproject.toml", "\n[tool.polywheel.backends.ascend]\n")
+    xpu.env |= {"ASCEND_HOME_PATH": str(tmp_path / "gone"), "POLYWHEEL_OFFLINE": "1"}
+    xpu.env["POLYWHEEL_CACHE_DIR"] = str(tmp_path / "empty store")
+    assert "ASCEND_HOME_PATH=" in xpu.polywheel("compile", "--backend", "ascend", ok=False)
+    assert "ascend-llvm" in xpu.polywheel("fetch", "--backend", "ascend", ok=False)
+
+
 def test_doctor_needs_no_project_and_fetches_nothing(workspace, tmp_path):
     store = tmp_path / "empty store"
     report = json.loads(workspace.polywheel("doctor", "--json", POLYWHEEL_CACHE_DIR=store))

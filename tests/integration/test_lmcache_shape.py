@@ -59,6 +59,10 @@ def test_hipified_sources_follow_their_headers(project):
     project.edit("csrc/cuda/copy.cuh", "128", "64")
     assert "compiled 2" in project.polywheel(*compile_)
 
+    project.write("csrc/hip/copy.cuh", "// Written by hand.")
+    project.append("csrc/cuda/copy.cu", '#include "hip/copy.cuh"')
+    assert "over csrc/hip/copy.cuh" in project.polywheel(*compile_, ok=False)
+
 
 def test_a_source_that_needs_cuda_torch_is_refused_at_planning(project):
     project.edit("csrc/cuda/copy.cuh", "<cuda_runtime.h>", "<c10/cuda/CUDAStream.h>")

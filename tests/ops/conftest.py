@@ -21,7 +21,9 @@ def find_device():
         return None if paddle.get_device() == "cpu" else paddle.get_device()
     import torch
 
-    return "cuda" if torch.cuda.is_available() else None
+    # NVIDIA's and AMD's builds both call their device cuda, and neither runs the other's kernels.
+    fits = bool(torch.version.hip) == (BUILD["backend"] == "rocm")
+    return "cuda" if fits and torch.cuda.is_available() else None
 
 
 @pytest.fixture

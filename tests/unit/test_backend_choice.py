@@ -4,6 +4,8 @@ import pytest
 
 from polywheel._backends.choice import choose_backend
 from polywheel._base.errors import ConfigError, SdkError
+from polywheel._plan import matrix
+from polywheel._plan.model import Options
 from polywheel._sdk import places
 from tests.support.sdks import cuda_toolkit, kunlunxin_sdk, project_with, put
 
@@ -62,6 +64,23 @@ def test_headers_alone_are_no_sdk(choose, tmp_path, monkeypatch):
     for name in ("hip_runtime.h", "hip_version.h"):
         put(tmp_path / "include/hip" / name)
     assert choose("cpu rocm", CPATH=tmp_path / "include", PATH="", ROCM_PATH="") == "cpu"
+
+
+def test_the_switches_choose_a_tasks_backends_unless_a_flag_does(ctx, tmp_path):
+    tables = "".join(f"[tool.polywheel.backends.{name}]\n" for name in ("cpu", "cuda", "rocm"))
+    project = project_with(ctx, tmp_path, tables)
+
+    def built(*flag, **variables):
+        cells = matrix.cells(ctx.with_env(variables), project, Options(backends=flag))
+        return [cell.backend for cell in cells]
+
+    assert built(BUILD_WITH_CUDA="0") == ["cpu", "rocm"]
+    assert built(BUILD_WITH_CUDA="1", BUILD_WITH_HIP="1") == ["cuda", "rocm"]
+    assert built("cuda", BUILD_WITH_CUDA="0") == ["cuda"]
+    with pytest.raises(ConfigError, match="xpu is not configured"):
+        built(BUILD_WITH_XPU="1")
+    with pytest.raises(ConfigError, match="no backend is left"):
+        built(BUILD_WITH_ROCM="1", BUILD_WITH_HIP="0")
 
 
 def test_with_nothing_detected(choose):

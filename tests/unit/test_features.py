@@ -46,6 +46,15 @@ def test_variables_hold_lists(feature, prefix, separator):
     assert found.outside == ("libkv.so*",) and not found.bundled
 
 
+def test_mooncakes_older_switch_needs_no_alias(ctx, tmp_path):
+    project = project_with(ctx, tmp_path, TABLE.replace("kv-store", "mooncake"))
+    older = ctx.with_env({"BUILD_MOONCAKE": "1"})
+    with pytest.raises(SdkError, match="forced on by BUILD_MOONCAKE"):
+        resolve_features(older, project, ())
+    (newer,) = resolve_features(older.with_env({"BUILD_WITH_MOONCAKE": "0"}), project, ())
+    assert newer.reason == "BUILD_WITH_MOONCAKE is off"
+
+
 def test_off_wins_over_anything_found_or_broken(feature, prefix):
     assert not feature(CONDA_PREFIX=prefix, BUILD_WITH_KV_STORE="0").enabled
     assert not feature(KV_STORE_LIB_DIR="/nowhere", BUILD_WITH_KV_STORE="OFF").enabled

@@ -10,7 +10,7 @@ from tests.support.sdks import framework, project_with, put
 
 @pytest.fixture
 def check(ctx, tmp_path):
-    def run(name, flavour, backend="", extension=""):
+    def run(name, flavour, backend="", extension="", site=tmp_path / "site"):
         project = project_with(
             ctx,
             tmp_path,
@@ -18,13 +18,13 @@ def check(ctx, tmp_path):
             [tool.polywheel.backends.{name}]
             {backend}
             [tool.polywheel.extensions._C]
-            sources = ["*.cpp"]
+            sources = ["op.*"]
             include-dirs = ["include"]
             {extension}
             """,
         )
-        torch = framework(tmp_path / "site", flavour=flavour)
-        check_flavour(request_for(ctx, project, name, torch), project)
+        torch = framework(site, flavour=flavour)
+        return check_flavour(request_for(ctx, project, name, torch), project)
 
     put(tmp_path / "op.cpp", '#include "op.h"\n')
     return run
@@ -37,6 +37,18 @@ def test_the_other_vendors_build_is_refused_with_the_index(check, name, other, i
     with pytest.raises(SdkError, match=f"needs a {name} build of torch") as caught:
         check(name, other)
     assert f"/whl/{index}" in caught.value.hint
+
+
+def test_the_stable_abi_alone_builds_against_any_torch_in_the_store(ctx, check, tmp_path):
+    stable = {"extension": 'stable-abi = "2.10"', "site": ctx.store / "envs/site"}
+    (note,) = check("rocm", "cuda", **stable)
+    assert "takes a rocm build" in note
+    for one_of_the_two in stable:
+        with pytest.raises(SdkError, match="needs a rocm build"):
+            check("rocm", "cuda", **{one_of_the_two: stable[one_of_the_two]})
+    put(tmp_path / "op.hip")
+    with pytest.raises(SdkError, match="needs a rocm build"):
+        check("rocm", "cuda", **stable)
 
 
 def test_a_cpu_build_is_refused_only_while_its_device_api_is_used(check, tmp_path):

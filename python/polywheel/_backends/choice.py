@@ -1,4 +1,4 @@
-"""Chooses the one backend that `pip install .` builds."""
+"""Chooses backends when no flag does: one for `pip install .`, any number for a step."""
 
 from __future__ import annotations
 
@@ -18,6 +18,23 @@ def choose_backend(ctx: Context, project: Project) -> str | None:
     return name
 
 
+def switched_on(ctx: Context, project: Project) -> tuple[str, ...]:
+    """Return the forced backends, or else all that are not forbidden."""
+    switches = _switches(ctx, project)
+    forced = [name for name, on in switches.values() if on]
+    forbidden = [name for name, on in switches.values() if not on]
+    for name in forced:
+        check_name(project, name)
+    configured = tuple(project.settings.backends)
+    names = tuple(n for n in configured if n in (forced or configured) and n not in forbidden)
+    said = " and ".join(f"{key} is {'on' if on else 'off'}" for key, (_, on) in switches.items())
+    if not names:
+        raise ConfigError(f"no backend is left: {said}", hint="name one with --backend")
+    if names != configured:
+        ctx.report.note(f"only {', '.join(names)}, as {said}")
+    return names
+
+
 def _choose(ctx: Context, project: Project) -> tuple[str | None, str]:
     configured = project.settings.backends
     named = (ctx.value("POLYWHEEL_BACKEND") or "").lower()
@@ -26,7 +43,9 @@ def _choose(ctx: Context, project: Project) -> tuple[str | None, str]:
     if ctx.switch("NO_NATIVE_EXT"):
         return None, "NO_NATIVE_EXT is on"
     if ctx.switch("NO_GPU_EXT"):
-        return "cpu" if "cpu" in configured else None, "NO_GPU_EXT is on"
+        if "cpu" in configured:
+            return "cpu", "NO_GPU_EXT is on"
+        return None, "NO_GPU_EXT is on, and there is no [tool.polywheel.backends.cpu]"
     switches = _switches(ctx, project)
     forced = {name: f"{switch} is on" for switch, (name, on) in switches.items() if on}
     forbidden = {name: f"{switch} is off" for switch, (name, on) in switches.items() if not on}

@@ -20,6 +20,8 @@ from polywheel._sdk.search import UnfitError, examine, search
 from polywheel._sdk.use import use
 from polywheel._toolchains.model import Toolchain
 
+_OLDER_SWITCHES = {"BUILD_WITH_MOONCAKE": "BUILD_MOONCAKE"}
+
 
 def resolve_features(
     ctx: Context, project: Project, toolchains: Sequence[Toolchain]
@@ -46,6 +48,8 @@ def resolve_feature(
 ) -> Feature:
     table = project.settings.features[name]
     switch = switch_name(name)
+    if ctx.switch(switch) is None and ctx.value(_OLDER_SWITCHES.get(switch, switch)):
+        switch = _OLDER_SWITCHES[switch]
     forced = ctx.switch(switch)
     remedy = _remedy(name, table)
     if forced is False:

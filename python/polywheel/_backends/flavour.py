@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 
 from polywheel._backends.includes import reach
 from polywheel._backends.kind import Request
 from polywheel._base import globs, state
 from polywheel._base.errors import SdkError
-from polywheel._config.model import Project
+from polywheel._config.model import ExtensionTable, ExtensionVariant, Project
 
 _GPU_FLAVOURS = ("cuda", "rocm")
 _DEVICE_HEADER = re.compile(r"(ATen|c10)/(cuda|hip)/(?!Atomic\.cuh).*")
@@ -23,21 +24,27 @@ _INDEX_PATHS = {
 }
 
 
-def check_flavour(request: Request, project: Project) -> None:
-    """A CPU build serves any backend whose kernels stay behind a C header."""
+def check_flavour(request: Request, project: Project) -> tuple[str, ...]:
+    """Return notes. A CPU build serves any backend whose kernels stay behind a C header."""
     framework, name = request.framework, request.name
     wanted = request.table.framework_flavour or (name if name in _GPU_FLAVOURS else None)
     if framework is None or wanted in (None, framework.flavour):
-        return
+        return ()
     reason: str | None = None
     if request.table.framework_flavour:
         reason = f"tool.polywheel.backends.{name}.framework-flavour says so"
     elif framework.flavour != "cpu":
+        # The store's copy is there to compile against. The user's own is the one that will run.
+        if framework.root.is_relative_to(request.ctx.store) and _suits_any_torch(request, project):
+            return (
+                f"torch {framework.version} is a {framework.flavour} build; it lends only its "
+                f"stable ABI, and running the kernels takes a {name} build",
+            )
         reason = f"a {framework.flavour} build cannot hand its tensors to {name} code"
     elif framework.name == "torch":
         reason = _use_of_device_api(request, project)
     if reason is None:
-        return
+        return ()
     index = f"{framework.name}'s own index of {wanted} builds"
     if path := _INDEX_PATHS.get((framework.name, str(wanted))):
         index += f", such as the one whose address ends in {path}"
@@ -50,30 +57,48 @@ def check_flavour(request: Request, project: Project) -> None:
     )
 
 
+def _suits_any_torch(request: Request, project: Project) -> bool:
+    """Say whether the binaries come out the same against every build of torch."""
+    extensions = list(_torch_extensions(request, project))
+    if not (extensions and request.framework and request.framework.name == "torch"):
+        return False
+    return not _use_of_device_api(request, project) and all(
+        table.stable_abi and not any(path.endswith((".cu", ".hip")) for path in sources)
+        for _, table, _, sources in extensions
+    )
+
+
 def _use_of_device_api(request: Request, project: Project) -> str | None:
     """Return the first thing in the project that a CPU build of torch cannot provide."""
-    for name, table in project.settings.extensions.items():
-        if table.feature or not table.use_framework:
+    for name, table, variants, sources in _torch_extensions(request, project):
+        if table.feature:
             continue
-        if request.name not in (table.backends or [request.name]):
-            continue
-        if "torch" not in (table.frameworks or ["torch"]):
-            continue
-        variants = [table, *filter(None, [table.per_backend.get(request.name)])]
         for library in (item for one in (*variants, request.table) for item in one.libraries):
             if _DEVICE_LIBRARY.fullmatch(library):
                 return f"{name} links {library}"
-        sources = [
-            path
-            for one in variants
-            for pattern in one.sources
-            for path in globs.expand(project.root, pattern, [str(project.work)])
-            if not globs.matches(path, table.exclude)
-        ]
         folders = [folder for one in variants for folder in one.include_dirs]
         if use := _device_include(request, sources, folders):
             return use
     return None
+
+
+def _torch_extensions(
+    request: Request, project: Project
+) -> Iterator[tuple[str, ExtensionTable, list[ExtensionTable | ExtensionVariant], list[str]]]:
+    """Yield each one of this backend, with the tables that apply and its sources."""
+    for name, table in project.settings.extensions.items():
+        ours = request.name in (table.backends or [request.name])
+        if ours and table.use_framework and "torch" in (table.frameworks or ["torch"]):
+            variants: list[ExtensionTable | ExtensionVariant] = [table]
+            variants += filter(None, [table.per_backend.get(request.name)])
+            sources = [
+                path
+                for one in variants
+                for pattern in one.sources
+                for path in globs.expand(project.root, pattern, [str(project.work)])
+                if not globs.matches(path, table.exclude)
+            ]
+            yield name, table, variants, sources
 
 
 def _device_include(request: Request, sources: list[str], folders: list[str]) -> str:

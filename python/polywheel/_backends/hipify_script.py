@@ -1,6 +1,6 @@
 """Runs torch's hipify on the current folder, under the build environment's Python.
 
-Arguments: torch's folder, and a JSON file that names the work. It prints where each source went.
+Arguments: torch's folder, and a JSON file that names the work. It prints where each file went.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ def main(torch_root: str, job_file: str) -> None:
             is_pytorch_extension=True,
             hipify_extra_files_only=True,
         )
-    moved = {name: results[os.path.join(here, name)].hipified_path for name in job["sources"]}
+    moved = {name: results[os.path.join(here, name)].hipified_path for name in job["names"]}
     json.dump({name: os.path.relpath(path or name) for name, path in moved.items()}, sys.stdout)
 
 

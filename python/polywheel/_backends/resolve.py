@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from polywheel._backends import archs as arch_choice
+from polywheel._backends import vendor
 from polywheel._backends.flavour import check_flavour
 from polywheel._backends.kind import Kind, Request, Survey
 from polywheel._backends.model import Arch, Backend
@@ -23,7 +24,7 @@ from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
 from polywheel._sdk.search import require
 from polywheel._sdk.use import use
-from polywheel._toolchains.model import Toolchain
+from polywheel._toolchains.model import Toolchain, Wanted
 
 
 def request_for(
@@ -64,6 +65,24 @@ def toolchains_to_fetch(
     return (survey.fetchable,) if survey.fetchable and not is_host_only(request, survey) else ()
 
 
+def require_unfetchable(request: Request, project: Project, wanted: Sequence[Wanted]) -> None:
+    """Fail ahead of gigabytes of downloads when none of them can supply a missing part."""
+    if kind_of(request.name) is not vendor or only_ships_files(project, request.name):
+        return
+    survey = vendor.survey(request)
+    if is_host_only(request, survey):
+        return
+    exported = {name for one in wanted for name in one.table.env}
+    # A root inside the project may be a link that a toolchain has yet to make.
+    settled = [
+        one
+        for one in survey.searches
+        if exported.isdisjoint(one.part.variable)
+        and all(root.startswith(("/", "~")) for root in one.part.roots)
+    ]
+    require(request.name, settled)
+
+
 def only_ships_files(project: Project, name: str) -> bool:
     """Say whether a backend packs ready-made device files and compiles nothing, so needs no SDK."""
     settings = project.settings
@@ -95,7 +114,7 @@ def resolve_backend(
 ) -> Backend:
     request = request_for(ctx, project, name, framework, environment, toolchains)
     kind, table = kind_of(name), request.table
-    check_flavour(request, project)
+    notes = check_flavour(request, project)
     own = table_flags(ctx, project.root, table)
     if only_ships_files(project, name):
         suffix, _ = declared_names(ctx, project, name)
@@ -117,6 +136,7 @@ def resolve_backend(
         flags=backend.flags + own,
         variables=backend.variables | table.env,
         requires=table.requires,
+        notes=(*backend.notes, *notes),
     )
 
 

@@ -67,7 +67,7 @@ def survey(request: Request) -> Survey:
     # A download is of no use without the headers, which no registry has for it.
     lacking = not toolkit.found and not toolkit.refused and request.fetch_sdk is not False
     fetchable = (ours or lacking) and headers.found and major in (None, DEFAULT_MAJOR)
-    fix = "" if headers.found else "sudo apt install libamdhip64-dev"
+    fix = "" if headers.found or headers.refused else "sudo apt install libamdhip64-dev"
     return Survey((toolkit, headers), _CATALOG if fetchable else None, fix)
 
 

@@ -26,7 +26,7 @@ _SCRIPT = Path(__file__).with_name("hipify_script.py")
 class _Record:
     key: str
     sources: dict[str, str]
-    """Each source, and its translation relative to the tree."""
+    """Each file, and its translation relative to the tree."""
     digests: dict[str, str]
     """Every path that was read, tried or written."""
 
@@ -69,7 +69,7 @@ def translated(
         read, tried = reach(root, sources, own)
         before = seen(tried)
         names = [os.path.relpath(path, root) for path in read]
-        renamed = _hipify(ctx, root, environment, framework, folder, names, sources, own)
+        renamed = _hipify(ctx, root, environment, framework, folder, names, own)
         written = seen(str(tree / name) for name in globs.walk(tree))
         record = _Record(key, renamed, before | written)
         state.save(folder / "record.json", record)
@@ -78,13 +78,19 @@ def translated(
     def moved(path: str) -> str:
         return os.path.relpath(tree / path, root)
 
+    # Each translated folder stands just ahead of its original, so the search order is kept.
+    folders = [
+        each
+        for path in binary.flags.include_dirs
+        for each in ((moved(path), path) if path in own else (path,))
+    ]
     return replace(
         binary,
         sources=tuple(
             moved(record.sources[path]) if path in record.sources else path
             for path in binary.sources
         ),
-        flags=replace(binary.flags, include_dirs=(*map(moved, own), *binary.flags.include_dirs)),
+        flags=replace(binary.flags, include_dirs=tuple(folders)),
     )
 
 
@@ -99,7 +105,6 @@ def _hipify(
     framework: Framework,
     folder: Path,
     names: list[str],
-    sources: list[str],
     include_dirs: list[str],
 ) -> dict[str, str]:
     """Translate copies, as hipify writes beside its input. Files that come out the same stay."""
@@ -107,7 +112,7 @@ def _hipify(
     for name in names:
         # hipify reads strict UTF-8, and would put its banner ahead of a byte order mark.
         files.write(scratch / name, (root / name).read_text("utf-8-sig", errors="replace"))
-    job = {"names": names, "sources": sources, "include_dirs": include_dirs}
+    job = {"names": names, "include_dirs": include_dirs}
     files.write(folder / "job.json", json.dumps(job))
     argv: process.Argv = [
         environment.python,
@@ -120,6 +125,12 @@ def _hipify(
     renamed: dict[str, str] = json.loads(
         process.capture(ctx, argv, cwd=scratch, what="hipify").output
     )
+    for name, result in renamed.items():
+        if result != name and result in renamed:
+            raise ConfigError(
+                f"hipify would write its translation of {name} over {result}",
+                hint=f"rename {result}, or delete it if an earlier build left it there",
+            )
     results = set(globs.walk(scratch))
     tree.mkdir(exist_ok=True)
     for name in set(globs.walk(tree)) - results:

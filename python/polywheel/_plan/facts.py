@@ -7,7 +7,12 @@ from dataclasses import dataclass, replace
 
 from polywheel._backends.features import resolve_features
 from polywheel._backends.model import Backend, Feature
-from polywheel._backends.resolve import resolve_backend, toolchains_to_fetch
+from polywheel._backends.resolve import (
+    request_for,
+    require_unfetchable,
+    resolve_backend,
+    toolchains_to_fetch,
+)
 from polywheel._base.context import Context
 from polywheel._compile.compilers import command_of, host_compilers
 from polywheel._compile.model import Compiler, Compilers
@@ -49,6 +54,12 @@ def wanted_toolchains(
         return ()
     compiler = (_FETCHED_COMPILER,) if _fetches_compiler(ctx, project) else ()
     return select.needed(ctx, project, cell.backend, (*sdks, *compiler))
+
+
+def check_sdk_first(ctx: Context, project: Project, cell: Cell, environment: Environment) -> None:
+    if wanted := wanted_toolchains(ctx, project, cell):
+        request = request_for(ctx, project, cell.backend, environment=environment)
+        require_unfetchable(request, project, wanted)
 
 
 def missing_sdks(

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
+from polywheel._backends.choice import switched_on
 from polywheel._backends.registry import check_name
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, MissingInterpreterError, near_match
@@ -46,10 +47,15 @@ def backend_names(project: Project, options: Options) -> tuple[str, ...]:
     return options.backends or declared
 
 
+def _backends(ctx: Context, project: Project, options: Options) -> tuple[str, ...]:
+    by_flag = options.backends or options.only
+    return backend_names(project, options) if by_flag else switched_on(ctx, project)
+
+
 def cells(ctx: Context, project: Project, options: Options) -> tuple[Cell, ...]:
     choices = [
         choice
-        for backend in backend_names(project, options)
+        for backend in _backends(ctx, project, options)
         for choice in _choices(ctx, project, options, backend)
     ]
     pythons = _interpreters(ctx, project, options, [choice.python for choice in choices])
@@ -73,7 +79,7 @@ def cells(ctx: Context, project: Project, options: Options) -> tuple[Cell, ...]:
 def declared_targets(ctx: Context, project: Project, options: Options) -> list[dict[str, str]]:
     """List the targets for other machines to build. A Python named by version need not be here."""
     found = {}
-    for backend in backend_names(project, options):
+    for backend in _backends(ctx, project, options):
         for choice in _choices(ctx, project, options, backend):
             minor = re.fullmatch(r"(3\.\d+)(\.\d+)?(t?)", choice.python or "")
             python = _find(ctx, project, options, None if minor else choice.python)

@@ -15,7 +15,7 @@ from polywheel._toolchains.model import Toolchain
 
 
 def fetch(
-    ctx: Context, project: Project, options: Options, cell: Cell
+    ctx: Context, project: Project, options: Options, cell: Cell, building: bool = False
 ) -> tuple[Environment, tuple[Toolchain, ...]]:
     with running(ctx, "fetch", cell.id, work_folder(project, options, cell)) as step:
         ctx = step.ctx
@@ -29,6 +29,8 @@ def fetch(
             sites = environment.site_dirs
             return ensure(ctx, project, wanted, step.starting, options.locked, sites=sites)
 
+        if building:
+            facts.check_sdk_first(ctx, project, cell, environment)
         # What the project declares comes first, as it may hold the SDK that would be fetched.
         declared = bring(())
         sdks = facts.missing_sdks(ctx, project, cell, environment, declared)

@@ -43,7 +43,7 @@ def run(ctx: Context, project: Project, options: Options, until: str) -> list[Ou
         for outcome in outcomes:
             with _noting_failure(outcome):
                 work_area.claim(project, outcome.cell.backend)
-                fetched = fetch(ctx, project, options, outcome.cell)
+                fetched = fetch(ctx, project, options, outcome.cell, building=until != "fetch")
                 if until != "fetch":
                     given = (ctx, project, options, outcome.cell, *fetched)
                     outcome.target = _checked(ctx, plan_target(*given, earlier=planned))
@@ -68,7 +68,8 @@ def built(ctx: Context, project: Project, options: Options, cell: Cell) -> Itera
     """Compile one target, and keep the checkout to ourselves while the caller uses it."""
     with work_area.held(ctx, project):
         work_area.claim(project, cell.backend)
-        target = plan_target(ctx, project, options, cell, *fetch(ctx, project, options, cell))
+        fetched = fetch(ctx, project, options, cell, building=True)
+        target = plan_target(ctx, project, options, cell, *fetched)
         yield _build(ctx, target, (), "compile")
 
 
