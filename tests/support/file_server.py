@@ -60,7 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
         fault = server.faults.pop(0) if server.faults else Fault()
         content = fault.body or server.files.get(unquote(urlsplit(self.path).path))
         status, headers = fault.status or (404 if content is None else 200), dict(fault.headers)
-        body = content if status == 200 else b""
+        body = content if status in (200, 206) else b""
         if status == 200 and server.etags:
             headers["ETag"] = f'"{hashlib.sha256(content).hexdigest()[:16]}"'
         asked = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))

@@ -204,7 +204,9 @@ def _print_roots(ctx: Context, project: Project | None, wanted: list[Wanted], lo
         ctx.report.note(reason)
 
     for item, toolchain in obtain(ctx, project, required, starting, locked):
-        if not started and toolchain.origin == STORE and item.source and item.source.note:
+        if toolchain.origin != STORE:
+            ctx.report.note(f"{item.name} comes from {toolchain.origin}, so nothing is fetched")
+        elif not started and item.source and item.source.note:
             ctx.report.note(f"{item.name}: {item.source.note}")
         print(toolchain.root)
 

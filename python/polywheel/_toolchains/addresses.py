@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from polywheel._base.context import Context
+from polywheel._base.secrets import TOKEN
 
 _ARCHIVE = re.compile(r"\.(tar(\.(gz|xz|bz2|zst|zstd))?|tgz|txz|tbz2?|tzst|zip)$", re.IGNORECASE)
 _SCP_STYLE = re.compile(r"[^/:]+@[^/:]+:")
@@ -48,8 +49,13 @@ def names_archive(name: str) -> bool:
 
 
 def public(address: str) -> str:
-    """Return an address fit for a lock. A query may be a secret, so only its digest is kept."""
+    """Return an address fit for a lock. Of a query or a token, only a digest is kept."""
     if "://" not in address:
         return address
     path, _, query = re.sub(r"(?<=://)[^/]+@", "", address).partition("?")
-    return f"{path}?{hashlib.sha256(query.encode()).hexdigest()[:16]}" if query else path
+    path = TOKEN.sub(lambda found: found[1] + _digest(found[2]), path)
+    return f"{path}?{_digest(query)}" if query else path
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()[:16]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import gzip
 import os
 import re
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +26,7 @@ _AREAS = {
     **dict.fromkeys(("envs", "headers", "pch", "dropin", "facts"), _KEYED),
 }
 _UNFINISHED = (".partial", ".version")
+_ABANDONED_AFTER = 600
 # Other programs lay these out, so their names prove nothing.
 _WHOLE = ("uv", "pycache", "repodata", "wheelhouse")
 _ALSO_OURS = ("locks", lockfile.NAME, "imported.lock")
@@ -92,14 +95,24 @@ def damage(ctx: Context) -> Iterator[tuple[Item, list[str]]]:
     """Read every toolchain and download, and yield each with what is wrong with it."""
     for area in ("toolchains", "downloads"):
         for item in (_item(area, path) for path in _entries(ctx, area)):
-            if item.unfinished or item.path.name.startswith("git-"):
+            if item.unfinished:
                 continue
-            if area == "downloads":
+            if item.path.name.startswith("git-"):
+                yield item, _snapshot_damage(item.path)
+            elif area == "downloads":
                 yield item, ["its SHA-256 is wrong"] * (sha256(item.path) != item.path.name)
             elif store.read_entry(item.path) is None:
                 yield item, ["its record is missing or damaged"]
             else:
                 yield item, manifest.differences(item.path)
+
+
+def _snapshot_damage(path: Path) -> list[str]:
+    """A checkout has no SHA-256 of its own, so gzip's checksum has to serve."""
+    with contextlib.suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(path) as file:
+        if file.seek(0, os.SEEK_END):
+            return []
+    return ["it is damaged or cut short"]
 
 
 def _forget_bundled(ctx: Context) -> None:
@@ -142,7 +155,8 @@ def _unless_busy(item: Item) -> Iterator[bool]:
     path = item.path.with_suffix("") if item.unfinished else item.path
     lock = store.lock_of(path)
     if not lock.is_file():
-        yield True
+        # A scratch file of `files.replacing` has no lock, so only its age says that it is left.
+        yield not path.name.startswith(".") or time.time() - item.used > _ABANDONED_AFTER
         return
     with lock.open() as file:
         try:

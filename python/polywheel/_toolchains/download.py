@@ -34,11 +34,12 @@ def download(
     sha256: str | None,
     consume: Consumer | None = None,
     hint: str = "",
+    anew: bool = False,
 ) -> str:
-    """Return the file's SHA-256, which is also its name in the store's downloads."""
+    """Return the file's SHA-256, which is its name in the store. `anew` ignores a copy there."""
     partial = store.download_path(ctx, f"{sha256 or state.key_of(places)}.partial")
     with locks.locked(ctx, store.lock_of(partial), name):
-        if sha256 and is_kept(ctx, name, sha256, consume):
+        if sha256 and not anew and is_kept(ctx, name, sha256, consume):
             return sha256
         usable = [place for place in places if not (ctx.offline and addresses.is_remote(place))]
         if ctx.offline and not any(Path(place).is_file() for place in usable):
@@ -48,8 +49,10 @@ def download(
             transfer = Transfer(ctx, name, place, partial, verified=bool(sha256))
             try:
                 digest = _read(name, transfer.chunks(), partial, sha256, consume)
-            except (BadContent, ToolchainError, OSError):
+            except (BadContent, ToolchainError, OSError) as error:
                 transfer.forget()
+                if transfer.resumed and isinstance(error, BadContent):
+                    return attempt(place)  # The wrong part may have come from another place.
                 raise
             transfer.keep_as(store.download_path(ctx, digest))
             return digest

@@ -104,6 +104,10 @@ def _ours(
     pin = recorded or pins.answer(ctx, project, request, locked)
     if recorded and wanted.source.url and not addresses.is_remote(wanted.source.url):
         _check_unchanged(ctx, Path(addresses.located(ctx, wanted.source.url, wanted.base)), pin)
+    if recorded is None and request.downloads:
+        from polywheel._toolchains.locking import confirm
+
+        confirm(ctx, wanted, pin)
     toolchain = _stored(ctx, wanted, pin)
     if toolchain is None:
         from polywheel._toolchains.install import install

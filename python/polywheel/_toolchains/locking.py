@@ -8,9 +8,10 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._config.model import Project
 from polywheel._toolchains import catalog, lockfile, pins
+from polywheel._toolchains.failures import OfflineError
 from polywheel._toolchains.install import job_for
 from polywheel._toolchains.model import ANY_PLATFORM, Pin, Wanted
-from polywheel._toolchains.sources import source_of
+from polywheel._toolchains.sources import source_of, url
 
 
 def gathered(ctx: Context, project: Project | None, wanted: Wanted) -> Pin:
@@ -21,6 +22,21 @@ def gathered(ctx: Context, project: Project | None, wanted: Wanted) -> Pin:
         pin = source.gather(job, pin if pin.downloads else source.resolve(job, pin))
     pins.remember(ctx, pins.of_store(ctx), [pin])
     return pin
+
+
+def confirm(ctx: Context, wanted: Wanted, pin: Pin) -> None:
+    """Fetch a new URL though its digest is stored: that may be left over from the old version."""
+    if not pins.is_unproven(ctx, pin):
+        return
+    with job_for(ctx, wanted) as job:
+        try:
+            if pins.is_unproven(ctx, pin):  # Whoever held the lock may have fetched it.
+                pins.remember(ctx, pins.of_store(ctx), [url.gather(job, pin, anew=True)])
+        except OfflineError:
+            ctx.report.warn(
+                f"{wanted.name} is taken from the store by its sha256, which came from another "
+                "URL. If the url names a new version, the sha256 must change too"
+            )
 
 
 def update(
@@ -41,6 +57,8 @@ def update(
             continue
         try:
             pin = request if afresh else pins.answer(ctx, project, request)
+            if pin not in before:
+                confirm(ctx, item, pin)
             new[pin.name, pin.platform] = pin if pin.downloads else _resolved(ctx, item, pin)
         except ToolchainError as error:
             if not item.table.optional:

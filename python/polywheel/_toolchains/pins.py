@@ -95,6 +95,15 @@ def answer(ctx: Context, project: Project | None, request: Pin, locked: bool = F
     return pin or request
 
 
+def is_unproven(ctx: Context, pin: Pin) -> bool:
+    """Say whether the store has a digest's bytes, and has never had them from this URL."""
+    if pin.source != "url" or not pin.downloads:
+        return False
+    seen = [known for path in (of_store(ctx), of_bundles(ctx)) for known in lockfile.read(path)]
+    origins = {known.request for known in seen if known.downloads == pin.downloads}
+    return bool(origins) and (_is_local(pin) or pin.request not in origins)
+
+
 def _is_local(request: Pin) -> bool:
     """One path may mean another thing in another project, so the store's pins do not apply."""
     if request.source in ("url", "git"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from polywheel._base import state
@@ -19,6 +19,10 @@ def blocks(path: Path) -> Iterator[bytes]:
             yield block
 
 
+def _version(headers: Mapping[str, str]) -> str | None:
+    return headers.get("ETag") or headers.get("Last-Modified")
+
+
 class Transfer:
     def __init__(self, ctx: Context, name: str, place: str, partial: Path, verified: bool) -> None:
         self._ctx = ctx
@@ -27,10 +31,12 @@ class Transfer:
         self._partial = partial
         self._verified = verified
         self._version = partial.with_suffix(".version")
+        self.resumed = False
 
     def chunks(self) -> Iterator[bytes]:
         """Yield the whole file: first what is on disk already, then the rest as it is saved."""
         done, total, rest = self._remote() if addresses.is_remote(self._place) else self._local()
+        self.resumed = bool(done)
         if done:
             yield from blocks(self._partial)
         try:
@@ -69,14 +75,15 @@ class Transfer:
         reply = web.get(self._ctx, self._place, headers, self._verified)
         if reply.status == 200:
             self.forget()
-            etag = reply.headers.get("ETag", "W/")
-            version = reply.headers.get("Last-Modified") if etag.startswith("W/") else etag
-            if version:
+            version = _version(reply.headers)
+            if version and not version.startswith("W/"):  # A weak tag does not vouch for bytes.
                 state.save(self._version, (state.key_of(self._place), version))
             length = reply.headers.get("Content-Length", "")
             return 0, int(length) if length.isdecimal() else None, reply.chunks
         span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("Content-Range", ""))
-        if reply.status == 206 and span and int(span[1]) == done:
+        # Some servers honour Range and ignore If-Range.
+        same = "If-Range" not in headers or _version(reply.headers) in (None, headers["If-Range"])
+        if reply.status == 206 and span and int(span[1]) == done and same:
             return done, int(span[2]), reply.chunks
         if not done:
             raise Failed(f"HTTP {reply.status} to a request for the whole file")

@@ -52,6 +52,8 @@ class Tree:
             os.close(handle)
 
     def symbolic_link(self, name: str, target: str) -> None:
+        if not target:
+            raise ValueError(f"the link {name} has no target")
         self._links[self._vacant(name)] = target
 
     def hard_link(self, name: str, target: str) -> None:

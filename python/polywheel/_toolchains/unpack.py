@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import errno
 import lzma
 import os
 import stat
@@ -45,6 +46,7 @@ _DAMAGE: tuple[type[Exception], ...] = (
     lzma.LZMAError,
     zstandard.ZstdError,
 )
+_BAD_MEMBER = (errno.EINVAL, errno.ENAMETOOLONG)
 _ZIP_ENCRYPTED = 1
 
 
@@ -68,12 +70,12 @@ def unpack(name: str, folder: Path, chunks: Iterator[bytes], whole: Path, *, kee
                 _plain(tree, name, os.path.splitext(name)[0], Reader(plain))
         else:
             _plain(tree, name, name, reader)
+        tree.finish()
     except _DAMAGE as error:
         # gzip and bzip2 report damage as an OSError, which unlike the system's has no number.
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, OSError) and error.errno not in (None, *_BAD_MEMBER):
             raise
         raise BadContent(f"the archive is damaged or cut short ({error})") from None
-    tree.finish()
 
 
 def top_folder(tree: Path) -> Path:

@@ -47,7 +47,10 @@ def get(ctx: Context, address: str, headers: Mapping[str, str], verified: bool) 
         reply.close()
         if not location:
             raise _refusal(reply, via)
-        target = _parsed(urljoin(url._replace(auth=None).url, location))
+        try:
+            target = _parsed(urljoin(url._replace(auth=None).url, location))
+        except (ValueError, Failed):
+            raise Failed("it redirects to something that is not an http or https URL") from None
         if (url.scheme, target.scheme) == ("https", "http") and not verified:
             raise Failed("it redirects to plain HTTP, and there is no digest to check")
         if (target.scheme, target.netloc) == (url.scheme, url.netloc):

@@ -35,6 +35,9 @@ def test_fetch_llvm_and_env_need_no_project(fetcher, server, tmp_path):
     assert json.loads(answer(fetcher, "env", *ARM, "--json"))["LLVM_LIBRARY_DIR"] == f"{root}/lib"
     script = answer(fetcher, "env", *ARM) + '\nprintf %s "$LLVM_SYSPATH"'
     assert fetcher.run("sh", "-c", script) == root
+    assert "from LLVM_SYSPATH" in fetcher.polywheel(
+        "fetch-llvm", "--backend=hcu", LLVM_SYSPATH=root
+    )
     assert (len(server.requests), list(fetcher.root.iterdir())) == (1, [])
 
 

@@ -90,6 +90,20 @@ def test_what_another_process_holds_stays(fetcher):
     assert len(clear(fetcher)) == 3
 
 
+def test_a_scratch_file_stays_until_it_is_old(fetcher):
+    put(fetcher.store, "downloads/.0123456789ab.partial")
+    assert clear(fetcher) == []
+    age(fetcher.store, 1)
+    assert len(clear(fetcher)) == 1
+
+
+def test_verify_reads_git_snapshots(fetcher):
+    put(fetcher.store, f"downloads/git-{'0' * 40}")
+    for digit, content in enumerate([tar_gz()[:-1], b"", tar_gz()], 1):
+        (fetcher.store / f"downloads/git-{str(digit) * 40}").write_bytes(content)
+    assert [len(faults) for _, faults in cache.damage(fetcher.context())] == [1, 1, 1, 0]
+
+
 def test_prune_goes_by_last_use_and_spares_the_projects_lock(fetcher, server, stored):
     ctx = fetcher.context()
     used = fetcher.declare(url=server.add("b.tgz", tar_gz({"b": ""}))).fetch()

@@ -1,5 +1,6 @@
 import base64
 import ssl
+import tarfile
 import threading
 
 import pytest
@@ -7,7 +8,7 @@ import trustme
 
 from polywheel._base.errors import ConfigError, ToolchainError
 from tests.support.file_server import Fault, serving
-from tests.support.toolchains import large_archive, sha256, tar_gz
+from tests.support.toolchains import large_archive, member, sha256, tar_gz
 
 ARCHIVE = large_archive()
 HALF = len(ARCHIVE) // 2
@@ -68,6 +69,42 @@ def test_two_versions_of_an_unpinned_file_are_never_joined(server, fetcher, url,
     fetcher.declare(url=url, unpack=False)
     server.etags, server.faults = etags, [Fault(body=large_archive(seed=1), cut_at=HALF)]
     assert (fetcher.fetch().root / "tool.tar.gz").read_bytes() == ARCHIVE
+
+
+@pytest.mark.parametrize(("tag", "asked"), [('"old"', f"bytes={HALF}-"), ('W/"old"', None)])
+def test_a_range_is_joined_only_under_the_same_strong_tag(server, fetcher, url, tag, asked):
+    fetcher.declare(url=url, unpack=False)
+    server.etags = False
+    headers = {"ETag": tag, "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"}
+    server.faults = [Fault(headers=headers, body=large_archive(seed=1), cut_at=HALF)]
+    rest = {"ETag": '"new"', "Content-Range": f"bytes {HALF}-{len(ARCHIVE) - 1}/{len(ARCHIVE)}"}
+    server.faults += [Fault(206, rest, ARCHIVE[HALF:])] * bool(asked)
+    assert (fetcher.fetch().root / "tool.tar.gz").read_bytes() == ARCHIVE
+    assert ranges(server)[1] == asked
+
+
+def test_a_sound_mirror_is_not_blamed_for_the_origins_half(server, fetcher, url):
+    fetcher.declare(url=url, sha256=sha256(ARCHIVE), mirrors=[server.add("mirror", ARCHIVE)])
+    server.faults = [Fault(body=large_archive(seed=1), cut_at=HALF)]
+    assert whole(fetcher.fetch(POLYWHEEL_HTTP_TRIES=1))
+
+
+@pytest.mark.parametrize("location", ["http://[broken", "file:///tool.tar.gz"])
+def test_a_redirect_to_nowhere_is_named(server, fetcher, url, location):
+    server.faults = [Fault(302, {"Location": location})]
+    assert "redirects to something" in failure(fetcher)
+
+
+def test_a_token_in_the_path_is_neither_shown_nor_locked(server, fetcher):
+    assert "secret" not in failure(fetcher.declare(url=f"{server.url}/t/secret/a.tgz"))
+    server.add("t/secret/a.tgz", ARCHIVE)
+    assert whole(fetcher.fetch()) and "secret" not in fetcher.lock.read_text()
+
+
+@pytest.mark.parametrize("target", ["", "a\0" * 99, "a" * 5000], ids=["empty", "null", "long"])
+def test_an_impossible_link_is_the_archives_fault(server, fetcher, target):
+    fetcher.declare(url=server.add("a.tgz", tar_gz({}, member("link", tarfile.SYMTYPE, target))))
+    assert "the archive is damaged" in failure(fetcher)
 
 
 def test_a_link_that_keeps_dropping_finishes_while_it_gains(server, fetcher, url):

@@ -126,6 +126,21 @@ def test_a_changed_url_or_digest_is_never_a_stale_hit(fetcher, server):
     assert len(lockfile.read(fetcher.lock)) == 1
 
 
+@pytest.mark.parametrize("act", [Fetcher.fetch, update])
+def test_a_new_url_with_the_old_digest_is_not_the_old_version(fetcher, server, waits, act):
+    fetcher.declare(url=server.add("1/a.tgz", ONE), sha256=sha256(ONE)).fetch()
+    (fetcher.root / "b.tgz").write_bytes(TWO)
+    for url in (server.add("2/a.tgz", TWO), "b.tgz"):
+        with pytest.raises(ToolchainError, match=f"is {sha256(TWO)}, and should be"):
+            act(fetcher.declare(url=url, sha256=sha256(ONE)))
+    server.requests.clear()
+    act(fetcher.declare(url=server.add("moved/a.tgz", ONE), sha256=sha256(ONE)))
+    fetcher.lock.unlink()
+    assert (value(fetcher), len(server.requests), fetcher.report.warnings) == ("1", 1, [])
+    fetcher.declare(url=f"{server.url}/2/a.tgz", sha256=sha256(ONE)).fetch(POLYWHEEL_OFFLINE=1)
+    assert "came from another URL" in fetcher.report.warnings[0]
+
+
 def test_locked_refuses_what_the_lock_lacks_even_if_the_store_has_it(fetcher, server):
     url = server.add("a.tgz", ONE)
     fetcher.declare(url=url, optional=True).fetch()

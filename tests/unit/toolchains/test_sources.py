@@ -27,6 +27,15 @@ def test_git_checks_out_a_revision_without_history(fetcher, tmp_path, spelling):
     assert lockfile.read(fetcher.lock)[0].commit == first
 
 
+def test_a_branch_comes_from_a_server_of_plain_files(fetcher, server, tmp_path):
+    commit(tmp_path / "repo", {"value": "1"})
+    git(tmp_path / "repo", "update-server-info")
+    for path in filter(os.path.isfile, (tmp_path / "repo/.git").rglob("*")):
+        server.add(str(path.relative_to(tmp_path)), path.read_bytes())
+    root = fetcher.declare(git=f"{server.url}/repo/.git", rev="main").fetch().root
+    assert (root / "value").read_text() == "1"
+
+
 def test_a_branch_stays_at_its_locked_commit_with_its_submodules(fetcher, tmp_path):
     repository = tmp_path / "repo"
     commit(tmp_path / "inner", {"value": "inner"})

@@ -90,13 +90,14 @@ def _check_out(job: Job, folder: Path, place: str, rev: str) -> str:
 
     git("init", "--quiet")
     git("remote", "add", "origin", place)
-    found = "FETCH_HEAD"
+    names = ["FETCH_HEAD"]
     # A short commit name, or a server that serves only its branches' tips, needs the history.
     if git("fetch", "--quiet", "--depth=1", "origin", rev, check=False).code:
         git("fetch", "--quiet", "--tags", "origin")
-        found = rev
-    commit = git("rev-parse", "--verify", "--quiet", f"{found}^{{commit}}", check=False)
-    if commit.code:
+        names = [rev, f"origin/{rev}"]
+    tries = (git("rev-parse", "--verify", "--quiet", f"{n}^{{commit}}", check=False) for n in names)
+    commit = next((found for found in tries if not found.code), None)
+    if commit is None:
         raise CommandError(f"it has no commit, tag or branch {rev}")
     git("checkout", "--quiet", "--detach", commit.output.strip())
     if (folder / ".gitmodules").exists():

@@ -18,7 +18,7 @@ def resolve(job: Job, request: Pin) -> Pin:
     return request
 
 
-def gather(job: Job, pin: Pin, consume: Consumer | None = None) -> Pin:
+def gather(job: Job, pin: Pin, consume: Consumer | None = None, anew: bool = False) -> Pin:
     name = addresses.file_name(job.table.url or "")
     hint = (
         "check the url and its sha256"
@@ -26,7 +26,7 @@ def gather(job: Job, pin: Pin, consume: Consumer | None = None) -> Pin:
         else f"if the file was changed on purpose, run `invoke lock --update {pin.name}`"
     )
     expected = pin.files[0].sha256 if pin.files else None
-    digest = download(job.ctx, name, _places(job, name), expected, consume, hint)
+    digest = download(job.ctx, name, _places(job, name), expected, consume, hint, anew)
     return replace(pin, files=(PinnedFile(file=name, sha256=digest),))
 
 
