@@ -17,7 +17,6 @@ def run(scratch: Path, small: bool) -> list[Row]:
     clang = host_compilers(Context(bench.env), "clang", bench.toolchain("clang"))
     ccache = str(bench.toolchain("ccache") / "bin" / "ccache")
     variables = {
-        "CCACHE_DIR": str(scratch / "ccache"),
         "CCACHE_BASEDIR": str(scratch),
         "CCACHE_DEPEND": "1",
         "CCACHE_NOHASHDIR": "1",

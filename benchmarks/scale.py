@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.measure import Row, at_most, environment, median, timed
+from benchmarks.measure import Row, at_most, environment, timed
 
 _CONFIG = """\
 [project]
@@ -32,18 +33,18 @@ rule link
 def run(scratch: Path, small: bool) -> list[Row]:
     env = environment(POLYWHEEL_CACHE_DIR=scratch / "store", POLYWHEEL_COMPILER_CACHE="none")
     few, many = (5, 50) if small else (500, 5000)
-    seconds: dict[tuple[str, int], float] = {}
-
-    def measure(name: str, count: int, *argv: str) -> None:
-        root = scratch / str(count)
-        timed(argv, root, env)
-        seconds[name, count] = median(lambda: timed(argv, root, env).seconds, 3 if small else 9)
-
+    commands = {("ninja", many): ["ninja"]}
     for count in (1, few, many):
         _write_project(scratch / str(count), count)
-        measure("no change", count, sys.executable, "-m", "polywheel", "compile")
-        measure("plan", count, sys.executable, "-m", "polywheel", "plan")
-    measure("ninja", many, "ninja")
+        commands["no change", count] = [sys.executable, "-m", "polywheel", "compile"]
+        commands["plan", count] = [sys.executable, "-m", "polywheel", "plan"]
+
+    # Small differences are compared, so the cases take turns. The first round builds.
+    rounds = [
+        {case: timed(argv, scratch / str(case[1]), env).seconds for case, argv in commands.items()}
+        for _ in range(2 if small else 12)
+    ]
+    seconds = {case: statistics.median(each[case] for each in rounds[1:]) for case in commands}
 
     # A project of one source shows the start-up, which no size of project changes.
     start_up, ninja = seconds["no change", 1], seconds["ninja", many]

@@ -52,6 +52,8 @@ class Bench:
             self.env.pop(name, None)
         self.store = scratch / "store"
         self.env["POLYWHEEL_CACHE_DIR"] = str(self.store)
+        self.env["CCACHE_DIR"] = str(self.store / "ccache")
+        self.env["TORCH_NO_COMPILER_WRAPPER"] = "1"  # torch takes any compiler cache on PATH.
 
     def peer_python(self, place: str) -> Path:
         """Make an environment with torch and the peers, as their users would have."""
@@ -70,6 +72,10 @@ class Bench:
 
     def torch(self, place: str, **variables: str) -> Build:
         root, python, env = self._peer_checkout(place, "torch", variables)
+        script = (root / "setup.py").read_text()
+        before, _, after = script.rpartition("use_ninja=False")
+        assert before, "this setup.py no longer turns ninja off"
+        (root / "setup.py").write_text(f"{before}use_ninja=True{after}")
         return Build(root, [python, "setup.py", "bdist_wheel"], env | {"FORCE_ONLY_CPU": "1"})
 
     def scikit_build(self, place: str, **variables: str) -> Build:
@@ -87,7 +93,8 @@ class Bench:
         return Build(root, ["nox", "-s", "wheel-cpu"], env)
 
     def empty_caches(self) -> None:
-        for area in ("pch", "ccache"):
+        """Leave only what is installed. A cold build also asks torch for its facts again."""
+        for area in ("pch", "ccache", "headers", "facts"):
             if (self.store / area).exists():
                 shutil.rmtree(self.store / area)
 

@@ -54,8 +54,9 @@ def run(scratch: Path, small: bool) -> list[Row]:
 
     clang_build = bench.polywheel("clang", POLYWHEEL_COMPILER="clang")
     clang = cycle("polywheel on clang", clang_build)
+    unity_build = bench.polywheel("unity", POLYWHEEL_UNITY="1")
     bench.empty_caches()
-    unity = measured("polywheel, unity", bench.polywheel("unity", POLYWHEEL_UNITY="1").run)
+    unity = measured("polywheel, unity", unity_build.run)
     gcc_build = bench.polywheel("gcc")
     gcc = cycle("polywheel on g++", gcc_build)
     floor = _nox_floor(bench)
