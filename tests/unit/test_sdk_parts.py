@@ -153,3 +153,12 @@ def test_a_misspelled_backend_is_not_taken_for_a_new_vendor(ctx, tmp_path):
         resolve(ctx, tmp_path, "cudda")
     with pytest.raises(ConfigError, match=r"called hip \(did you mean rocm"):
         resolve(ctx, tmp_path, "hip")
+
+
+def test_any_part_of_a_root_may_be_a_pattern_and_a_header_a_full_path(ctx, tmp_path):
+    header = put(tmp_path / "elsewhere.h")
+    for version in ("9", "10"):
+        put(tmp_path / f"v{version}/[sdk]/include/a.h")
+    table = f'sdk.a = {{ roots = ["v**/[sdk]"], headers = ["a.h", "{header}"] }}'
+    found = resolve(ctx, tmp_path, "acme", table)
+    assert found.flags.include_dirs == (str(tmp_path / "v10/[sdk]/include"),)

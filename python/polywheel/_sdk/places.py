@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,7 +43,8 @@ def usual(ctx: Context, part: PartTable, base: Path) -> Iterator[Place]:
     """Yield the part's own folders. A pattern yields its matches, the highest version first."""
     for text in part.roots:
         root = ctx.expand(text, base)
-        matches = root.parent.glob(root.name) if "*" in root.name else [root]
+        pattern = "*".join(map(glob.escape, str(root).split("*")))
+        matches = map(Path, glob.glob(pattern)) if "*" in text else [root]
         for match in sorted(matches, key=_version_order, reverse=True):
             yield under(part, match, "a usual folder")
 
@@ -119,5 +121,5 @@ def pkg_config(ctx: Context, names: Sequence[str]) -> Iterator[Place]:
 
 
 def _version_order(path: Path) -> list[int]:
-    digits = "".join(char if char.isascii() and char.isdigit() else " " for char in path.name)
+    digits = "".join(char if char.isascii() and char.isdigit() else " " for char in str(path))
     return [int(number) for number in digits.split()]

@@ -93,6 +93,7 @@ def examine(part: PartTable, place: Place) -> Found:
     holding = [
         path.parents[len(Path(name).parts) - 1]
         for path, name in zip(headers, part.headers, strict=True)
+        if not os.path.isabs(name)
     ]
     return Found(
         place,

@@ -88,6 +88,21 @@ def test_the_prebuilt_plugin_must_fit_pybind11_and_can_be_switched_off(flagtree,
     assert flagtree.evaluate(DESCRIBE) == "none ir v1; -DFLAGTREE_BACKEND=sunrise; ir; LLVM"
 
 
+def test_ascend_takes_the_users_llvm_or_an_mlir_wheel_but_not_both(flagtree, tmp_path):
+    for name in ("cann/include", "llvm/include", "llvm/lib", "llvm/bin"):
+        (tmp_path / name).mkdir(parents=True)
+    flagtree.env |= {"ASCEND_HOME_PATH": str(tmp_path / "cann"), "SOC_VERSION": "Ascend910B3"}
+    build = ("wheel", "--backend=ascend")
+    flagtree.polywheel(*build, LLVM_SYSPATH=tmp_path / "llvm")
+    assert flagtree.evaluate(DESCRIBE).endswith("ascend; ir; LLVM; Ascend910B3")
+    names = ("__init__.py", "llvm_artifact/include/IR.h", "llvm_artifact/lib/libMLIR.a")
+    mlir = make_wheel(tmp_path, "mlir", "20.0", {f"mlir/{name}": "" for name in names})
+    flagtree.edit("pyproject.toml", "hooks =", f'build-requires = ["{mlir}"]\nhooks =')
+    flagtree.polywheel(*build)
+    assert flagtree.evaluate(DESCRIBE).endswith("LLVM from a wheel; Ascend910B3")
+    assert "LLVM_SYSPATH" in flagtree.polywheel(*build, ok=False, LLVM_SYSPATH=tmp_path / "llvm")
+
+
 def test_an_editable_install_runs_its_hook_and_the_pth_file(flagtree):
     code = "import os, triton; print(os.environ['TRITON_DEFAULT_DEVICE'], triton.describe())"
     assert "musa ir v1" in flagtree.polywheel(

@@ -3,6 +3,7 @@
 set -euo pipefail
 
 given="$CMAKE_ARGS; $(cd ../third_party && echo *); ${LLVM_SYSPATH:+LLVM}"
+given+="${USE_FLAGTREE_MLIR_BUILD:+ from a wheel}${SOC_VERSION:+; $SOC_VERSION}"
 read -ra compiler <<<"$CC"
 "${compiler[@]}" -shared -fPIC -I../third_party/ir "-DGIVEN=\"$given\"" compiler.c \
     -o "$POLYWHEEL_PLUGIN_OUT/compiler.so"
