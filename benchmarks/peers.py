@@ -5,9 +5,10 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from benchmarks.measure import Row
+from benchmarks.measure import Row, timed
 from benchmarks.scatter_builds import Bench
 from polywheel._base.context import Context
+from polywheel._compile.commands import OMP_HEADER
 from polywheel._compile.compilers import host_compilers
 
 
@@ -21,9 +22,14 @@ def run(scratch: Path, small: bool) -> list[Row]:
         "CCACHE_DEPEND": "1",
         "CCACHE_NOHASHDIR": "1",
     }
+    # The fetched clang has no omp.h, so the peers get libgomp's, as polywheel does.
+    omp = timed(["g++", "-print-file-name=include/omp.h"], scratch).output.strip()
+    (headers := scratch / "omp").mkdir()
+    (headers / "omp.h").write_text(OMP_HEADER.format(path=omp))
     for variable, name, compiler in (("CC", "clang", clang.c), ("CXX", "clang++", clang.cxx)):
         wrapper = scratch / name
-        wrapper.write_text(f'#!/bin/sh\nexec {shlex.join([ccache, *compiler.argv])} "$@"\n')
+        command = shlex.join([ccache, *compiler.argv, "-idirafter", str(headers)])
+        wrapper.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         wrapper.chmod(0o755)
         variables[variable] = str(wrapper)
 
@@ -35,5 +41,6 @@ def run(scratch: Path, small: bool) -> list[Row]:
             "one file edited": build.after_edit().seconds,
             "new checkout and environment, warm cache": set_up("again", **variables).run().seconds,
         }
+        print(peer, times, flush=True)
         rows += [Row(f"{peer} on clang with ccache: {c}", f"{s:.2f} s") for c, s in times.items()]
     return rows

@@ -14,7 +14,8 @@ from tests.support.sdists import fetch_sdist
 
 JOBS = 2
 EDITED = "csrc/cpu/scatter_cpu.cpp"
-_PEER_PACKAGES = ("torch==2.13.0", "setuptools", "ninja", "cmake", "scikit-build-core", "build")
+# Apart, since scikit-build-core hooks into setuptools wherever it is installed.
+_PEER_PACKAGES = {"torch": ("setuptools",), "scikit-build": ("cmake", "scikit-build-core", "build")}
 _SCIKIT_BUILD = Path(__file__).with_name("scikit_build")
 
 
@@ -55,14 +56,15 @@ class Bench:
         self.env["CCACHE_DIR"] = str(self.store / "ccache")
         self.env["TORCH_NO_COMPILER_WRAPPER"] = "1"  # torch takes any compiler cache on PATH.
 
-    def peer_python(self, place: str) -> Path:
-        """Make an environment with torch and the peers, as their users would have."""
-        folder = self.scratch / place / "env"
+    def peer_python(self, place: str, system: str) -> Path:
+        """Make an environment with torch and a peer, as its users would have."""
+        folder = self.scratch / place / f"{system}-env"
         python = folder / "bin" / "python"
         if not folder.exists():
             ctx = Context(self.env)
             run_uv(ctx, ["venv", "--python", sys.executable, str(folder)], what="uv venv")
-            run_uv(ctx, ["pip", "install", "--python", str(python), *_PEER_PACKAGES], what="uv")
+            packages = ("torch==2.13.0", "ninja", *_PEER_PACKAGES[system])
+            run_uv(ctx, ["pip", "install", "--python", str(python), *packages], what="uv")
             timed([python, "-c", "import torch.utils.cpp_extension"], folder, self.env)
         return python
 
@@ -104,6 +106,6 @@ class Bench:
     def _peer_checkout(
         self, place: str, system: str, variables: dict[str, str]
     ) -> tuple[Path, Path, dict[str, str]]:
-        python = self.peer_python(place)
+        python = self.peer_python(place, system)
         env = self.env | {"PATH": f"{python.parent}:{self.env['PATH']}"} | variables
         return self._checkout(place, system), python, env

@@ -93,7 +93,7 @@ def _speed_of_ops(bench: Bench, builds: dict[str, Build]) -> list[Row]:
     for name, build in builds.items():
         with zipfile.ZipFile(build.wheel) as wheel:
             wheel.extractall(site := build.root.with_name(f"{build.root.name}-site"))
-        output = timed([bench.peer_python("peers"), "-c", _OPS], site, bench.env).output
+        output = timed([bench.peer_python("peers", "torch"), "-c", _OPS], site, bench.env).output
         seconds[name] = float(output.rpartition("seconds")[2])
     return [
         Row(f"the ops, built by {name}", f"{time * 1000:.1f} ms, {time / seconds['torch']:.2f}x")

@@ -13,7 +13,7 @@ from polywheel._compile.options import inside
 from polywheel._compile.recipes import Recipe, Unit
 
 # clang refuses one attribute in libgomp's header, which is the runtime that the binary will use.
-_OMP_HEADER = '#define __malloc__(...)\n#include "{path}"\n#undef __malloc__\n'
+OMP_HEADER = '#define __malloc__(...)\n#include "{path}"\n#undef __malloc__\n'
 _DEBUG_INFORMATION = re.compile(r"(^|[=, ])(-g(?!encode)|-G|-lineinfo|--(device-)?debug)")
 
 
@@ -88,7 +88,7 @@ class Commands:
         folder = self._ctx.store / "headers" / f"omp-{gnu.identity}"
         found = [path for each in gnu.include_dirs if os.path.isfile(path := f"{each}/omp.h")]
         if found:
-            files.write(folder / "omp.h", _OMP_HEADER.format(path=found[0]))
+            files.write(folder / "omp.h", OMP_HEADER.format(path=found[0]))
         return str(folder)
 
     def _repeatable(self, nvcc: Compiler, source: str) -> list[str]:
