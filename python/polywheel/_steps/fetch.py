@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from polywheel._base.context import Context
+from polywheel._base.errors import CommandError
 from polywheel._config.model import Project
 from polywheel._envs import environments
 from polywheel._envs.model import Environment
@@ -10,6 +14,7 @@ from polywheel._plan import facts
 from polywheel._plan.model import Cell, Options
 from polywheel._plan.targets import work_folder
 from polywheel._steps.step import running
+from polywheel._toolchains.failures import OfflineError
 from polywheel._toolchains.fetch import ensure
 from polywheel._toolchains.model import Toolchain
 
@@ -19,19 +24,27 @@ def fetch(
 ) -> tuple[Environment, tuple[Toolchain, ...]]:
     with running(ctx, "fetch", cell.id, work_folder(project, options, cell)) as step:
         ctx = step.ctx
-        if options.pip:
-            environment = environments.running(ctx)
-        else:
-            environment = environments.ensure(ctx, cell.request, step.starting)
 
-        def bring(sdks: tuple[str, ...]) -> tuple[Toolchain, ...]:
+        def bring(sdks: tuple[str, ...], sites: Sequence[Path]) -> tuple[Toolchain, ...]:
             wanted = facts.wanted_toolchains(ctx, project, cell, sdks)
-            sites = environment.site_dirs
             return ensure(ctx, project, wanted, step.starting, options.locked, sites=sites)
+
+        try:
+            if options.pip:
+                environment = environments.running(ctx)
+            else:
+                environment = environments.ensure(ctx, cell.request, step.starting)
+        except CommandError as error:
+            try:
+                if ctx.offline:  # Name all that is missing, so that one trip brings it.
+                    bring((), ())
+            except OfflineError as more:
+                error.details += ("the store also lacks these toolchains:", *more.details)
+            raise
 
         if building:
             facts.check_sdk_first(ctx, project, cell, environment)
         # What the project declares comes first, as it may hold the SDK that would be fetched.
-        declared = bring(())
+        declared = bring((), environment.site_dirs)
         sdks = facts.missing_sdks(ctx, project, cell, environment, declared)
-        return environment, bring(sdks) if sdks else declared
+        return environment, bring(sdks, environment.site_dirs) if sdks else declared

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from polywheel._base.context import Context
-from polywheel._base.secrets import TOKEN
+from polywheel._base.secrets import TOKEN, redact
 
 _ARCHIVE = re.compile(r"\.(tar(\.(gz|xz|bz2|zst|zstd))?|tgz|txz|tbz2?|tzst|zip)$", re.IGNORECASE)
 _SCP_STYLE = re.compile(r"[^/:]+@[^/:]+:")
@@ -46,6 +46,11 @@ def inside(folder: str, name: str) -> str:
 
 def names_archive(name: str) -> bool:
     return bool(_ARCHIVE.search(name))
+
+
+def shown(address: str) -> str:
+    """Return an address fit for a message, even if its password is not percent-encoded."""
+    return redact(re.sub(r"[^/:]*:(?!//|\d+/).*@", "***@", address))
 
 
 def public(address: str) -> str:

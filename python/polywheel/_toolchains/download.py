@@ -12,7 +12,6 @@ from time import sleep
 from polywheel._base import locks, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
-from polywheel._base.secrets import redact
 from polywheel._toolchains import addresses, store
 from polywheel._toolchains.failures import BadContent, Failed, OfflineError
 from polywheel._toolchains.streams import Ahead
@@ -93,7 +92,7 @@ def _persist(
                 return attempt(place)
             except Failed as failure:
                 failures[place] = failure
-                ctx.report.detail(f"{redact(place)}  {failure}")
+                ctx.report.detail(f"{addresses.shown(place)}  {failure}")
                 size = partial.stat().st_size if partial.exists() else 0
                 # A link that keeps dropping but gets further each time will finish.
                 strikes[place] += size <= furthest
@@ -112,7 +111,7 @@ def _persist(
     wrong = any(isinstance(failure, BadContent) for failure in failures.values())
     raise ToolchainError(
         f"{name} could not be fetched",
-        details=[f"{redact(place)}  {failure}" for place, failure in failures.items()],
+        details=[f"{addresses.shown(place)}  {failure}" for place, failure in failures.items()],
         hint=(wrong and hint) or "check the address and the proxy, or set POLYWHEEL_MIRROR",
     )
 

@@ -185,4 +185,7 @@ def _credentials(ctx: Context, url: Url) -> str | None:
         raise ConfigError(
             f"{path} cannot be parsed near line {error.lineno}", hint="mend it, or set NETRC"
         ) from None
+    except (UnicodeDecodeError, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise ConfigError(f"{path} cannot be read: {cause}", hint="mend it, or set NETRC") from None
     return f"{found[0]}:{found[2]}" if found else None

@@ -100,6 +100,15 @@ def test_a_toolchain_reaches_the_script_the_compile_and_the_wheel(fetcher, serve
     assert (fetcher.evaluate(code), len(server.requests)) == ("2 data", 2)
 
 
+def test_an_offline_miss_names_packages_and_toolchains_together(fetcher, server):
+    shutil.copytree(PROJECTS / "tiny", fetcher.root, dirs_exist_ok=True)
+    fetcher.configure('build-requires = ["absent-package"]')
+    fetcher.append("pyproject.toml", f'[tool.polywheel.toolchains.t]\nurl = "{server.url}/a.tgz"\n')
+    output = fetcher.polywheel("fetch", ok=False, POLYWHEEL_OFFLINE=1)
+    assert "absent-package" in output and f"t  {server.url}/a.tgz" in output
+    assert server.requests == []
+
+
 def test_verify_fails_on_damage_and_repairs_it(fetcher, server):
     root = fetcher.declare(url=server.add("a.tgz", tar_gz())).fetch().root
     (root / "share/data").write_text("oops")

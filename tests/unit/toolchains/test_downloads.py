@@ -95,6 +95,18 @@ def test_a_redirect_to_nowhere_is_named(server, fetcher, url, location):
     assert "redirects to something" in failure(fetcher)
 
 
+@pytest.mark.parametrize("login", ["http://u:secret/x", "http://u:a secret", "u:secret"])
+def test_a_mirrors_misspelt_login_is_not_shown(server, fetcher, url, login):
+    message = failure(fetcher, POLYWHEEL_MIRROR=f"{login}@{server.address}/gone")
+    assert "secret" not in message and server.address in message
+
+
+def test_a_netrc_that_is_not_text_is_named(fetcher, url, tmp_path):
+    (tmp_path / "netrc").write_bytes(b"machine \xff")
+    with pytest.raises(ConfigError, match="netrc cannot be read"):
+        fetcher.fetch(NETRC=tmp_path / "netrc")
+
+
 def test_a_token_in_the_path_is_neither_shown_nor_locked(server, fetcher):
     assert "secret" not in failure(fetcher.declare(url=f"{server.url}/t/secret/a.tgz"))
     server.add("t/secret/a.tgz", ARCHIVE)
