@@ -1,9 +1,13 @@
 import shutil
+import signal
 
 import pytest
 
 from polywheel._base.context import Context
 from tests.support.workspace import PROJECTS, Recorder, Workspace, clean_env
+
+# A shell's background job ignores Ctrl-C, and so would every build that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

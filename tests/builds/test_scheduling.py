@@ -97,5 +97,6 @@ def test_a_stopped_build_leaves_no_child_and_needs_no_clean(sample, sign):
         wait_until(lambda: not (project.root / "once").exists())
         wait_until(lambda: list(project.root.glob("build/polywheel/*/ledger-*.json")))
         os.kill(build.pid, sign)
+        assert build.wait(30) != 0
     wait_until(lambda: not survivors(project.root))
     assert "compiled 1, linked 1" in project.polywheel("compile")

@@ -87,7 +87,7 @@ def test_no_child_outlives_its_parent(tmp_path, sign):
     time.sleep(0.05)
     assert len(survivors(tmp_path)) >= 3
     parent.send_signal(sign)
-    parent.wait()
+    assert parent.wait(30) != 0
     wait_until(lambda: not survivors(tmp_path))
 
 
