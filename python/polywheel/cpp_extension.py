@@ -5,6 +5,7 @@ Any name that is not defined here is torch's own. Importing this does not import
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 from polywheel._fronts.dropin import extensions, handover
@@ -29,6 +30,10 @@ __all__ = [
     "include_paths",
     "library_paths",
 ]
+
+# The import that this one replaces also made `torch.utils.cpp_extension.NAME` work.
+if "torch.utils" in sys.modules:
+    handover.torch_module()
 
 
 def __getattr__(name: str) -> Any:

@@ -57,6 +57,8 @@ def test_in_place_builds_follow_headers_by_content(project):
     os.utime(project.root / "csrc/include/value.h", (1, 1))
     assert "compiled 1" in build(project)
     assert value(project) == 7
+    project.polywheel("report")
+    assert "csrc/value.c" in (project.root / "build/polywheel/report.html").read_text()
 
 
 def test_objects_outlive_the_folders_that_pip_throws_away(project, tmp_path):
@@ -84,6 +86,7 @@ def test_every_way_to_give_a_flag_or_an_object_is_honoured(project):
             def build_extensions(self):
                 self.compiler.compiler_so.append("-DD=1000")
                 self.compiler.linker_so.append("-Wl,-soname,edited")
+                self.compiler.linker_so_cxx.append("-Wl,-rpath,for-c++")
                 super().build_extensions()
 
         Command = Edited.with_options(no_python_abi_suffix=True, use_ninja=False)
@@ -95,7 +98,34 @@ def test_every_way_to_give_a_flag_or_an_object_is_honoured(project):
     build(project, "--define", "C", CFLAGS="-DB=5")
     assert value(project) == 101321
     linked = elf.read(project.root / "python/tiny/_C.so")
-    assert (linked.soname, list(linked.run_paths)) == ("edited", ["$ORIGIN/a b"])
+    assert (linked.soname, list(linked.run_paths)) == ("edited", ["$ORIGIN/a b", "for-c++"])
+
+
+def test_extra_objects_are_linked_as_setuptools_links_them(project):
+    project.write("near.c", "long far(void);\nlong near(void) { return far(); }")
+    project.write("far.c", "long far(void) { return 5; }")
+    project.write("loose.c", "long loose(void) { return 60; }")
+    project.run("cc", "-fPIC", "-c", "near.c", "far.c")
+    project.run("ar", "rc", "libfar.a", "far.o")
+    project.run("cc", "-fPIC", "-shared", "loose.c", "-o", "libloose.so")
+    header = "long near(void), loose(void);\n#define VALUE near() + loose()\n"
+    project.write("csrc/include/value.h", header)
+    objects = ["near.o", str(project.root / "libloose.so")]
+    configure(
+        project,
+        f"extensions = [tiny(extra_objects={objects}, libraries=['far'], library_dirs=['.'])]",
+    )
+    build(project)
+    assert value(project) == 65
+
+
+def test_an_optional_extension_that_stops_compiling_leaves_the_wheel(project):
+    configure(project, "extensions = [tiny(optional=True)]")
+    build(project)
+    assert list(project.root.glob("build/lib*/tiny/_C*"))
+    project.append("csrc/value.c", "oops")
+    project.run(sys.executable, "setup.py", "bdist_wheel")
+    assert not list(project.unpack().glob("tiny/_C*"))
 
 
 def test_an_override_finds_its_file_and_an_optional_failure_is_a_warning(project):
@@ -137,3 +167,5 @@ def test_an_sdist_needs_no_torch_and_a_build_says_that_it_does(project):
     configure(project, "assert CUDA_HOME is None\nextensions = [tiny(make=CUDAExtension)]")
     assert hook(project, "build_sdist", "dist") == "tiny-1.0.tar.gz"
     assert "needs torch" in build(project, ok=False)
+    configure(project, "extensions[0].sources.append('kernel.sycl')")
+    assert "torch's builder cannot be loaded" in build(project, ok=False)

@@ -98,6 +98,7 @@ def test_helpers_and_paths_equal_torchs_and_other_names_are_torchs(project):
         assert ours.load is its.load and not hasattr(ours, "nothing")
     """
     project.run("python", "-c", code)
+    project.run("python", "-c", f"import torch; {OURS}; torch.utils.cpp_extension.ROCM_HOME")
 
 
 def test_a_handed_over_build_says_so_and_keeps_overrides_and_options(project):
@@ -129,7 +130,7 @@ def test_pip_builds_under_isolation_against_the_users_torch_and_editable_reuses_
 
 
 def test_cuda_sources_take_the_projects_archs_and_link_across_files(project):
-    project.write("twice.cu", "__device__ int twice(int x) { return 2 * x; }")
+    project.write("twice.cu", "__device__ int twice(int x) { return FACTOR * x; }")
     project.write(
         "kernel.cu",
         """
@@ -148,6 +149,7 @@ def test_cuda_sources_take_the_projects_archs_and_link_across_files(project):
         from polywheel import cpp_extension as ext
 
         ext.COMMON_NVCC_FLAGS.remove("-D__CUDA_NO_HALF_OPERATORS__")
+        ext.COMMON_NVCC_FLAGS = [*ext.COMMON_NVCC_FLAGS, "-DFACTOR=2"]
         own = ["-rdc=true", "--threads", "1", "-gencode", "arch=compute_90,code=sm_90"]
         setup(name="probe", packages=["probe"], cmdclass={"build_ext": ext.BuildExtension},
               ext_modules=[
@@ -161,3 +163,5 @@ def test_cuda_sources_take_the_projects_archs_and_link_across_files(project):
         (file,) = (project.root / "probe").glob(f"{name}.*.so")
         assert {code.arch for code in device_code.find(file, elf.read(file), name)} == {arch}
         project.run("python", "-c", f"import ctypes, torch; ctypes.CDLL({os.fspath(file)!r})")
+    project.edit("setup.py", '["alone.cu"]', '["alone.cu"], extra_compile_args=own[1:]')
+    build(project, TORCH_CUDA_ARCH_LIST="3.5")  # Unread, since each extension names its archs.

@@ -70,6 +70,7 @@ def test_sycl_and_a_patched_compiler_hand_over():
     assert handover.reason_for_build([plain], SimpleNamespace()) is None
     assert handover.reason_for_build([plain, sycl], SimpleNamespace()) == "b.sycl is SYCL"
     assert "_compile" in handover.reason_for_build([plain], SimpleNamespace(_compile=print))
+    assert "mpicxx" in handover.reason_for_build([plain], SimpleNamespace(linker_so=["mpicxx"]))
 
 
 @pytest.mark.parametrize("platform", ["darwin", "win32"])

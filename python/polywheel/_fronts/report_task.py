@@ -5,7 +5,7 @@ from __future__ import annotations
 from invoke.context import Context as InvokeContext
 from invoke.tasks import task
 
-from polywheel._fronts.boundary import boundary, open_project
+from polywheel._fronts.boundary import boundary, optional_project
 
 
 @task(
@@ -22,10 +22,11 @@ def report(_: InvokeContext, backend: str | None = None, output: str | None = No
         from polywheel._compile.analysis import advise
         from polywheel._compile.report import last_timeline, page
 
-        ctx, project = open_project(ctx)
-        folders = [project.work / backend.lower()] if backend else list(project.work.glob("*"))
+        ctx, project = optional_project(ctx)
+        work = project.work if project else ctx.expand("build/polywheel")  # The drop-in's.
+        folders = [work / backend.lower()] if backend else list(work.glob("*"))
         timeline = last_timeline(ctx, folders)
-        path = ctx.expand(output) if output else project.work / "report.html"
+        path = ctx.expand(output) if output else work / "report.html"
         files.write(path, page(timeline))
         advice = advise(timeline)
         ctx.report.note(f"the setting that would help most: {advice.setting}. {advice.why}")

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import sys
-import sysconfig
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -15,24 +13,29 @@ from typing import Any
 from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
-from polywheel._compile.compilers import default_flags, environment_flags, words_of
+from polywheel._compile.compilers import default_flags, environment_flags
+from polywheel._compile.facts import SHARED_LIBRARY
 from polywheel._compile.model import Binary
 from polywheel._compile.options import inside
+from polywheel._compile.recipes import arch_flags
 from polywheel._config.model import ExtensionTable
 from polywheel._frameworks.flags import contribution
 from polywheel._frameworks.model import Framework
 from polywheel._fronts.dropin.extensions import NEEDS_TOOLKIT
-from polywheel._fronts.dropin.handover import MODULE
+from polywheel._fronts.dropin.handover import MODULE, configured, usual_words
 from polywheel._plan.model import Target
 
 DEVICE_SUFFIXES = (".cu", ".hip")
-_COMMAND_PARTS = ("CC", "CFLAGS", "CPPFLAGS", "CCSHARED", "LDSHARED", "LDFLAGS")
 _SYSTEM_HEADERS = "/usr/include"
 
 
 def needs_toolkit(extension: Any) -> bool:
     on_device = any(os.fspath(source).endswith(DEVICE_SUFFIXES) for source in extension.sources)
     return on_device or getattr(extension, NEEDS_TOOLKIT, False)
+
+
+def names_its_archs(extension: Any) -> bool:
+    return bool(arch_flags(_arguments(extension, "nvcc")))
 
 
 def relative(root: Path, paths: Iterable[Any]) -> tuple[str, ...]:
@@ -77,9 +80,10 @@ def binary_of(ctx: Context, target: Target, command: Any, extension: Any) -> Bin
         flags += Flags(defines=(f"Py_LIMITED_API={_limited_api(torch)}",))
 
     objects = [*map(os.fspath, extension.extra_objects), *command.compiler.objects]
-    if any(item.startswith("-") for item in objects):
-        # Flags such as --whole-archive hide among them, and their order matters.
-        own = Flags(link_flags=tuple(objects)) + own
+    if any(item.startswith("-") or SHARED_LIBRARY.search(item) for item in objects):
+        # Flags such as --whole-archive hide among them, and a shared library that has no SONAME
+        # is found by this path at run time. The libraries that they call must come after them.
+        own = Flags(link_flags=(*objects, *(f"-l{name}" for name in own.libraries))) + own
     else:
         binary = replace(binary, link_inputs=tuple(root / item for item in objects))
     return replace(binary, flags=_with_c(flags + own, own, command, extension))
@@ -126,24 +130,26 @@ def _own_flags(root: Path, command: Any, extension: Any) -> Flags:
 
 def _inherited(ctx: Context, target: Target, command: Any) -> Flags:
     """Return CPython's flags and the caller's, with a subclass's edits to the compiler's."""
+    usual, compiling = usual_words(ctx.env), command.compiler.compiler_so[1:]
 
-    def configured(name: str) -> list[str]:
-        return shlex.split(sysconfig.get_config_var(name) or "")
+    def edited(name: str) -> tuple[str, ...]:
+        plain, for_cxx = (
+            [word for word in getattr(command.compiler, each, [])[1:] if word not in usual]
+            for each in (name, f"{name}_cxx")
+        )
+        return (*plain, *(for_cxx if for_cxx != plain else ()))
 
-    usual = {word for name in _COMMAND_PARTS for word in (*configured(name), *words_of(ctx, name))}
-    compiling, linking = command.compiler.compiler_so[1:], command.compiler.linker_so[1:]
     cpython = [f for f in target.cell.python.cflags if f in compiling or ctx.value("CFLAGS")]
     debug = ("-g",) if command.debug else ()
-    added = (*(flag for flag in compiling if flag not in usual), *debug)
     edits = Flags(
-        c_flags=added,
-        cxx_flags=added,
+        c_flags=(*(flag for flag in compiling if flag not in usual), *debug),
+        cxx_flags=(*edited("compiler_so"), *debug),
         cuda_flags=debug,
         hip_flags=debug,
         # CPython's library folders hold a conda environment's libraries. Its run path is left out.
         link_flags=(
             *(flag for flag in configured("LDSHARED") if flag.startswith("-L")),
-            *(flag for flag in linking if flag not in usual),
+            *edited("linker_so"),
         ),
     )
     return default_flags(ctx, cpython, False, None) + environment_flags(ctx) + edits
@@ -164,10 +170,11 @@ def _from_torch(
     )
     added = contribution(ctx, torch, name, table, "hip" if torch.flavour == "rocm" else None)
     flags = replace(added.flags, libraries=(), library_dirs=())
-    if MODULE in sys.modules:
-        # Projects edit this list in place, to get the half-precision operators back.
-        standard = tuple(flag for flag in flags.cuda_flags if flag.startswith("-std"))
-        flags = replace(flags, cuda_flags=(*standard, *sys.modules[MODULE].COMMON_NVCC_FLAGS))
+    # Projects edit or replace this list, to get the half-precision operators back.
+    for module in filter(None, map(sys.modules.get, (MODULE, "polywheel.cpp_extension"))):
+        if (common := vars(module).get("COMMON_NVCC_FLAGS")) is not None:
+            standard = tuple(flag for flag in flags.cuda_flags if flag.startswith("-std"))
+            flags = replace(flags, cuda_flags=(*standard, *common))
     return flags, added.precompile
 
 

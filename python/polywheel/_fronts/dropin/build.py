@@ -19,11 +19,10 @@ from polywheel._base.locks import locked
 from polywheel._base.state import key_of
 from polywheel._compile.compilers import CACHES, identify, words_of
 from polywheel._compile.model import Compilers
-from polywheel._compile.recipes import arch_flags
 from polywheel._config.backend_tables import BackendTable
 from polywheel._config.model import ExtensionTable, Project, Settings
 from polywheel._frameworks.model import Framework
-from polywheel._fronts.dropin.binaries import binary_of, needs_toolkit, relative
+from polywheel._fronts.dropin.binaries import binary_of, names_its_archs, needs_toolkit, relative
 from polywheel._fronts.dropin.surroundings import TORCH, gpu_backend, with_torch
 from polywheel._fronts.pip.isolation import admits, check_same, copies_of
 from polywheel._plan import matrix
@@ -50,9 +49,14 @@ class _SetupProject(Project):
 
 def build(ctx: Context, command: Any, extensions: Sequence[Any]) -> None:
     """Leave each extension where setuptools expects it."""
+    for extension in extensions:  # An optional one that fails must not ship its last binary.
+        files.remove(Path(command.get_ext_fullpath(extension.name)))
     _check_isolation(ctx, command, extensions)
     with with_torch(ctx) as (ctx, torch):
         ctx = _with_torchs_variables(ctx)
+        if all(map(names_its_archs, filter(needs_toolkit, command.extensions))):
+            # torch never reads these then, so an image's stale list must not stop the build.
+            ctx = ctx.with_env({"TORCH_CUDA_ARCH_LIST": "", "PYTORCH_ROCM_ARCH": ""})
         if torch is None and any("torch" in extension.libraries for extension in extensions):
             raise SdkError(
                 "this build needs torch, which its environment does not have",
@@ -138,7 +142,7 @@ def _plan(ctx: Context, project: Project, command: Any, extensions: Sequence[Any
     target = plan_target(ctx, project, options, cell, *fetched)
     binaries = tuple(binary_of(ctx, target, command, extension) for extension in extensions)
     # The notes name the default archs, which the project's own flags replace.
-    if not any(arch_flags(one.flags.cuda_flags) for one in binaries):
+    if not any(map(names_its_archs, extensions)):
         for note in target.backend.notes:
             ctx.report.note(note)
     graph = replace(

@@ -86,7 +86,11 @@ class BuildExtension(build_ext):
     def _hand_over(self, reason: str) -> None:
         """Put torch's class next in line, so that a subclass's overrides still apply."""
         print(f"polywheel: building with torch's BuildExtension, as {reason}", file=sys.stderr)
-        theirs = handover.torch_module().BuildExtension
+        try:
+            theirs = handover.torch_module().BuildExtension
+        except ImportError as error:
+            hint = "hint: install torch, or add it to build-system.requires"
+            raise BuildFailedError(f"torch's builder cannot be loaded: {error}\n{hint}") from None
         if issubclass(theirs, BuildExtension):
             raise BuildFailedError(f"{handover.MODULE}.BuildExtension was replaced by polywheel's")
         fresh = theirs(self.distribution, **self._options)

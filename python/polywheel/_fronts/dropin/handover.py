@@ -7,8 +7,10 @@ import hashlib
 import importlib
 import os
 import re
+import shlex
 import sys
-from collections.abc import Iterable
+import sysconfig
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -28,10 +30,22 @@ _UPSTREAM_HOMES = {"CUDA", "CUDNN", "HIP", "ROCM", "SYCL", "WINDOWS_CUDA"}
 # These leave torch's files alone, and patch it as it is imported.
 _PATCHING_PACKAGES = ("xmlir", "torch-xmlir", "torchada")
 _COMPILER_METHODS = {"compile", "_compile", "link", "link_shared_object", "spawn"}
+_COMMANDS = ("compiler_so", "compiler_so_cxx", "linker_so", "linker_so_cxx")
+_COMMAND_PARTS = "CC CXX CFLAGS CXXFLAGS CPPFLAGS CCSHARED LDSHARED LDCXXSHARED LDFLAGS"
 
 
 def torch_module() -> ModuleType:
     return importlib.import_module(MODULE)
+
+
+def configured(name: str) -> list[str]:
+    return shlex.split(sysconfig.get_config_var(name) or "")
+
+
+def usual_words(env: Mapping[str, str]) -> set[str]:
+    """Return what setuptools puts into its commands. Any other word is a subclass's."""
+    names = _COMMAND_PARTS.split()
+    return {word for name in names for word in configured(name) + shlex.split(env.get(name, ""))}
 
 
 def reason_for_machine(ctx: Context) -> str | None:
@@ -82,6 +96,10 @@ def reason_for_build(extensions: Iterable[Any], compiler: object) -> str | None:
     """Return what this setup.py asks for that the engine does not do, if anything."""
     for method in sorted(_COMPILER_METHODS & set(vars(compiler))):
         return f"setup.py replaces the compiler's {method} method"
+    for name in _COMMANDS:
+        for program in getattr(compiler, name, [])[:1]:
+            if program not in usual_words(os.environ) and program[0] != "-":
+                return f"setup.py puts {program} into the compiler's {name}"
     for extension in extensions:
         if isinstance(extension, Library):
             return f"{extension.name} is a setuptools Library"
