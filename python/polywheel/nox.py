@@ -28,7 +28,7 @@ def register() -> None:
     frame = inspect.currentframe()
     caller = frame.f_back.f_globals.get("__file__") if frame and frame.f_back else None
     start = Path(caller).absolute().parent if caller else Path.cwd()
-    with _boundary.boundary() as ctx:
+    with _boundary.boundary() as ctx, _runner.importing():
         from polywheel._config.load import find_root, load_project
 
         project = load_project(ctx, find_root(start) or Path.cwd())

@@ -3,9 +3,9 @@
 import json
 import os
 import shutil
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from polywheel._base.errors import BuildError
 from polywheel._base.flags import Flags

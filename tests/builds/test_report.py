@@ -1,5 +1,6 @@
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from polywheel._compile.analysis import advise, critical_path
 from polywheel._compile.report import page

@@ -3,7 +3,8 @@
 import json
 import sys
 import zipfile
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from polywheel._config.model import ExtensionTable
 from polywheel._envs import environments

@@ -3,7 +3,8 @@
 import ctypes
 import os
 import shutil
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from polywheel._base import state
 from polywheel._base.context import Context

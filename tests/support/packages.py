@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 from polywheel._base.programs import own_program
@@ -61,7 +60,7 @@ def without_settings(ctx, store, **variables):
     """Return a context with a store of its own and none of this machine's pip or uv settings."""
     env = {name: text for name, text in ctx.env.items() if not name.startswith(("PIP_", "UV_"))}
     env |= {"PIP_CONFIG_FILE": os.devnull, "UV_NO_CONFIG": "1", "POLYWHEEL_CACHE_DIR": str(store)}
-    return replace(ctx, env=env | {name: str(text) for name, text in variables.items()})
+    return ctx.changed(env=env | {name: str(text) for name, text in variables.items()})
 
 
 def make_venv(ctx, folder, *wheels):

@@ -8,7 +8,6 @@ import json
 import random
 import subprocess
 import tarfile
-from dataclasses import replace
 
 import pytest
 
@@ -108,7 +107,7 @@ class Fetcher(Workspace):
 
     def context(self, **env):
         variables = self.env | {name: str(text) for name, text in env.items()}
-        return replace(self._ctx, env=variables, report=self.report)
+        return self._ctx.changed(env=variables, report=self.report)
 
     def declare(self, name="mytool", more="", **keys):
         """Make this the project's only toolchain. `more` is TOML to follow its keys."""

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -69,7 +68,7 @@ def test_a_stamp_follows_content_and_not_time(ctx, tmp_path):
 
 
 def test_a_failure_replays_its_output_with_no_credentials(ctx, tmp_path):
-    ctx = replace(ctx, log=tmp_path / "log")
+    ctx = ctx.changed(log=tmp_path / "log")
     with pytest.raises(CommandError, match="sh exited with status 3") as caught:
         process.run(ctx, ["sh", "-c", "echo http://me:hunter2@localhost/a?token=hunter2; exit 3"])
     assert caught.value.details[0] == "http://***@localhost/a?***"

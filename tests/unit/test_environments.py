@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -55,7 +54,7 @@ def held(environment):
 
 
 def less(ctx, *names):
-    return replace(ctx, env={name: text for name, text in ctx.env.items() if name not in names})
+    return ctx.changed(env={name: text for name, text in ctx.env.items() if name not in names})
 
 
 def test_an_environment_is_reused_however_it_is_spelled(ctx, monkeypatch):

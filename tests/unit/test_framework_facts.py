@@ -2,10 +2,10 @@
 
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from polywheel._base.errors import CommandError, ConfigError, SdkError
 from polywheel._config.model import ExtensionTable

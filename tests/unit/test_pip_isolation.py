@@ -1,9 +1,9 @@
 """Which torch a build for pip takes, given what isolation brought and what it hides."""
 
 import sys
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.load import load_project

@@ -6,8 +6,9 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from polywheel._backends import cuda_archs, cuda_toolkits
 from polywheel._backends.archs import refuse_unsupported

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._backends.device_code import on_path, toolkit_places
 from polywheel._backends.kind import Request, Survey
@@ -27,8 +28,7 @@ _TARGET = "targets/" + ("sbsa" if places.MACHINE == "aarch64" else places.MACHIN
 _MULTIARCH = f"lib/{places.MACHINE}-linux-gnu"
 
 
-@dataclass(frozen=True)
-class _Nvcc:
+class _Nvcc(Struct, frozen=True):
     real: str
     """The program behind a wrapper script or a link."""
     archs: list[str]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
 
 from polywheel._backends.model import Arch, Backend
 from polywheel._base.context import Context
@@ -16,8 +17,7 @@ from polywheel._sdk.model import Place, Search
 from polywheel._toolchains.model import Toolchain
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     """One backend, with all that is known when its SDK is looked for."""
 
     ctx: Context
@@ -37,8 +37,7 @@ class Request:
         return self.table.fetch_sdk if switch is None else switch
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     """What this machine has of a backend's SDK."""
 
     searches: tuple[Search, ...] = ()

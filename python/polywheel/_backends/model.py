@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from polywheel._base.flags import Flags
 from polywheel._compile.model import DeviceCompiler
 from polywheel._config.backend_tables import DevicesTable
 
 
-@dataclass(frozen=True)
-class Arch:
+class Arch(Struct, frozen=True):
     name: str
     """As the loader, folders and `{arch}` spell it: `sm_90a`, `gfx942`, `x86-64-v3`."""
     tag: str
@@ -22,8 +22,7 @@ class Arch:
     """For a plugin run that builds this arch alone."""
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(Struct, frozen=True):
     name: str
     device: str
     """The device's name, as the framework knows it."""
@@ -58,8 +57,7 @@ class Backend:
     devices: DevicesTable | None = None
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(Struct, frozen=True):
     name: str
     enabled: bool
     reason: str

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from polywheel._backends import rocm_toolkits
 from polywheel._backends.archs import ArchError, refuse_unsupported

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from polywheel._backends.device_code import on_path, toolkit_places
 from polywheel._backends.kind import Request, Survey

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._backends.includes import reach
 from polywheel._backends.model import Backend
@@ -22,8 +24,7 @@ from polywheel._frameworks.model import Framework
 _SCRIPT = Path(__file__).with_name("hipify_script.py")
 
 
-@dataclass(frozen=True)
-class _Record:
+class _Record(Struct, frozen=True):
     key: str
     sources: dict[str, str]
     """Each file, and its translation relative to the tree."""

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from polywheel._base.errors import ConfigError
 from polywheel._base.events import Reporter
@@ -16,6 +17,7 @@ _ON = ("1", "true", "on", "yes")
 _OFF = ("0", "false", "off", "no")
 
 
+# Not a Struct, since a task must be able to say that msgspec is not installed.
 @dataclass(frozen=True)
 class Context:
     """The caller's variables, where events go, and the log of the running step."""
@@ -23,6 +25,9 @@ class Context:
     env: Mapping[str, str]
     report: Reporter = field(default_factory=Reporter)
     log: Path | None = None
+
+    def changed(self, **fields: Any) -> Context:
+        return replace(self, **fields)
 
     def with_env(self, variables: Mapping[str, str]) -> Context:
         return replace(self, env={**self.env, **variables})

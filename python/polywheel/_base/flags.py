@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from operator import add
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 
-@dataclass(frozen=True)
-class Flags:
+class Flags(Struct, frozen=True):
     """Folders are absolute, or relative to the project. In a sum, the right side comes last."""
 
     include_dirs: tuple[str, ...] = ()
@@ -24,4 +26,4 @@ class Flags:
     """CPython's, for C and C++ only. Any other word on the same macro wins."""
 
     def __add__(self, other: Flags) -> Flags:
-        return Flags(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+        return Flags(*map(add, astuple(self), astuple(other)))

@@ -6,8 +6,9 @@ import hashlib
 import os
 import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -58,8 +59,7 @@ class Digests:
             self._changed = False
 
 
-@dataclass(frozen=True)
-class _Record:
+class _Record(Struct, frozen=True):
     place: str
     inputs: dict[str, str]
     outputs: dict[str, str]

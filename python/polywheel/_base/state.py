@@ -30,7 +30,7 @@ def _decode_path(kind: type, value: Any) -> Path:
 
 
 def to_json(value: object) -> bytes:
-    """Encode plain data, dataclasses, structs and paths, with sorted keys."""
+    """Encode plain data, structs and paths, with sorted keys."""
     return msgspec.json.encode(value, enc_hook=_encode_path, order="deterministic")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from polywheel._compile.timeline import Span, Timeline
 
@@ -12,8 +12,7 @@ _CLANG_SAVES = 0.5
 _WORTH_TELLING = 0.1
 
 
-@dataclass(frozen=True)
-class Advice:
+class Advice(Struct, frozen=True):
     setting: str
     why: str
     seconds: float = 0

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from polywheel._base.context import Context
 from polywheel._base.freshness import describe_changes
@@ -18,8 +19,7 @@ from polywheel._compile.recipes import Recipe, Unit, units_of
 NEW = "no earlier result"
 
 
-@dataclass
-class Assessment:
+class Assessment(Struct):
     """Each table is keyed by a job's output."""
 
     units: dict[str, Unit] = field(default_factory=dict)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from polywheel._base.context import Context
 from polywheel._compile.machine import Machine
@@ -13,16 +14,14 @@ _HEADROOM = 0.85
 _MOST_THREADS = 4
 
 
-@dataclass(frozen=True)
-class Demand:
+class Demand(Struct, frozen=True):
     memory: int
     """Bytes for each of its threads."""
     archs: int = 0
     """How many threads it could keep busy, if it is a run of nvcc."""
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Struct, frozen=True):
     jobs: int
     threads: int
     heavy_jobs: int

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import process
 from polywheel._base.context import Context
@@ -24,8 +25,7 @@ _REMOTE_SCHEMES = {
 }
 
 
-@dataclass(frozen=True)
-class Launchers:
+class Launchers(Struct, frozen=True):
     cache: str | None = None
     distcc: str | None = None
     workers: int = 0

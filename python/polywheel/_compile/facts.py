@@ -11,8 +11,9 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -109,8 +110,7 @@ def explain(fact: str, before: str, now: str) -> str:
     return f"{name} {'is new' if before == MISSING else 'changed'}"
 
 
-@dataclass(frozen=True)
-class Seal:
+class Seal(Struct, frozen=True):
     """Proof, from file signatures alone, that nothing changed since all was found fresh."""
 
     key: str

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import state
 from polywheel._base.freshness import MISSING
@@ -27,8 +28,7 @@ def parse_depfile(text: str) -> list[str]:
     return list(dict.fromkeys(name.removeprefix("./") for name in names))
 
 
-@dataclass(frozen=True)
-class _Scan:
+class _Scan(Struct, frozen=True):
     """What a file's text asks for, whichever way its conditions go."""
 
     quoted: tuple[str, ...] = ()

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from polywheel._base import process, state
 from polywheel._base.context import Context
@@ -17,8 +18,7 @@ SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PA
 _LARGEST_HASHED = 48 << 20
 
 
-@dataclass(frozen=True)
-class _Answer:
+class _Answer(Struct, frozen=True):
     family: str
     version: str
     identity: str

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -18,8 +19,7 @@ from polywheel._compile.recipes import Unit, arch_flags, device_flags, is_separa
 LINK_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH")
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(Struct, frozen=True):
     label: str
     output: str
     compiler: Compiler

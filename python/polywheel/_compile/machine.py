@@ -6,12 +6,12 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Machine:
+
+class Machine(Struct, frozen=True):
     cpus: int
     memory: int
     """Bytes that can be had without swapping or meeting a cgroup's limit."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from polywheel._base.flags import Flags
 
 
-@dataclass(frozen=True)
-class Compiler:
+class Compiler(Struct, frozen=True):
     argv: tuple[str, ...]
     """The program, with any arguments that belong to every call of it."""
     family: str
@@ -22,8 +22,7 @@ class Compiler:
     library_dirs: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class DeviceCompiler:
+class DeviceCompiler(Struct, frozen=True):
     compiler: Compiler
     language: str
     """`cuda` or `hip`, which says whose flags it takes."""
@@ -37,8 +36,7 @@ class DeviceCompiler:
     """Added to a binary that has device sources."""
 
 
-@dataclass(frozen=True)
-class Compilers:
+class Compilers(Struct, frozen=True):
     c: Compiler
     cxx: Compiler
     device: DeviceCompiler | None = None
@@ -46,8 +44,7 @@ class Compilers:
     """gcc and g++, which take over from clang for sources that make OpenMP calls."""
 
 
-@dataclass(frozen=True)
-class Binary:
+class Binary(Struct, frozen=True):
     """One shared library."""
 
     name: str
@@ -73,8 +70,7 @@ class Binary:
     """For the link of device code. Giving any asks for that link, as `separable` does."""
 
 
-@dataclass(frozen=True)
-class Speed:
+class Speed(Struct, frozen=True):
     """Settings that change how long a build takes."""
 
     jobs: int | None = None
@@ -85,8 +81,7 @@ class Speed:
     """`auto`, `none`, or the name or path of ccache or sccache."""
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(Struct, frozen=True):
     name: str
     """The target's folder name."""
     root: Path

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import files, process
 from polywheel._base.context import Context
@@ -31,8 +32,7 @@ _MARK = re.compile(r"::polywheel (\d+)(?: (\d+) ([\d.]+) ([\d.]+))?")
 _NEWLINE = "POLYWHEEL_NEWLINE"
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(Struct, frozen=True):
     label: str
     output: str
     script: str
@@ -42,8 +42,7 @@ class Edge:
     """Its failure does not stop the jobs that come after it."""
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     edge: Edge
     status: int
     lines: list[str]
@@ -123,7 +122,7 @@ def run(
     env = {**ctx.env, _NEWLINE: "\n"}
     with Sampler() as sampler:
         # The caller logs each job, so the marks between them stay out of the log.
-        quiet = replace(ctx, log=None)
+        quiet = ctx.changed(log=None)
         done = process.run(quiet, argv, cwd=root, env=env, check=False, on_line=on_line)
     if done.code and not any(statuses):
         raise BuildError(

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base.flags import Flags
 
@@ -20,8 +21,7 @@ _WRITES = re.compile(r"-(Map|dependency-file|fopt-info|fdump-|ftime-trace)")
 _OURS = ("-MD", "-MMD", "-MP", "-c", "-fPIC", "-pipe")
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     folders: tuple[tuple[str, str], ...]
     """Each include folder with its flag, in the order of search."""
     macros: dict[str, str]

@@ -8,8 +8,9 @@ import re
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import files, process, state
 from polywheel._base.context import Context
@@ -26,8 +27,7 @@ _NAME = "polywheel-pch.h"
 _ONLY_WARNS = re.compile(r"-w|-W(?![pal],)(?!(no-)?deprecated$).*")
 
 
-@dataclass(frozen=True)
-class _Survey:
+class _Survey(Struct, frozen=True):
     """What the preprocessor found in an umbrella header, with one recipe's flags."""
 
     reads: list[str]
@@ -35,8 +35,7 @@ class _Survey:
     facts: dict[str, str]
 
 
-@dataclass(frozen=True, eq=False)
-class Precompiled:
+class Precompiled(Struct, frozen=True, eq=False):
     header: str
     folder: Path
     family: str
@@ -112,7 +111,7 @@ class Chooser:
         return self._held.enter_context(pch_store.using(self._ctx, name))
 
     def _preprocess(self, argv: Sequence[str]) -> process.Finished:
-        quiet = replace(self._ctx, log=None)
+        quiet = self._ctx.changed(log=None)
         return process.capture(quiet, [*argv, "-E", "-w"], cwd=self._graph.root, check=False)
 
     def _choose(self, unit: Unit) -> Precompiled | str | None:

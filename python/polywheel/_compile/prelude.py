@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 MARKER = "polywheel_reaches"
 
@@ -22,8 +23,7 @@ _SEPARATORS = bytes(c if chr(c).isalnum() or c == ord("_") else 32 for c in rang
 _VISIBLE = re.compile(r"\b(operator|namespace\s+(std|c10|at|torch|pybind11|paddle|phi))\b")
 
 
-@dataclass(frozen=True)
-class Umbrella:
+class Umbrella(Struct, frozen=True):
     """What one umbrella header does when it is read first."""
 
     reads: Container[str]

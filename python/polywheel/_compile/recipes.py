@@ -7,8 +7,10 @@ import os
 import re
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -25,8 +27,7 @@ _RELOCATABLE = re.compile(r"--?(rdc|relocatable-device-code)(=true)?|-dc|--devic
 _UNITY_BATCH = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Recipe:
+class Recipe(Struct, frozen=True, eq=False):
     """Everything about a compile but its source."""
 
     language: str
@@ -52,8 +53,7 @@ class Recipe:
         return self.language not in ("c", "c++")
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(Struct, frozen=True):
     """One run of the compiler."""
 
     sources: tuple[str, ...]

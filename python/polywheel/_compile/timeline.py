@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import Struct, field
 
 TIMELINE = "timeline.json"
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     label: str
     kind: str
     """`compile`, `link` or `precompile`."""
@@ -28,8 +27,7 @@ class Span:
         return self.end - self.start
 
 
-@dataclass
-class Timeline:
+class Timeline(Struct):
     target: str
     compiler: str
     cpus: int

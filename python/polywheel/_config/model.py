@@ -1,8 +1,9 @@
 """The `[tool.polywheel]` table, and the project that holds it."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from polywheel._config.backend_tables import BackendTable, FeatureTable
 from polywheel._config.table import FlagsTable, Strings, Table
@@ -127,8 +128,7 @@ class Settings(WheelSettings, frozen=True, kw_only=True):
     """How the wheels are tested."""
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     """A checked pyproject.toml. Paths in `settings` are relative to `root`, or absolute."""
 
     root: Path

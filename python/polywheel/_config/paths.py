@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
@@ -12,7 +13,7 @@ from polywheel._config.table import FlagsTable
 
 def table_flags(ctx: Context, root: Path, table: FlagsTable) -> Flags:
     """Return a table's flags, with each folder spelled one way."""
-    flags = Flags(**{f.name: getattr(table, f.name, ()) for f in fields(Flags)})
+    flags = Flags(**{name: getattr(table, name, ()) for name in Flags.__struct_fields__})
     return replace(
         flags,
         include_dirs=tuple(tidy(ctx, root, path) for path in flags.include_dirs),

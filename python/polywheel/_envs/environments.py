@@ -6,8 +6,10 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._base import globs, state
 from polywheel._base.context import Context
@@ -20,8 +22,7 @@ from polywheel._envs.model import Environment, EnvironmentRequest
 _READY = "ready.json"
 
 
-@dataclass(frozen=True)
-class _Ready:
+class _Ready(Struct, frozen=True):
     """Written last, so a folder without it was interrupted."""
 
     identity: str

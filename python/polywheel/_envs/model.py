@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from polywheel._envs.packages import framework_of, name_of
 
 
-@dataclass(frozen=True)
-class Interpreter:
+class Interpreter(Struct, frozen=True):
     executable: Path
     version: tuple[int, int, int]
     abi_tag: str
@@ -27,8 +28,7 @@ class Interpreter:
         return "py" + self.abi_tag.removeprefix("cp")
 
 
-@dataclass(frozen=True)
-class EnvironmentRequest:
+class EnvironmentRequest(Struct, frozen=True):
     python: Interpreter
     requirements: tuple[str, ...] = ()
     index: str | None = None
@@ -40,11 +40,10 @@ class EnvironmentRequest:
         names = set(map(name_of, self.requirements))
         if "paddle" in map(framework_of, names) and "setuptools" not in names:
             # Paddle imports it and does not declare it.
-            object.__setattr__(self, "requirements", (*self.requirements, "setuptools"))
+            force_setattr(self, "requirements", (*self.requirements, "setuptools"))
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Struct, frozen=True):
     python: Path
     bin_dirs: tuple[Path, ...]
     """Folders to put first on PATH."""

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)\s*(?:$|[\[(<>=!~;@])")
 _FRAMEWORKS = {"torch": re.compile("torch"), "paddle": re.compile(r"paddlepaddle(-[a-z0-9]+)*")}
 
 
-@dataclass(frozen=True)
-class Installed:
+class Installed(Struct, frozen=True):
     name: str
     version: str
     record: Path

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base.flags import Flags
 
 
-@dataclass(frozen=True)
-class Framework:
+class Framework(Struct, frozen=True):
     name: str
     """`torch` or `paddle`."""
     distribution: str
@@ -33,8 +33,7 @@ class Framework:
     """Macros that this build needs in every extension, to agree with it on pybind11's ABI."""
 
 
-@dataclass(frozen=True)
-class Contribution:
+class Contribution(Struct, frozen=True):
     """What a framework adds to one extension."""
 
     flags: Flags

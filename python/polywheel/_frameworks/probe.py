@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -20,8 +21,7 @@ _WORDS = {">=": "ge", ">": "gt", "<=": "le", "<": "lt", "!=": "ne"}
 _FIND = "import importlib.util; answer = importlib.util.find_spec(given).origin"
 
 
-@dataclass(frozen=True)
-class _Facts:
+class _Facts(Struct, frozen=True):
     version: str
     flavour: str
     flavour_version: str | None

@@ -7,7 +7,6 @@ import errno
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,7 +40,7 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
     try:
         if not sys.platform.startswith("linux"):
             raise PolywheelError(f"building is not supported on {sys.platform}: use Linux")
-        yield replace(ctx, report=console)
+        yield ctx.changed(report=console)
     except PolywheelError as error:
         console.error(str(error))
         raise SystemExit(1) from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -60,11 +59,13 @@ def _task(name: str) -> Task[Any]:
 
 
 def _develop(ctx: Context, flags: dict[str, Any], replace: bool, command: list[str]) -> None:
+    from msgspec import structs
+
     from polywheel._base import process
     from polywheel._steps import develop, pipeline, run_variables
 
     ctx, project = open_project(ctx)
-    options = dataclasses.replace(arguments.options(**flags), editable=True)
+    options = structs.replace(arguments.options(**flags), editable=True)
     with pipeline.built(ctx, project, options, _one_cell(ctx, project, options)) as target:
         environment = develop.develop(ctx, target, replace)
     if not command:
@@ -90,11 +91,13 @@ def _spelled(flags: dict[str, Any]) -> Iterator[str]:
 
 
 def _one_cell(ctx: Context, project: Project, options: Options) -> Cell:
+    from msgspec.structs import replace
+
     from polywheel._plan import matrix
 
     if not options.backends and not options.only:
         first, *others = project.settings.backends
-        options = dataclasses.replace(options, backends=(first,))
+        options = replace(options, backends=(first,))
         if others:
             ctx.report.note(f"using backend {first}; --backend chooses {' or '.join(others)}")
     cell, *rest = matrix.cells(ctx, project, options)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,11 +30,20 @@ STEPS = {
 }
 
 
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Spare the collector from walking modules, which is a fifth of a build with no change."""
+    gc.freeze()
+    yield
+    gc.freeze()
+
+
 def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **flags: Any) -> None:
     """`flags` are those of `arguments.options`."""
     with boundary(verbose) as ctx:
-        from polywheel._plan.matrix import backend_names
-        from polywheel._steps import pipeline, work_area
+        with importing():
+            from polywheel._plan.matrix import backend_names
+            from polywheel._steps import pipeline, work_area
 
         options = arguments.options(**flags)
         ctx, project = open_project(ctx, start)

@@ -188,15 +188,13 @@ def _machine(platform: str | None) -> str:
 
 
 def _print_roots(ctx: Context, project: Project | None, wanted: list[Wanted], locked: bool) -> None:
-    from dataclasses import replace
-
-    from msgspec.structs import replace as changed
+    from msgspec.structs import replace
 
     from polywheel._toolchains.fetch import obtain
     from polywheel._toolchains.model import STORE
 
     # Asked for by name, an optional toolchain that cannot be fetched is a failure.
-    required = [replace(item, table=changed(item.table, optional=False)) for item in wanted]
+    required = [replace(item, table=replace(item.table, optional=False)) for item in wanted]
     started: list[str] = []
 
     def starting(reason: str) -> None:

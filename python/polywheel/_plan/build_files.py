@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import globs
 from polywheel._base.context import Context
@@ -35,8 +36,7 @@ _ALWAYS_READ = (
 )
 
 
-@dataclass(frozen=True)
-class Reads:
+class Reads(Struct, frozen=True):
     variables: tuple[str, ...]
     words: frozenset[str]
     """Every word of the script, any of which may be a program."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import shlex
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._backends.features import resolve_features
 from polywheel._backends.model import Backend, Feature
@@ -28,8 +30,7 @@ from polywheel._toolchains.model import Toolchain, Wanted
 _FETCHED_COMPILER = "clang"
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(Struct, frozen=True):
     cell: Cell
     project: Project
     options: Options

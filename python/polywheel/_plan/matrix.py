@@ -6,8 +6,9 @@ import fnmatch
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import TypeVar
+
+from msgspec import Struct
 
 from polywheel._backends.choice import switched_on
 from polywheel._backends.registry import check_name
@@ -27,8 +28,7 @@ T = TypeVar("T")
 NO_BACKEND = "none"
 
 
-@dataclass(frozen=True)
-class _Choice:
+class _Choice(Struct, frozen=True):
     backend: str
     python: str | None
     framework: str | None

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._backends.model import Arch, Backend, Feature
 from polywheel._compile.model import Graph
@@ -13,8 +14,7 @@ from polywheel._frameworks.model import Framework
 from polywheel._toolchains.model import Toolchain
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     """The flags of one run."""
 
     backends: tuple[str, ...] = ()
@@ -33,8 +33,7 @@ class Options:
     """A build for pip: one self-contained wheel, made in the running interpreter."""
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Struct, frozen=True):
     """One cell of backend x Python x framework, as known before anything is fetched."""
 
     id: str
@@ -49,8 +48,7 @@ class Cell:
     origins: dict[str, str]
 
 
-@dataclass(frozen=True)
-class PluginRun:
+class PluginRun(Struct, frozen=True):
     archs: tuple[Arch, ...]
     """One arch in the `split` layout, and all of them in `single`."""
     out: Path
@@ -64,8 +62,7 @@ class PluginRun:
     """Programs on PATH that the script names."""
 
 
-@dataclass(frozen=True)
-class Module:
+class Module(Struct, frozen=True):
     """A compiled extension."""
 
     name: str
@@ -76,8 +73,7 @@ class Module:
     stable_abi: str | None
 
 
-@dataclass(frozen=True)
-class KernelLibrary:
+class KernelLibrary(Struct, frozen=True):
     """In the `split` layout, the plugin's archives for one arch, linked whole."""
 
     arch: Arch | None
@@ -85,8 +81,7 @@ class KernelLibrary:
     file: Path
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     cell: Cell
     project: Project
     options: Options

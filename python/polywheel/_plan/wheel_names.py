@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from polywheel._backends.model import Arch
 from polywheel._base.errors import ConfigError
@@ -17,8 +18,7 @@ from polywheel._plan.model import Target
 Role = Literal["single", "front", "backend", "arch"]
 
 
-@dataclass(frozen=True)
-class PlannedWheel:
+class PlannedWheel(Struct, frozen=True):
     """A wheel's name, less the version and platform, which are known only once it is staged."""
 
     role: Role

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._config.backend_tables import PartTable
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """One candidate for a part."""
 
     origin: str
@@ -29,8 +29,7 @@ class Place:
         return f"{self.origin}={self.root}" if self.explicit else f"{self.root} ({self.origin})"
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Struct, frozen=True):
     """A place that holds the whole part."""
 
     place: Place
@@ -47,8 +46,7 @@ class Found:
         return self.place.root or next(iter(self.include_dirs + self.library_dirs), Path("/"))
 
 
-@dataclass(frozen=True)
-class Loss:
+class Loss(Struct, frozen=True):
     """A place that was passed over."""
 
     place: Place
@@ -60,8 +58,7 @@ class Loss:
         return f"{self.place} {self.why}"
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(Struct, frozen=True):
     name: str
     part: PartTable
     found: Found | None

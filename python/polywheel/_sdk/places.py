@@ -6,8 +6,9 @@ import glob
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from polywheel._base import process, state
 from polywheel._base.context import Context

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -15,8 +16,7 @@ from polywheel._sdk.model import Found, Search
 from polywheel._sdk.places import SYSTEM_INCLUDE_DIRS, SYSTEM_LIBRARY_DIRS
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(Struct, frozen=True):
     identity: str
     flags: Flags
     variables: dict[str, str]

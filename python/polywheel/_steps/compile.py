@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from polywheel._backends.translate import translated
 from polywheel._base.context import Context

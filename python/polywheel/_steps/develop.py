@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._base import files, state
 from polywheel._base.context import Context
@@ -21,8 +23,7 @@ from polywheel._wheels import dynamic
 from polywheel._wheels.editable import editable_tree
 
 
-@dataclass(frozen=True)
-class _Record:
+class _Record(Struct, frozen=True):
     """What the environment was made from. Each part is empty while it is being changed."""
 
     requirements: str = ""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from polywheel._base import files
 from polywheel._base.context import Context
@@ -24,8 +25,7 @@ from polywheel._wheels import manifest
 from polywheel._wheels.model import Wheel
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     """How far one target got."""
 
     cell: Cell

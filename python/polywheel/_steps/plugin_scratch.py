@@ -12,8 +12,9 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import files, state
 from polywheel._base.context import Context
@@ -27,15 +28,13 @@ _IN_PROJECT = "plugin-intermediates.json"
 _DEEPEST_TREE = 3
 
 
-@dataclass(frozen=True)
-class _LastRun:
+class _LastRun(Struct, frozen=True):
     setup: str
     sources: dict[str, str]
     finished_ns: int
 
 
-@dataclass(frozen=True)
-class _Written:
+class _Written(Struct, frozen=True):
     """The intermediate files that the script left in the project, and the run that used them."""
 
     mtimes: dict[str, int]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from polywheel._base.context import Context
@@ -15,7 +14,7 @@ class Step:
     """One step for one target. Run commands with `ctx`, so that they reach the step's log."""
 
     def __init__(self, ctx: Context, name: str, target: str, log: Path) -> None:
-        self.ctx = replace(ctx, log=log)
+        self.ctx = ctx.changed(log=log)
         self.name = name
         self.target = target
         self.status = "up to date"

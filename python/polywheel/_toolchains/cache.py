@@ -10,8 +10,9 @@ import re
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import files
 from polywheel._base.context import Context
@@ -32,8 +33,7 @@ _WHOLE = ("uv", "pycache", "repodata", "wheelhouse")
 _ALSO_OURS = ("locks", lockfile.NAME, "imported.lock")
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(Struct, frozen=True):
     area: str
     name: str
     path: Path

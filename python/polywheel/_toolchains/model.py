@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from polywheel._config.table import Table
 from polywheel._config.toolchain_tables import SourceTable, ToolchainTable
@@ -15,8 +16,7 @@ STORE = "the store"
 """The origin of a toolchain that polywheel fetched."""
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(Struct, frozen=True):
     """One toolchain for one platform, with the project's tables laid over the catalog's."""
 
     name: str
@@ -61,8 +61,7 @@ class Pin(Table, frozen=True, kw_only=True):
         return (f"git-{self.commit}",) if self.commit else tuple(f.sha256 for f in self.files)
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(Struct, frozen=True):
     name: str
     root: Path
     identity: str

@@ -6,8 +6,9 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -20,8 +21,7 @@ _FROM_WHEEL = "USE_FLAGTREE_MLIR_BUILD"
 _MLIR_WHEEL = re.compile(r"mlir-[^-]+\.dist-info")
 
 
-@dataclass(frozen=True)
-class Own:
+class Own(Struct, frozen=True):
     root: Path
     origin: str
     variables: dict[str, str] = field(default_factory=dict)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from polywheel._base.context import Context
 from polywheel._config.load import read_toml
@@ -16,8 +17,7 @@ from polywheel._envs.uv import run_uv
 from polywheel._toolchains import addresses
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True):
     name: str
     files: dict[str, tuple[str, str | None]]
     """By file name: where each is, and its SHA-256 if the index gives one. The best is first."""

@@ -8,10 +8,10 @@ import os
 import ssl
 import urllib.request
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from urllib.parse import unquote, urljoin
 
 import urllib3
+from msgspec import Struct
 from urllib3.exceptions import HTTPError, InvalidHeader, LocationParseError, ProxyError
 from urllib3.util import Url, parse_url
 
@@ -27,8 +27,7 @@ _WORTH_RETRYING = (408, 425, 429, 500, 502, 503, 504)
 _CA_FILES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 
 
-@dataclass(frozen=True)
-class Response:
+class Response(Struct, frozen=True):
     status: int
     headers: Mapping[str, str]
     chunks: Iterator[bytes]

@@ -6,10 +6,10 @@ import errno
 import posixpath
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from polywheel._base import files

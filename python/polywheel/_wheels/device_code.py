@@ -6,8 +6,10 @@ import io
 import re
 import struct
 import zlib
-from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._base.errors import AuditError
 from polywheel._wheels.content import Content, opened, size_of
@@ -28,8 +30,7 @@ _COMPRESSED_HEADERS = {1: "<4x8x", 2: "<I4x8x", 3: "<Q8x8x"}
 _TARGET = re.compile(rb"-((?:gfx[0-9a-f]+(?:-[0-9]+)?(?:-generic)?|sm_[0-9]+[af]?)(?::\w+[+-])*)")
 
 
-@dataclass(frozen=True)
-class DeviceCode:
+class DeviceCode(Struct, frozen=True):
     arch: str
     """`sm_90a`, `gfx942` or `gfx942:xnack+`."""
     size: int

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import platform
 import struct
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from polywheel._base.errors import AuditError
 from polywheel._wheels.content import Content, head, opened
@@ -29,8 +30,7 @@ _PROCESSORS = {
 _WEAK = 2
 
 
-@dataclass(frozen=True)
-class Elf:
+class Elf(Struct, frozen=True):
     machine: str
     """`EM_X86_64`, `EM_CUDA`, `EM_AMDGPU` and so on."""
     flags: int

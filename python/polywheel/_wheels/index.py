@@ -9,10 +9,10 @@ import os
 import re
 import shutil
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec import Struct
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from polywheel._base import files, freshness
@@ -25,8 +25,7 @@ _MARKER = ".polywheel-index"
 _NOT_RELEASES = {"host", "debug", "asan"}
 
 
-@dataclass(frozen=True)
-class _Item:
+class _Item(Struct, frozen=True):
     path: Path
     project: str
     sha256: str

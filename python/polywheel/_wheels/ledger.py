@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -14,8 +15,7 @@ from polywheel._wheels.model import Wheel
 _FILE = "published.json"
 
 
-@dataclass(frozen=True)
-class Extra:
+class Extra(Struct, frozen=True):
     """One extra of the front wheel."""
 
     backend: str
@@ -24,8 +24,7 @@ class Extra:
     ptx: bool = False
 
 
-@dataclass(frozen=True)
-class Published:
+class Published(Struct, frozen=True):
     backend: str
     version: str
     wheels: dict[str, Wheel]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from polywheel._plan.model import Target
 from polywheel._wheels.audit.policy import Policy, policy_for

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._base import files
 from polywheel._base.context import Context
@@ -26,8 +28,7 @@ from polywheel._wheels.tree import BACKEND, FRONT, Entry, Tree
 _KEEPS_SYMBOLS = re.compile(r"-g([123]|gdb[123]?|dwarf.*|line-tables-only)?")
 
 
-@dataclass(frozen=True)
-class Staged:
+class Staged(Struct, frozen=True):
     binaries: dict[str, Elf]
     """The tree's files that run on this processor, as they were before patching."""
     libraries: list[Path]

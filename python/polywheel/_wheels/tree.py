@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import filecmp
 import posixpath
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from polywheel._base.errors import BuildError, ConfigError
 from polywheel._runtime.choice import folder_of
@@ -18,8 +19,7 @@ BACKEND = "the backend wheel"
 _ELSEWHERE = "_top"
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     source: Path | bytes
     owner: str
     """FRONT, BACKEND or an arch's name. In the `single` layout they are one wheel."""
@@ -28,8 +28,7 @@ class Entry:
     kind: Kind = "file"
 
 
-@dataclass
-class Tree:
+class Tree(Struct):
     package: str | None
     """The package that gets the loader."""
     backend: str

@@ -6,9 +6,10 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from polywheel._base import globs
 from polywheel._base.context import Context

@@ -6,9 +6,10 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from polywheel._backends.flavour import check_flavour
 from polywheel._backends.resolve import request_for
@@ -36,8 +37,7 @@ from polywheel._steps.fetch import fetch
 _THROWAWAY = re.compile(r"/(pip-(install|req-build|wheel)-|build-via-sdist-|sdists-v\d|git-v\d)")
 
 
-@dataclass(frozen=True)
-class _SetupProject(Project):
+class _SetupProject(Project, frozen=True):
     """A project with no table, whose work need not lie in its own folder."""
 
     folder: Path

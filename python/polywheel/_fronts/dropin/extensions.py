@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
 from setuptools import Extension
 
 from polywheel._base.context import Context
@@ -18,8 +18,7 @@ NEEDS_TOOLKIT = "_polywheel_needs_toolkit"
 """Marks an extension whose build must find or fetch a toolkit, whatever its sources are."""
 
 
-@dataclass(frozen=True)
-class _Paths:
+class _Paths(Struct, frozen=True):
     flavour: str | None
     includes: list[str]
     libraries: list[str]

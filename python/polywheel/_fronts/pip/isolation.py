@@ -6,9 +6,9 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from packaging.requirements import InvalidRequirement, Requirement
 
 from polywheel._base.context import Context
@@ -19,8 +19,7 @@ from polywheel._envs.packages import Installed, canonical
 from polywheel._frameworks.installed import frameworks_in
 
 
-@dataclass(frozen=True)
-class Copies:
+class Copies(Struct, frozen=True):
     """The copies of one framework that a build can reach."""
 
     visible: Installed | None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._backends.choice import choose_backend
 from polywheel._base.context import Context
@@ -16,8 +17,7 @@ from polywheel._fronts.pip.isolation import Copies, admits, check_same, copies_o
 from polywheel._plan.matrix import NO_BACKEND
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     backend: str
     configured: tuple[str, ...]
     """The frameworks that the config names for this backend."""
@@ -60,7 +60,7 @@ def for_build(ctx: Context, project: Project) -> Request:
 def for_metadata(ctx: Context, project: Project) -> Request:
     """Choose as the build will. Where the build will stop for want of an SDK, this does not."""
     try:
-        backend = choose_backend(replace(ctx, report=Reporter()), project)
+        backend = choose_backend(ctx.changed(report=Reporter()), project)
     except SdkError as error:
         ctx.report.warn(f"{error.message}; the metadata leaves out what a backend would add")
         backend = None

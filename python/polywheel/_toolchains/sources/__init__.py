@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import importlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, cast
+
+from msgspec import Struct
 
 from polywheel._base.context import Context
 from polywheel._config.toolchain_tables import SourceTable
 from polywheel._toolchains.model import Kind, Pin
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     ctx: Context
     table: SourceTable
     platform: str

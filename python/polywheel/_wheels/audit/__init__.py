@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from polywheel._base.context import Context
 from polywheel._wheels import elf
@@ -21,8 +21,7 @@ from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.content import Members
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     platform: str | None
     """The widest tag that is true. None when nothing in the wheel runs on the processor."""
     record: dict[str, bytes]

@@ -12,8 +12,9 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base.errors import AuditError
 from polywheel._wheels.audit.findings import Findings
@@ -26,8 +27,7 @@ _STRONG = _STRONG - {"shake_256"} | {"blake2b", "blake2s"}
 _REPACK = "pack the wheel again after changing it"
 
 
-@dataclass(frozen=True)
-class Unpacked:
+class Unpacked(Struct, frozen=True):
     dist_info: str
     members: dict[str, Path]
     packed: dict[str, int]

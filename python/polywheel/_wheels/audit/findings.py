@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from polywheel._base.context import Context
 from polywheel._base.errors import AuditError
@@ -14,8 +15,7 @@ from polywheel._wheels.elf import Elf
 _MOST_FAULTS = 30
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(Struct, frozen=True):
     policy: Policy
     members: Members
     elves: dict[str, Elf]
@@ -28,8 +28,7 @@ class Subject:
         return {name: elf for name, elf in self.elves.items() if elf.processor == wanted}
 
 
-@dataclass
-class Findings:
+class Findings(Struct):
     faults: list[str] = field(default_factory=list)
     remedies: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

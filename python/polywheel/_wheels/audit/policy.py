@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from platform import machine
+
+from msgspec import Struct, field
 
 from polywheel._backends.model import Arch
 from polywheel._frameworks import flags as framework_flags
@@ -17,8 +18,7 @@ from polywheel._plan.wheel_names import device_files, has_device_sources, stable
 _SANITIZER_RUNTIMES = ("libasan.so*", "libubsan.so*", "libtsan.so*", "libclang_rt.*")
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True):
     wheel: str = "the wheel"
     """Its name, for messages."""
     python: str = "py3"

@@ -6,9 +6,9 @@ import email.parser
 import itertools
 import re
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
@@ -23,8 +23,7 @@ from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.pack.budget import check_budget
 
 
-@dataclass(frozen=True)
-class Demands:
+class Demands(Struct, frozen=True):
     """What the person auditing asks for, beyond what the wheel claims."""
 
     manylinux: str | None = None

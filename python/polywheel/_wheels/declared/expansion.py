@@ -7,7 +7,8 @@ import math
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from polywheel._backends.registry import variable_stem
 from polywheel._base.context import Context
@@ -22,8 +23,7 @@ MAX_WHEELS = 1000
 _DISTRIBUTION = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 
 
-@dataclass(frozen=True)
-class Declared:
+class Declared(Struct, frozen=True):
     """One wheel of a table."""
 
     where: str

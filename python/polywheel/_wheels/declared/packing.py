@@ -5,9 +5,10 @@ from __future__ import annotations
 import posixpath
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from polywheel._base import files
 from polywheel._base.context import Context

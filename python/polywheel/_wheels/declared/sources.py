@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from polywheel._base import globs
 from polywheel._base.errors import BuildError, ConfigError, near_match
@@ -17,8 +18,7 @@ from polywheel._wheels.declared.expansion import Declared
 from polywheel._wheels.model import Wheel
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     path: Path
     template: bool = False
 

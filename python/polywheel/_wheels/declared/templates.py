@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from polywheel._base.errors import ConfigError
 
@@ -15,8 +16,7 @@ _CONDITION = re.compile(rf"(!?) *({NAME})|({NAME}) *(!=|==?) *(.*)")
 _FALSE = ("", "0", "false", "off", "no")
 
 
-@dataclass(frozen=True)
-class Placeholders:
+class Placeholders(Struct, frozen=True):
     values: Mapping[str, str]
     """By name, in upper case."""
     withheld: Mapping[str, str] = field(default_factory=dict)

@@ -6,7 +6,8 @@ import stat
 import struct
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 _DEFLATE = 8
 _UTF8_NAME = 0x800
@@ -17,8 +18,7 @@ _LIMIT = (1 << 31) - 1
 _FIRST_MOMENT, _LAST_MOMENT = 315532800, 4354819198
 
 
-@dataclass
-class Entry:
+class Entry(Struct):
     name: str
     size: int
     executable: bool
