@@ -68,6 +68,17 @@ def test_a_header_that_was_absent_appears(rig, lines, new):
     assert (rig.build(), rig.value(), rig.reason) == (["src/value.c"], 4, f"{new} is new")
 
 
+def test_a_frameworks_headers_are_not_searched_for_beside_each_other(rig):
+    rig.write("framework/one/a.h", "")
+    rig.write("framework/two/b.h", "")
+    rig.edit("src/value.c", "#include", "#include <one/a.h>\n#include <two/b.h>\n#include")
+    rig.flags(include_dirs=(*rig.binary.flags.include_dirs, str(rig.root / "framework")))
+    rig.options["frozen_dirs"] = (str(rig.root / "framework"),)
+    rig.build()
+    rig.write("framework/one/two/b.h", "")
+    assert rig.build() == []
+
+
 def test_a_link_to_a_system_folder_is_moved(rig):
     for number in (5, 6):
         rig.write(f"../{number}/sdk.h", f"#define N {number}\n")

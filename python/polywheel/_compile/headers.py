@@ -60,9 +60,11 @@ class Headers:
                 shadows = () if path in sources else self._shadows(recipe, path)
                 known[path] = [*self._own_facts(recipe, path), *shadows]
             found += known[path]
-            if self._scans.get(path, _Scan).computed:
-                names = [name for read in reads for _, name in _spellings(recipe, read)]
-                found += [self._lookup(os.path.dirname(path), name) for name in names]
+        # An include line with a macro could have named any of these files.
+        computing = (path for path in reads if path in self._scans and self._scans[path].computed)
+        for folder in dict.fromkeys(map(os.path.dirname, computing)):
+            names = (name for read in reads for _, name in _spellings(recipe, read))
+            found += [self._lookup(folder, name) for name in names]
         return list(dict.fromkeys(found))
 
     def reachable(self, recipe: Recipe, sources: Iterable[str]) -> list[str]:
