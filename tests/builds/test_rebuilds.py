@@ -76,7 +76,7 @@ def test_a_frameworks_headers_are_not_searched_for_beside_each_other(rig):
     rig.options["frozen_dirs"] = (str(rig.root / "framework"),)
     rig.build()
     rig.write("framework/one/two/b.h", "")
-    assert rig.build() == []
+    assert rig.build() is None
 
 
 def test_a_link_to_a_system_folder_is_moved(rig):
