@@ -89,12 +89,16 @@ def _nox_floor(bench: Bench) -> float:
 
 
 def _speed_of_ops(bench: Bench, builds: dict[str, Build]) -> list[Row]:
-    seconds = {}
-    for name, build in builds.items():
+    def best_time(build: Build) -> float:
+        argv = [bench.peer_python("peers", "torch"), "-c", _OPS]
+        return float(timed(argv, build.root / "site", bench.env).output.rpartition("seconds")[2])
+
+    for build in builds.values():
         with zipfile.ZipFile(build.wheel) as wheel:
-            wheel.extractall(site := build.root.with_name(f"{build.root.name}-site"))
-        output = timed([bench.peer_python("peers", "torch"), "-c", _OPS], site, bench.env).output
-        seconds[name] = float(output.rpartition("seconds")[2])
+            wheel.extractall(build.root / "site")
+    # In turns, since a shared machine's speed drifts by more than the builds differ.
+    rounds = [{name: best_time(build) for name, build in builds.items()} for _ in range(5)]
+    seconds = {name: min(each[name] for each in rounds) for name in builds}
     return [
         Row(f"the ops, built by {name}", f"{time * 1000:.1f} ms, {time / seconds['torch']:.2f}x")
         for name, time in seconds.items()
