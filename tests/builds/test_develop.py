@@ -56,6 +56,14 @@ def test_run_rebuilds_and_switching_backends_does_not(tiny):
     assert "running, because" not in back
 
 
+def test_the_switches_choose_the_backend_unless_a_flag_does(tiny):
+    tiny.append("pyproject.toml", "[tool.polywheel.backends.npu]\ndevice = 'npu'")
+    assert "= 42 npu" in run(tiny, VALUE, BUILD_WITH_NPU=1)
+    assert "invoke run --backend npu " in tiny.polywheel("develop", BUILD_WITH_CPU=0)
+    assert "= 42 npu" in run(tiny, VALUE, "--backend", "npu", BUILD_WITH_NPU=0)
+    assert "cuda is not configured" in tiny.polywheel("develop", ok=False, BUILD_WITH_CUDA=1)
+
+
 def test_run_passes_on_arguments_folder_and_status(tiny):
     words = ["a b", "$HOME", "--", "'", "--backend"]
     code = "import os, sys; print(os.path.basename(os.getcwd()), sys.argv[1:]); sys.exit(7)"

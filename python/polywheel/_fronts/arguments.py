@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Many = str | Iterable[str] | None
 
 HELP = {
-    "backend": "The backends, with commas between. The default is all that are configured.",
+    "backend": "The backends, with commas between. By default, all that `BUILD_WITH_X` leaves.",
     "python": "Python versions or paths, in place of the configured ones.",
     "framework": "A requirement such as torch==2.13.0, or `installed`.",
     "arch": "The archs, in place of the configured ones.",

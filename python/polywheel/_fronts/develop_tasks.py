@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _HELP = {
     **{name: text for name, text in arguments.HELP.items() if name != "shard"},
-    "backend": "The backend. The default is the first that is configured.",
+    "backend": "The backend. The default is the first that the BUILD_WITH_X switches leave.",
     "replace": "Uninstall what `conflicts` names, from the editable environment alone.",
 }
 _TASKS = {
@@ -93,10 +93,11 @@ def _spelled(flags: dict[str, Any]) -> Iterator[str]:
 def _one_cell(ctx: Context, project: Project, options: Options) -> Cell:
     from msgspec.structs import replace
 
+    from polywheel._backends.choice import switched_on
     from polywheel._plan import matrix
 
     if not options.backends and not options.only:
-        first, *others = project.settings.backends
+        first, *others = switched_on(ctx, project)
         options = replace(options, backends=(first,))
         if others:
             ctx.report.note(f"using backend {first}; --backend chooses {' or '.join(others)}")

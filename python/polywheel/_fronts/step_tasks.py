@@ -12,8 +12,6 @@ from polywheel._fronts import arguments
 from polywheel._fronts.boundary import boundary, open_project
 from polywheel._fronts.runner import STEPS, run_step
 
-__all__ = ["TASKS", "run_step", "trailing_arguments"]
-
 _REPEATED = ["backend", "python", "framework", "arch", "only"]
 
 
@@ -45,7 +43,11 @@ def _step_task(step: str) -> Task[Any]:
     return Task(body, name=step, help=arguments.HELP, iterable=_REPEATED, auto_shortflags=False)
 
 
-@task(help={"backend": arguments.HELP["backend"]}, iterable=["backend"], auto_shortflags=False)
+@task(
+    help={"backend": "The backends, with commas between. The default is all."},
+    iterable=["backend"],
+    auto_shortflags=False,
+)
 def clean(_: InvokeContext, backend: list[str] | None = None, verbose: bool = False) -> None:
     """Remove what was built, and what `clean` in the config names."""
     run_step("clean", backend=backend, verbose=verbose)
