@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -96,6 +97,22 @@ def test_a_source_pattern_that_matches_nothing_is_an_error(sample):
     assert "nothing matches csrc/*.cpp" in project.nox("-s", "wheel-cpu", ok=False)
     project.edit("pyproject.toml", ', "csrc/*.cpp"]', ']\nexclude = ["csrc"]')
     assert "`exclude` leaves none" in project.polywheel("wheel", ok=False)
+
+
+def test_a_search_folder_that_is_missing_gets_a_warning(sample):
+    project = sample("plugin")
+    own = 'include-dirs = ["csrc", "icnlude"]\nper-backend.cpu.library-dirs = "lbi"\nsources ='
+    project.edit("pyproject.toml", "sources =", own)
+    project.append("pyproject.toml", 'include-dirs = ["{plugin}/made", "plugin/kernel.c"]')
+    project.append("pyproject.toml", '[tool.polywheel.backends.cpu]\ninclude-dirs = "sdk"')
+    project.append("plugin/build.sh", 'mkdir "$POLYWHEEL_PLUGIN_OUT/made"')
+    for _ in ("built", "up to date"):
+        assert re.findall(r"tool.polywheel.(.*) is not a folder", project.polywheel("compile")) == [
+            "backends.cpu.include-dirs: sdk",
+            'extensions."plugged._C".include-dirs: icnlude',
+            'extensions."plugged._C".per-backend.cpu.library-dirs: lbi',
+            "plugin.include-dirs: plugin/kernel.c",
+        ]
 
 
 def test_the_configured_compiler_may_have_arguments_and_a_space_in_its_path(sample):
