@@ -1,5 +1,7 @@
 import zipfile
 
+import pytest
+
 
 def test_generated_sources_are_compiled_and_shipped(sample):
     project = sample("tiny")
@@ -45,3 +47,20 @@ def test_hooks_set_variables_add_files_and_stop_the_build(sample):
     assert "wrong SDK" in project.polywheel("wheel", ok=False)
     project.write("hooks.py", "def after_compiling(build): ...")
     assert "did you mean after_compile" in project.polywheel("wheel", ok=False)
+
+
+@pytest.mark.parametrize(
+    "hooks",
+    [
+        "from common import *",
+        "from common import stop as after_fetch",
+        "from common import after_fetch as stop\ndef before_plugin(build): stop(build)",
+        "from common import stop\ndef before_plugin(build): after_fetch = stop; after_fetch(build)",
+    ],
+)
+def test_a_hook_is_whatever_the_file_binds_to_its_name(sample, hooks):
+    project = sample("tiny")
+    project.configure('hooks = "hooks.py"')
+    project.write("common.py", "def stop(_): raise SystemExit('it ran')\nafter_fetch = stop")
+    project.write("hooks.py", hooks)
+    assert "it ran" in project.polywheel("plugin", ok=False)

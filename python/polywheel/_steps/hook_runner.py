@@ -14,7 +14,9 @@ def main(hooks: str, name: str, exchange: Path) -> None:
     build.toolchains = {key: Path(root) for key, root in build.toolchains.items()}
     build.modules = {key: Path(file) for key, file in build.modules.items()}
     sys.path[0] = str(Path(hooks).parent)
-    runpy.run_path(hooks)[name](build)
+    defined = runpy.run_path(hooks)
+    if name in defined:
+        defined[name](build)
     exchange.write_text(json.dumps({"env": {key: str(text) for key, text in build.env.items()}}))
 
 

@@ -21,13 +21,13 @@ def added_files(target: Target) -> Path:
     return target.work / "hook-files"
 
 
-def call(ctx: Context, target: Target, hook: str, **extra: object) -> dict[str, str]:
+def call(ctx: Context, target: Target, hook: str) -> dict[str, str]:
     """Run a hook if the project defines it, and return the variables that it set."""
     name = target.project.settings.hooks
     if not name:
         return {}
     path = ctx.expand(name, target.project.root)
-    if hook not in _defined(path):
+    if _mentioned(path).isdisjoint((hook, "*")):
         return {}
     build = {
         "target": target.id,
@@ -42,7 +42,6 @@ def call(ctx: Context, target: Target, hook: str, **extra: object) -> dict[str, 
         "toolchains": {tool.name: tool.root for tool in target.toolchains},
         "plugin_outs": [run.out for run in target.plugin_runs],
         "modules": {module.name: module.file for module in target.modules},
-        **extra,
     }
     exchange = target.work / "hook.json"
     with running(ctx, hook, target.id, target.work) as step:
@@ -63,14 +62,16 @@ def call(ctx: Context, target: Target, hook: str, **extra: object) -> dict[str, 
         return dict(variables)
 
 
-def _defined(path: Path) -> set[str]:
+def _mentioned(path: Path) -> set[str]:
+    """Return every name that the file may bind, so that most absent hooks cost no process."""
     try:
         tree = ast.parse(path.read_bytes(), str(path))
     except (OSError, SyntaxError, ValueError) as error:
         raise ConfigError(
             f"tool.polywheel.hooks: cannot read {path}: {error}", hint="correct the file or the key"
         ) from None
-    names = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.alias)}
+    names = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    names |= {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
     names |= {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     for name in (node.name for node in tree.body if isinstance(node, ast.FunctionDef)):
         if name.startswith(("before_", "after_")) and name not in HOOKS:
