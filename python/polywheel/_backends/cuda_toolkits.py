@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from polywheel._backends.device_code import on_path, toolkit_places
+from polywheel._backends.device_code import check_major, on_path, toolkit_places, wanted_release
 from polywheel._backends.kind import Request, Survey
 from polywheel._base import process, state
 from polywheel._base.context import Context
@@ -25,7 +24,6 @@ from polywheel._sdk.search import UnfitError, search
 DEFAULT_MAJOR = "13"
 _CATALOG = ("cuda13", "cuda12")
 _TARGET = "targets/" + ("sbsa" if places.MACHINE == "aarch64" else places.MACHINE) + "-linux"
-_MULTIARCH = f"lib/{places.MACHINE}-linux-gnu"
 
 
 class _Nvcc(Struct, frozen=True):
@@ -35,13 +33,13 @@ class _Nvcc(Struct, frozen=True):
 
 
 def survey(request: Request) -> Survey:
-    ctx, framework = request.ctx, request.framework
-    part = msgspec.structs.replace(
+    ctx = request.ctx
+    part = replace(
         request.table.sdk["toolkit"],
         include_dirs=(f"{_TARGET}/include", "include"),
-        library_dirs=(f"{_TARGET}/lib", "lib64", _MULTIARCH, "lib"),
+        library_dirs=(f"{_TARGET}/lib", "lib64", places.MULTIARCH_LIB, "lib"),
     )
-    wanted = framework.flavour_version if framework and framework.flavour == "cuda" else None
+    wanted = wanted_release(request)
     major = wanted.split(".")[0] if wanted else None
 
     def judge(found: Found) -> Found:
@@ -52,11 +50,7 @@ def survey(request: Request) -> Survey:
         if nvcc.family != "nvcc":
             raise UnfitError("has an nvcc that is not NVIDIA's")
         version = ".".join(nvcc.version.split(".")[:2])
-        if framework and major and version.split(".")[0] != major:
-            raise UnfitError(
-                f"is CUDA {version}, but {framework.name} {framework.version} "
-                f"was built with CUDA {wanted}"
-            )
+        check_major(request, "CUDA", version)
         return replace(found, version=version)
 
     candidates = toolkit_places(request, part, _CATALOG, _detected(request, part))

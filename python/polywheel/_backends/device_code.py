@@ -18,6 +18,7 @@ from polywheel._compile.model import DeviceCompiler
 from polywheel._config.backend_tables import PartTable
 from polywheel._sdk import places
 from polywheel._sdk.model import Place
+from polywheel._sdk.search import UnfitError
 
 
 def toolkit_places(
@@ -44,6 +45,21 @@ def toolkit_places(
 
 def _marks(part: PartTable) -> tuple[str, ...]:
     return part.programs or tuple(f"lib/lib{name}.so" for name in part.libraries)
+
+
+def wanted_release(request: Request) -> str | None:
+    """Return the toolkit release that the framework was built with, if it is of this kind."""
+    framework = request.framework
+    return framework.flavour_version if framework and framework.flavour == request.name else None
+
+
+def check_major(request: Request, toolkit: str, version: str) -> None:
+    framework, wanted = request.framework, wanted_release(request)
+    if framework and wanted and version.split(".")[0] != wanted.split(".")[0]:
+        raise UnfitError(
+            f"is {toolkit} {version}, but {framework.name} {framework.version} "
+            f"was built with {toolkit} {wanted}"
+        )
 
 
 def on_path(request: Request, program: str) -> list[Path]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from polywheel._backends import archs as arch_choice
@@ -144,7 +143,7 @@ def declared_names(ctx: Context, project: Project, name: str) -> tuple[str, tupl
     """Return a backend's wheel suffix and archs from the config alone, with no SDK."""
     kind, table = kind_of(name), table_of(ctx, project, name)
     if table.framework is None:
-        table = msgspec.structs.replace(table, framework=project.settings.framework)
+        table = replace(table, framework=project.settings.framework)
     origin = f"tool.polywheel.backends.{name}.archs"
     return kind.wheel_suffix(name, table), arch_choice.named(
         kind, table, table.archs or table.default_archs, origin

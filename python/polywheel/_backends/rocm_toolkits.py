@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
-from polywheel._backends.device_code import on_path, toolkit_places
+from polywheel._backends.device_code import check_major, on_path, toolkit_places, wanted_release
 from polywheel._backends.kind import Request, Survey
 from polywheel._base.context import Context
 from polywheel._config.backend_tables import PartTable
@@ -20,7 +19,6 @@ from polywheel._sdk.search import UnfitError, search
 
 DEFAULT_MAJOR = "6"
 _CATALOG = f"rocm{DEFAULT_MAJOR}"
-_MULTIARCH = f"lib/{places.MACHINE}-linux-gnu"
 _COMPILERS = (
     "llvm/bin/clang++",
     "lib/llvm/bin/clang++",
@@ -31,7 +29,7 @@ _COMPILERS = (
 _BITCODE = (
     "amdgcn/bitcode",
     "lib/amdgcn/bitcode",
-    f"{_MULTIARCH}/amdgcn/bitcode",
+    f"{places.MULTIARCH_LIB}/amdgcn/bitcode",
     "lib*/llvm*/lib/clang/*/lib/amdgcn/bitcode",
     "lib*/llvm*/lib/clang/*/amdgcn/bitcode",
     "lib*/clang/*/amdgcn/bitcode",
@@ -42,22 +40,18 @@ _HEADERS = PartTable(
 
 
 def survey(request: Request) -> Survey:
-    ctx, framework = request.ctx, request.framework
-    part = msgspec.structs.replace(
-        request.table.sdk["toolkit"], library_dirs=("lib", "lib64", _MULTIARCH)
+    ctx = request.ctx
+    part = replace(
+        request.table.sdk["toolkit"], library_dirs=("lib", "lib64", places.MULTIARCH_LIB)
     )
-    wanted = framework.flavour_version if framework and framework.flavour == "rocm" else None
+    wanted = wanted_release(request)
     major = wanted.split(".")[0] if wanted else None
 
     def judge(found: Found) -> Found:
         compiler = _compiler(ctx, found.root)
         device_libraries(ctx, found.root)
         version = _runtime_version(found)
-        if framework and major and version.split(".")[0] != major:
-            raise UnfitError(
-                f"is ROCm {version}, but {framework.name} {framework.version} "
-                f"was built with ROCm {wanted}"
-            )
+        check_major(request, "ROCm", version)
         return replace(found, programs=(compiler,), version=version)
 
     candidates = toolkit_places(request, part, [_CATALOG], _detected(request, part))

@@ -13,13 +13,13 @@ from msgspec import Struct
 from polywheel._backends.choice import switched_on
 from polywheel._backends.registry import check_name
 from polywheel._base.context import Context
-from polywheel._base.errors import ConfigError, MissingInterpreterError, near_match
+from polywheel._base.errors import ConfigError, MissingInterpreterError
 from polywheel._config.backend_tables import BackendTable
 from polywheel._config.model import MatrixCell, Project
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._envs.model import EnvironmentRequest, Interpreter
 from polywheel._envs.packages import anchored
-from polywheel._frameworks.installed import interpreter_with_framework
+from polywheel._frameworks.installed import INSTALLED, interpreter_with_framework
 from polywheel._frameworks.probe import label
 from polywheel._plan.model import Cell, Options
 
@@ -37,14 +37,10 @@ class _Choice(Struct, frozen=True):
 
 def backend_names(project: Project, options: Options) -> tuple[str, ...]:
     """Return the backends that were asked for, or all that the project declares."""
-    declared = tuple(project.settings.backends)
     for name in options.backends:
-        if name not in (*declared, NO_BACKEND):
-            raise ConfigError(
-                f"this project has no backend {name!r}{near_match(name, declared)}",
-                hint=f"choose from {', '.join(declared)}, or add [tool.polywheel.backends.{name}]",
-            )
-    return options.backends or declared
+        if name != NO_BACKEND:
+            check_name(project, name)
+    return options.backends or tuple(project.settings.backends)
 
 
 def _backends(ctx: Context, project: Project, options: Options) -> tuple[str, ...]:
@@ -102,12 +98,11 @@ def _choices(ctx: Context, project: Project, options: Options, backend: str) -> 
         python = options.pythons[0] if options.pythons else None
         yield _Choice(backend, python, None, {})
         return
-    check_name(project, backend)
     own = settings.backends[backend].framework
     frameworks = options.frameworks or (settings.framework if own is None else own)
     pythons = options.pythons or (() if options.pip else settings.python)
     if options.pip and len(frameworks) > 1:
-        frameworks = ("installed",)
+        frameworks = (INSTALLED,)
     key = "framework" if own is None else f"backends.{backend}.framework"
     origins = {
         "python": "--python" if options.pythons else "python" if pythons else "",
@@ -118,7 +113,7 @@ def _choices(ctx: Context, project: Project, options: Options, backend: str) -> 
         for axis, text in origins.items()
     }
     for python, framework in itertools.product(pythons or [None], frameworks or [None]):
-        if framework == "installed" and not python and not options.pip:
+        if framework == INSTALLED and not python and not options.pip:
             python = str(interpreter_with_framework(ctx).executable)
         yield _Choice(backend, python, framework, origins)
     if options.pip or options.pythons or options.frameworks:
@@ -199,7 +194,7 @@ def _cell(
     ctx: Context, project: Project, choice: _Choice, python: Interpreter, oldest: Interpreter
 ) -> Cell:
     table = project.settings.backends.get(choice.backend, BackendTable())
-    layered = choice.framework == "installed"
+    layered = choice.framework == INSTALLED
     framework = (choice.framework,) if choice.framework and not layered else ()
     tools = (*project.settings.build_requires, *table.build_requires)
     requirements = (*framework, *(anchored(tool, project.root) for tool in tools))

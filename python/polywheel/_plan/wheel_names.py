@@ -11,6 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from polywheel._backends.model import Arch
+from polywheel._backends.registry import variable_stem
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 from polywheel._plan.model import Target
@@ -128,7 +129,7 @@ def main_package(project: Project) -> str | None:
 
 
 def variable_prefix(package: str) -> str:
-    return re.sub(r"[^A-Z0-9]", "_", package.upper())
+    return variable_stem(package)
 
 
 def backend_variable(project: Project) -> str | None:

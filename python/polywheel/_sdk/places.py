@@ -17,10 +17,11 @@ from polywheel._sdk.model import Place
 
 MACHINE = os.uname().machine if hasattr(os, "uname") else ""
 _MULTIARCH = f"{MACHINE}-linux-gnu"
+MULTIARCH_LIB = f"lib/{_MULTIARCH}"
 SYSTEM_INCLUDE_DIRS = tuple(
     map(Path, ("/usr/local/include", f"/usr/include/{_MULTIARCH}", "/usr/include"))
 )
-SYSTEM_LIBRARY_DIRS = tuple(map(Path, (f"/usr/lib/{_MULTIARCH}", "/usr/lib64", "/usr/lib")))
+SYSTEM_LIBRARY_DIRS = tuple(map(Path, (f"/usr/{MULTIARCH_LIB}", "/usr/lib64", "/usr/lib")))
 
 
 def under(part: PartTable, root: Path, origin: str, *, explicit: bool = False) -> Place:
