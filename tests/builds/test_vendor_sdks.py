@@ -1,12 +1,13 @@
 """Builds against vendors' SDKs, for which the tests compile stand-ins."""
 
 import json
+import re
 import sys
 
 import pytest
 
 from tests.support import built_wheels, wheel_files
-from tests.support.sdks import kunlunxin_sdk, put, script
+from tests.support.sdks import cuda_toolkit, kunlunxin_sdk, put, script
 
 XPU = """
 [tool.polywheel.plugin]
@@ -155,3 +156,14 @@ def test_an_entry_point_adds_a_vendor(sample, vendor_sdk, tmp_path):
     put(site / "polywheel_zenith.py", 'BACKEND = {"devise": "zpu"}')
     output = project.polywheel("plan", "--backend", "zenith", ok=False)
     assert "the entry point zenith" in output and "did you mean device" in output
+
+
+def test_a_cuda_wheel_with_no_device_code_is_never_quiet(sample, tmp_path):
+    project = sample("plugin")
+    project.append("pyproject.toml", "[tool.polywheel.backends.cuda]")
+    project.env["CUDA_HOME"] = str(cuda_toolkit(tmp_path / "cuda", "13.0"))
+    project.env |= {"CUDA_VISIBLE_DEVICES": "", "TORCH_CUDA_ARCH_LIST": ""}
+    refusal = project.polywheel("wheel", "--arch", "8.0", ok=False)
+    assert "no device code for sm_80; it has none at all" in refusal
+    assert not project.wheels()
+    assert re.search(r"warning: .*no device code .* none at all", project.polywheel("wheel"))

@@ -5,11 +5,11 @@ import shlex
 import pytest
 
 from polywheel._config.decode import decode
-from polywheel._config.load import tomllib
+from polywheel._config.load import read_toml, tomllib
 from polywheel._config.model import Settings
 from polywheel._fronts.runner import STEPS
 from polywheel.tasks import ns
-from tests.support.workspace import REPO
+from tests.support.workspace import PROJECTS, REPO
 
 PAGES = sorted([*REPO.glob("*.md"), *REPO.glob("docs/**/*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda path: str(path.relative_to(REPO)))
@@ -42,6 +42,19 @@ def test_config_examples_are_valid(page):
     for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL):
         table = tomllib.loads(block, parse_float=str).get("tool", {}).get("polywheel", {})
         assert isinstance(decode(table, Settings, "tool.polywheel"), Settings)
+
+
+@pytest.mark.parametrize("name", ["fastdeploy", "flagtree", "lmcache", "therock"])
+def test_a_moving_guide_shows_its_tested_sample(name):
+    def settings(value, key=()):
+        if not isinstance(value, dict) or not value:
+            return [(key, value)]
+        return [pair for part, inner in value.items() for pair in settings(inner, (*key, part))]
+
+    page = (REPO / f"docs/moving/{name}.md").read_text()
+    shown = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    (sample,) = PROJECTS.glob(f"{name}*/pyproject.toml")
+    assert [pair for pair in settings(shown) if pair not in settings(read_toml(sample))] == []
 
 
 @each_page
