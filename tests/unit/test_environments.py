@@ -13,6 +13,7 @@ import pytest
 from polywheel._base import process
 from polywheel._base.errors import CommandError, ConfigError
 from polywheel._envs import environments, link_tree, packages, pip_settings, venvs
+from polywheel._envs.installing import install_exactly
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._envs.model import EnvironmentRequest
 from polywheel._envs.uv import wheelhouse
@@ -146,6 +147,91 @@ def test_uvs_own_settings_win_over_pips(ctx, tmp_path):
     (tmp_path / "uv.toml").write_text(f'find-links = ["{own}"]')
     filed = less(ctx, "UV_NO_CONFIG").with_env({"UV_CONFIG_FILE": str(tmp_path / "uv.toml")})
     assert held(ensure(filed, "alpha")) == {"alpha": "1.5"}
+
+
+@pytest.fixture
+def indexes(ctx, tmp_path, links, monkeypatch):
+    """pip's index has alpha 1.0 and 2.0, and `own` has alpha 1.5. Nothing else can be reached."""
+    make_index(tmp_path / "own", make_wheel(tmp_path / "own wheels", "alpha", "1.5"))
+    usual = make_index(tmp_path / "usual", *links.iterdir())
+    (tmp_path / "pins.txt").write_text("alpha==1.0")
+    (tmp_path / "names.txt").write_text("alpha")
+    monkeypatch.chdir(tmp_path)
+    variables = {"PIP_INDEX_URL": usual, "UV_OFFLINE": "1", "HOME": str(tmp_path)}
+    return less(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env(variables)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "version"),
+    [
+        ("PIP_INDEX_URL", "own", "1.5"),
+        ("UV_DEFAULT_INDEX", "./own", "1.5"),
+        ("UV_INDEX", "mine=~/own", "1.5"),
+        ("UV_EXTRA_INDEX_URL", "own", "1.5"),
+        ("UV_FIND_LINKS", "own wheels,links", "2.0"),
+        ("UV_CONSTRAINT", "~/pins.txt", "1.0"),
+        ("UV_OVERRIDE", "pins.txt", "1.0"),
+        ("UV_RESOLUTION", "lowest", "1.0"),
+    ],
+)
+def test_a_variable_reaches_uv_from_the_current_folder(indexes, name, text, version):
+    ensure(indexes, "alpha")
+    assert held(ensure(indexes.with_env({name: text}), "alpha")) == {"alpha": version}
+
+
+def test_an_edited_override_file_gives_another_environment(indexes, tmp_path):
+    for version in ("1.0", "2.0"):
+        (tmp_path / "pins.txt").write_text(f"alpha=={version}")
+        found = ensure(indexes.with_env({"UV_OVERRIDE": "pins.txt"}), "alpha")
+        assert held(found) == {"alpha": version}
+
+
+def test_this_runs_wheels_are_installed_whatever_uv_is_told_to_replace(indexes, tmp_path):
+    found = ensure(indexes)
+    told = indexes.with_env({"UV_OVERRIDE": "pins.txt", "UV_EXCLUDE": "names.txt"})
+    install_exactly(told, found, list(tmp_path.glob("own wheels/*")))
+    assert held(found) == {"alpha": "1.5"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "kept"),
+    [
+        ("", ["UV_INDEX_URL"]),
+        ("explicit = true", ["UV_INDEX_URL", "UV_EXTRA_INDEX_URL"]),
+        ("default = true", ["UV_EXTRA_INDEX_URL"]),
+    ],
+)
+def test_an_index_in_uvs_file_replaces_only_its_like(indexes, tmp_path, keys, kept):
+    for folder, text in (("first", f'[[index]]\nurl = "a"\n{keys}'), ("second", 'index-url = "b"')):
+        (tmp_path / folder / "uv").mkdir(parents=True)
+        (tmp_path / folder / "uv" / "uv.toml").write_text(text)
+    given = {"XDG_CONFIG_DIRS": f"{tmp_path}/first:{tmp_path}/second", "XDG_CONFIG_HOME": "none"}
+    given |= {"UV_NO_CONFIG": "0", "PIP_EXTRA_INDEX_URL": "own"}
+    variables, _ = pip_settings.for_uv(indexes.with_env(given))
+    assert [name for name in variables if name.endswith("_URL")] == kept
+
+
+def test_polywheels_flags_add_to_uvs_variables(indexes, tmp_path):
+    make_wheel(wheelhouse(indexes), "beta", "1.0", requires=["alpha==1.5"])
+    offline = indexes.with_env({"POLYWHEEL_OFFLINE": "1", "UV_FIND_LINKS": "own wheels"})
+    assert held(ensure(offline, "beta")) == {"beta": "1.0", "alpha": "1.5"}
+
+    torch = make_wheel(tmp_path, "torch", "2.13.0+vendor", requires=["alpha==1.5"])
+    chosen = indexes.with_env({"UV_INDEX": "own", "UV_TORCH_BACKEND": "cpu"})
+    found = ensure(chosen, "torch", index=make_index(tmp_path / "vendor", torch))
+    assert held(found) == {"torch": "2.13.0+vendor", "alpha": "1.5"}
+
+
+@pytest.mark.parametrize(
+    "form", ["{}", "./{}", "~/{}", "beta @ {}", "./{}[fast]", " ../links/../{} "]
+)
+def test_a_path_as_people_write_it_is_installed_and_watched(ctx, tmp_path, monkeypatch, form):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for text in ("old", "new"):
+        wheel = make_wheel(tmp_path, "beta", "1.0", {"beta.py": f"print({text!r})"})
+        root = tmp_path / "links" if ".." in form else tmp_path
+        found = ensure(ctx, packages.anchored(form.format(wheel.name), root))
+        assert evaluate(found.python, "import beta") == text
 
 
 def test_pips_network_settings_are_translated(ctx):

@@ -133,7 +133,7 @@ def _local_files(ctx: Context, request: EnvironmentRequest) -> list[str]:
     """Return the content of requirements on this disk, which can change under one version."""
     seen = []
     for requirement in request.requirements:
-        local = re.search(r"(?:^|@)\s*(file://)?(/[^;#]*)", requirement)
+        local = re.search(r"(?:^|@)\s*(file://)?(/[^;#]*?)(\[[^/]*\])?\s*([;#]|$)", requirement)
         if local:
             from urllib.parse import unquote
 

@@ -10,6 +10,11 @@ from pathlib import Path
 from msgspec import Struct
 
 _NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)\s*(?:$|[\[(<>=!~;@])")
+_PATH = re.compile(
+    r"([\w.\[\], -]+@\s*)?"
+    r"((?:~|[\w. -]+)/[^;]*?|\.\.?|[\w.+!-]+\.(?:whl|tar\.gz))"
+    r"(\[[\w., -]*\])?\s*(;.*)?"
+)
 _FRAMEWORKS = {"torch": re.compile("torch"), "paddle": re.compile(r"paddlepaddle(-[a-z0-9]+)*")}
 
 
@@ -32,11 +37,12 @@ def name_of(requirement: str) -> str | None:
 
 def anchored(requirement: str, root: Path) -> str:
     """Make a requirement that is a path in the project, such as `./vendor/a.whl`, absolute."""
-    path = re.fullmatch(r"(\s*[\w.\[\], -]+@\s*)?((?:\.\.?/|[\w-]+/)[^;]*?)\s*(;.*)?", requirement)
-    if path is None:
+    found = _PATH.fullmatch(requirement.strip())
+    if found is None:
         return requirement
-    url = Path(os.path.normpath(root / path[2])).as_uri()
-    return f"{path[1] or ''}{url} {path[3] or ''}".strip()
+    name, path, extras, marker = found.groups("")
+    url = Path(os.path.normpath(root / os.path.expanduser(path))).as_uri()
+    return f"{name}{url}{extras} {marker}".strip()
 
 
 def framework_of(distribution: str | None) -> str | None:

@@ -12,7 +12,7 @@ from polywheel._base.errors import ConfigError
 # Each of pip's options, the variables that uv has for it, and its keys in uv.toml.
 # The first variable is the one to set.
 _OPTIONS = {
-    "index-url": (("UV_INDEX_URL", "UV_DEFAULT_INDEX"), ("index-url", "index")),
+    "index-url": (("UV_INDEX_URL", "UV_DEFAULT_INDEX"), ("index-url",)),
     "extra-index-url": (("UV_EXTRA_INDEX_URL", "UV_INDEX"), ("extra-index-url", "index")),
     "find-links": (("UV_FIND_LINKS",), ("find-links",)),
     "constraint": (("UV_CONSTRAINT",), ("constraint-dependencies",)),
@@ -25,6 +25,12 @@ _OPTIONS = {
 }
 _SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
 _SOURCES = ("index-url", "extra-index-url", "find-links", "constraint", "no-index")
+_ON = ("1", "true", "t", "on", "yes", "y")
+_RESOLVER = (
+    *("UV_EXCLUDE_NEWER", "UV_TORCH_BACKEND", "UV_INDEX_STRATEGY"),
+    *("UV_PRERELEASE", "UV_RESOLUTION"),
+)
+REQUIREMENT_FILES = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_BUILD_CONSTRAINT")
 
 
 def for_uv(ctx: Context) -> tuple[dict[str, str], list[str]]:
@@ -36,7 +42,7 @@ def for_uv(ctx: Context) -> tuple[dict[str, str], list[str]]:
         if not text or any(map(ctx.value, names)) or own.intersection(keys):
             continue
         if option == "no-index":
-            flags += ["--no-index"] if text.lower() in ("1", "true", "on", "yes") else []
+            flags += ["--no-index"] if text.lower() in _ON else []
         elif option == "find-links":
             # pip only warns about a folder that is not there, where uv would stop.
             links = [link if "://" in link else str(ctx.expand(link)) for link in text.split()]
@@ -61,9 +67,10 @@ def sources(ctx: Context) -> list[object]:
     """Return all that decides which packages a requirement leads to."""
     options = _pip_options(ctx)
     names = {name for option in _SOURCES for name in _OPTIONS[option][0]}
-    names |= {"UV_OVERRIDE", "UV_EXCLUDE_NEWER", "UV_TORCH_BACKEND"}
-    constraints = (ctx.value("UV_CONSTRAINT") or options.get("constraint", "")).split()
-    read = [*map(ctx.expand, constraints), *_uv_files(ctx)]
+    names |= {*REQUIREMENT_FILES, *_RESOLVER}
+    pips = {"UV_CONSTRAINT": options.get("constraint", "")}
+    listed = " ".join(ctx.value(name) or pips.get(name, "") for name in REQUIREMENT_FILES)
+    read = [*map(ctx.expand, listed.split()), *_uv_files(ctx)]
     return [
         *(options.get(option, "").split() for option in _SOURCES),
         *(ctx.value(name) for name in sorted(names)),
@@ -115,20 +122,32 @@ def _pip_files(ctx: Context) -> list[Path]:
 
 def _uv_files(ctx: Context) -> list[Path]:
     chosen = ctx.path("UV_CONFIG_FILE")
-    if chosen or ctx.value("UV_NO_CONFIG"):
+    if chosen or (ctx.value("UV_NO_CONFIG") or "").lower() in _ON:
         return [chosen] if chosen else []
     system, user = _config_folders(ctx)
-    return [folder / "uv" / "uv.toml" for folder in (user, *system, Path("/etc"))]
+    own, *shared = (folder / "uv" / "uv.toml" for folder in (user, *system, Path("/etc")))
+    return [own, *list(filter(os.path.isfile, shared))[:1]]
 
 
 def _uv_file_keys(ctx: Context) -> set[str]:
+    """`index` stands for an added one. uv itself reports a value of the wrong type."""
     keys: set[str] = set()
     for path in filter(os.path.isfile, _uv_files(ctx)):
         from polywheel._config.load import read_toml
 
         table = read_toml(path)
-        keys.update(table, table.get("pip", ()))
+        for section in _tables([table, table.get("pip")]):
+            keys |= section.keys() - {"index"}
+            for index in _tables(section.get("index")):
+                if index.get("default"):
+                    keys.add("index-url")
+                elif not index.get("explicit"):
+                    keys.add("index")
     return keys
+
+
+def _tables(items: object) -> list[dict[str, object]]:
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _config_folders(ctx: Context) -> tuple[list[Path], Path]:

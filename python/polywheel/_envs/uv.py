@@ -24,6 +24,17 @@ _MISLEADING = (
     "UV_WORKING_DIR",
     "UV_PROJECT",
 )
+# Variables that hold paths, or places that may be URLs, with what lies between their items.
+# One that is not a list has NUL, which no variable can hold.
+_PATHS = {
+    **dict.fromkeys(("UV_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CLIENT_CERT"), "\0"),
+    "SSL_CERT_DIR": ":",
+}
+_PLACES = {
+    **dict.fromkeys(("UV_INDEX_URL", "UV_DEFAULT_INDEX"), "\0"),
+    **dict.fromkeys(("UV_INDEX", "UV_EXTRA_INDEX_URL", *pip_settings.REQUIREMENT_FILES), " "),
+    "UV_FIND_LINKS": ",",
+}
 _RESOLVING = (["pip", "install"], ["pip", "compile"], ["pip", "sync"])
 _OFFLINE_HINT = (
     "POLYWHEEL_OFFLINE is on; run once with a network, or bring the packages with "
@@ -46,23 +57,24 @@ def run_uv(
     """Run uv. Paths in `args` must be absolute. `index` comes before every other source."""
     variables, flags = pip_settings.for_uv(ctx)
     env = {name: text for name, text in ctx.env.items() if name not in _MISLEADING} | variables
-    # uv runs in another folder, where a relative path would mean something else.
-    for name in filter(ctx.value, ("UV_FIND_LINKS", "UV_CONFIG_FILE", "SSL_CERT_FILE")):
-        items = ctx.env[name].split(",") if name == "UV_FIND_LINKS" else [ctx.env[name]]
-        env[name] = ",".join(item if "://" in item else str(ctx.expand(item)) for item in items)
+    env |= _absolute(ctx, env)
     env["UV_CACHE_DIR"] = str(ctx.path("UV_CACHE_DIR") or ctx.store / "uv")
     env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
     if ctx.offline:
         env["UV_OFFLINE"] = "1"
         hint = _OFFLINE_HINT
-    constraints = [
-        f"--constraint={item if '://' in item else ctx.expand(item).as_uri()}"
-        for item in env.pop("UV_CONSTRAINT", "").split()
-    ]
+
+    def as_flags(name: str, flag: str) -> list[str]:
+        """uv ignores a variable once its flag is given, where ours should add to it."""
+        return [f"{flag}={item}" for item in env.pop(name, "").split(_PLACES[name]) if item]
+
+    constraints = as_flags("UV_CONSTRAINT", "--constraint") + as_flags("UV_OVERRIDE", "--override")
+    flags += as_flags("UV_FIND_LINKS", "--find-links")
     if index:
-        # uv weighs find-links against any index, so another build there could win.
-        env.pop("UV_FIND_LINKS", None)
-        flags = [f"--index={index}", "--index-strategy=first-index"]
+        # uv weighs find-links against any index, and puts a torch backend before all of them.
+        env.pop("UV_TORCH_BACKEND", None)
+        others = as_flags("UV_INDEX", "--index")
+        flags = [f"--index={index}", *others, "--index-strategy=first-index"]
 
     def attempt(extra: list[str], *, check: bool = True) -> process.Finished:
         argv = [own_program(ctx, "uv"), *args[:2], *extra, *args[2:]]
@@ -70,7 +82,7 @@ def run_uv(
         return process.run(ctx, argv, cwd=Path("/"), env=env, what=what, hint=hint, check=check)
 
     if [os.fspath(item) for item in args[:2]] not in _RESOLVING or "--no-index" in args:
-        env.pop("UV_FIND_LINKS", None)
+        env.pop("UV_EXCLUDE", None)
         return attempt([])
     if wheelhouse(ctx, index).is_dir():
         # A bundle is tried alone, so that it serves where there is no network to ask.
@@ -82,3 +94,24 @@ def run_uv(
             return done
         flags += brought if ctx.offline else []
     return attempt([*constraints, *flags])
+
+
+def _absolute(ctx: Context, env: dict[str, str]) -> dict[str, str]:
+    """Respell the variables that hold paths, since uv runs in another folder."""
+
+    def spelled(name: str, item: str) -> str:
+        if name in _PATHS:
+            return str(ctx.expand(item))
+        label = re.match(r"[\w.-]+=", item) if "INDEX" in name else None
+        place = item[label.end() :] if label else item
+        # A bare word may be the name of an index in uv.toml.
+        if re.match(r"[a-z+]+:", place) or ("INDEX" in name and not ctx.expand(place).exists()):
+            return item
+        return (label[0] if label else "") + ctx.expand(place).as_uri()
+
+    changed = {}
+    for name, between in (_PATHS | _PLACES).items():
+        if text := env.get(name, "").strip():
+            items = text.split() if between == " " else filter(None, text.split(between))
+            changed[name] = between.join(spelled(name, item.strip()) for item in items)
+    return changed
