@@ -89,6 +89,7 @@ def test_one_interpreter_packs_every_module_for_every_python(family):
         ("The ##MODULE##", "The ##MODUL##", "unknown placeholder ##MODUL##"),
         ('folder = "windows', 'folder = "../..', "a relative path inside dist/"),
         ('to = "##MODULE##/core.pyd"', 'to = "../core.pyd"', "not a plain relative path"),
+        ('"3.13"]', '"3.13"' + ', "3.13"' * 1000 + "]", "and the limit is 1000"),
         ('platform = "win_amd64"', "", "holds no binary for Linux"),
         (
             "requires =",
@@ -96,6 +97,7 @@ def test_one_interpreter_packs_every_module_for_every_python(family):
             "both own full/.bin/tool",
         ),
     ],
+    ids=lambda text: text[:30],
 )
 def test_a_mistake_is_named_and_writes_no_wheel(family, old, new, message):
     family.edit("pyproject.toml", old, new)

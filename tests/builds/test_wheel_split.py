@@ -57,6 +57,14 @@ def test_the_family_is_pinned_together_and_the_loader_picks_among_it(levels):
     assert "levels is at 1.1, but levels-cpu-x86-64-v3 is at 1.0" in message
 
 
+def test_the_projects_own_extra_joins_the_backends_however_it_is_spelled(levels):
+    levels.edit("pyproject.toml", '"1.0"', '"1.0"\noptional-dependencies.CPU = ["numpy"]')
+    build(levels, "--arch", "x86-64-v2")
+    front = headers(levels.wheels()[0])
+    assert front.get_all("Provides-Extra").count("cpu") == 1
+    assert 'numpy; extra == "cpu"' in front.get_all("Requires-Dist")
+
+
 def test_a_change_repacks_only_the_wheels_that_hold_it(levels):
     build(levels)
     before = [wheel.stat().st_ino for wheel in levels.wheels()]

@@ -41,6 +41,7 @@ def swapping(name, old, new):
         (lambda files: files.pop(f"{INFO}/WHEEL"), "has no WHEEL"),
         (lambda files: files.update({"../a": b""}), "'../a' is not a plain relative path"),
         (lambda files: files.update({"b-1.dist-info/WHEEL": b""}), "2 .dist-info folders"),
+        (lambda files: files.update({"acme-2.data/scripts/a": b""}), "under acme-1.0.data"),
         (lambda files: files.update({f"{INFO}/polywheel.json": b"{"}), "polywheel.json in"),
         (lambda files: files.update({f"{INFO}/polywheel.json": b'{"format": 2}'}), "a newer"),
         (swapping(f"{INFO}/RECORD", b",5\n", b",6\n"), "acme/a.py is not the file that"),

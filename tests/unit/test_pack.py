@@ -106,6 +106,26 @@ def test_a_path_that_cannot_be_installed_is_refused(ctx, wheel, name):
         pack(ctx, wheel, {name: b"", "dir/file": b""}, INFO)
 
 
+def test_the_data_folder_is_named_like_the_dist_info(ctx, wheel):
+    members = {"Acme.data/scripts/tool": b"", "acme/a.data/b": b"", "notes.data": b""}
+    pack(ctx, wheel, members, "acme-1.0+cpu.dist-info")
+    with zipfile.ZipFile(wheel) as archive:
+        assert archive.namelist()[:-1] == ["acme-1.0+cpu.data/scripts/tool", *list(members)[1:]]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("other-1.dist-info/METADATA", "a second .dist-info"),
+        ("acme-1.0.data/bin/tool", "must be in purelib"),
+        ("other.data/scripts/tool", "as one file"),
+    ],
+)
+def test_what_an_installer_would_refuse_is_not_packed(ctx, wheel, name, cause):
+    with pytest.raises(BuildError, match=cause):
+        pack(ctx, wheel, {name: b"", "acme.data/scripts/tool": b""}, INFO)
+
+
 def test_a_file_that_changes_meanwhile_leaves_the_last_wheel(ctx, wheel, monkeypatch):
     pack(ctx, wheel, {"a": b"good"}, INFO)
     before = wheel.read_bytes()

@@ -89,6 +89,28 @@ def test_licence_files(workspace, described, keys, shipped):
     assert sorted(files) == ["METADATA", *(f"licenses/{name}" for name in shipped)]
 
 
+def test_fields_are_spelled_as_the_specifications_ask(described):
+    message, files = described("""
+        version = "1"
+        description = "Two\\nlines\\n"
+        license = "mit or apache-2.0"
+        readme = { text = "a", content-type = "text/markdown; variant=GFM" }
+        optional-dependencies.Fast__Ops = ["numpy"]
+        entry-points.pytest11."my plugin" = "acme.plugin [Fast__Ops]"
+    """)
+    assert message["Summary"] == "Two lines"
+    assert message["License-Expression"] == "MIT OR Apache-2.0"
+    assert message["Provides-Extra"] == "fast-ops"
+    assert message["Requires-Dist"] == 'numpy; extra == "fast-ops"'
+    assert files["entry_points.txt"] == b"[pytest11]\nmy plugin = acme.plugin [Fast__Ops]\n"
+
+
+def test_a_licence_with_page_breaks_stays_in_its_field(workspace, described):
+    workspace.write("COPYING", "One\n\n\f\nRequires-Dist: two\n")
+    message, _ = described('version = "1"\nlicense.file = "COPYING"')
+    assert message["License"].split() == ["One", "Requires-Dist:", "two"]
+
+
 def test_under_another_name_requirements_and_entry_points_are_its_own(described):
     message, files = described(
         'version = "1"\ndependencies = ["nox"]\nscripts.tool = "t:m"\nrequires-python = ">=3.10"',
@@ -133,6 +155,14 @@ def test_the_framework_is_required(described, tool, requires):
         ('dynamic = ["version"]\n[tool.setuptools.dynamic]\nversion.attr = 3', "wrong type"),
         ('version = "1"\nlicense-files = [3]', "license-files has the wrong type"),
         ('version = "1"\noptional-dependencies = 3', "optional-dependencies has the wrong type"),
+        ('version = "1"\noptional-dependencies = { a_b = [], "A.b" = [] }', "the same extra"),
+        ('version = "1"\noptional-dependencies = { "a b" = [] }', "not a name for an extra"),
+        ('version = "1"\nlicense = "Apache 2.0"', "not an SPDX expression"),
+        ('version = "1"\nreadme = { text = "a", content-type = "markdown" }', "text/markdown"),
+        ('version = "1"\nentry-points.console_scripts.a = "a:b"', "write these as `scripts`"),
+        ('version = "1"\nscripts.a = "acme.main"', "not of the form module:function"),
+        ('version = "1"\nentry-points.g.a = "a\\n[console_scripts]"', "not of the form"),
+        ('version = "1"\nscripts."a=b" = "a:b"', "not a name for an entry point"),
     ],
 )
 def test_bad_metadata_gets_its_cause(described, project, words):

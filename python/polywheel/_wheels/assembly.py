@@ -114,6 +114,7 @@ def _publish(packed: Path, path: Path) -> None:
         packed.replace(path)
     except OSError as error:
         if error.errno != errno.EXDEV:
+            error.filename = path  # The message names one file, and this is the one at fault.
             raise
         with files.replacing(path) as partial:
             shutil.move(packed, partial)

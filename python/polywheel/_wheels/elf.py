@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import platform
 import struct
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ _PROCESSORS = {
     ("EM_LOONGARCH", 64, True): "loongarch64",
 }
 _WEAK = 2
+_VERSION_BYTES = 16
 
 
 class Elf(Struct, frozen=True):
@@ -70,7 +72,16 @@ def read(content: Content, name: str = "") -> Elf | None:
         try:
             return _describe(ELFFile(file))
         # pyelftools follows a damaged file's offsets until one of these stops it.
-        except (ELFError, ValueError, OverflowError, AssertionError, struct.error) as error:
+        except (
+            ELFError,
+            ValueError,
+            OverflowError,
+            AssertionError,
+            struct.error,
+            OSError,
+        ) as error:
+            if isinstance(error, OSError) and error.errno != errno.EINVAL:
+                raise
             shown = name or ("a file" if isinstance(content, bytes) else content)
             raise AuditError(
                 f"{shown} is a damaged ELF file: {error}", hint="build or copy it again"
@@ -92,15 +103,13 @@ def _describe(file: ELFFile) -> Elf:
     processor = _PROCESSORS.get((facts["machine"], file.elfclass, file.little_endian))
     if processor is None or file["e_type"] not in ("ET_DYN", "ET_EXEC"):
         return Elf(**facts)
+    if any(start + size > file.stream_len for start, size in facts["sections"].values() if size):
+        raise ValueError("a section lies past its end")
     for section in sections:
         if section["sh_type"] == "SHT_DYNSYM":
             facts["imports"], facts["python_exports"] = _symbols(file, section)
         elif section["sh_type"] == "SHT_GNU_verneed":
-            facts["versions"] = tuple(
-                (library.name, version.name)
-                for library, versions in section.iter_versions()
-                for version in versions
-            )
+            facts["versions"] = _versions(section)
         elif section.name == ".note.gnu.property" and section["sh_type"] == "SHT_NOTE":
             facts["cpu_level"] = _cpu_level(section)
     return Elf(processor=processor, **facts, **_dynamic(file))
@@ -119,6 +128,16 @@ def _dynamic(file: ELFFile) -> dict[str, Any]:
         "needed": tuple(texts("needed")),
         "run_paths": tuple(entry for text in lists if text for entry in text.split(":")),
     }
+
+
+def _versions(section: Any) -> tuple[tuple[str, str], ...]:
+    found = []
+    for library, versions in section.iter_versions():
+        for version in versions:
+            found.append((library.name, version.name))
+            if len(found) * _VERSION_BYTES > section["sh_size"]:
+                raise ValueError("it counts more symbol versions than it holds")
+    return tuple(found)
 
 
 def _symbols(file: ELFFile, table: Any) -> tuple[frozenset[str], frozenset[str]]:

@@ -10,7 +10,7 @@ from polywheel._backends.resolve import declared_names
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._plan.model import Target
-from polywheel._plan.wheel_names import PlannedWheel, arch_wheels, planned, stable_floor
+from polywheel._plan.wheel_names import PlannedWheel, arch_wheels, escaped, planned, stable_floor
 from polywheel._wheels import metadata
 from polywheel._wheels.ledger import Extra, Published
 
@@ -101,7 +101,8 @@ def table_for(
             # A backend's own extra brings all of its archs.
             brings = [n for n, x in extras.items() if x.suffix == extra.suffix and not extra.arch]
             pins = [f"{project.name}-{n}=={version}" for n in sorted({extra.suffix, name, *brings})]
-            optional[name] = [*optional.get(name, []), *pins]
+            key = next((own for own in optional if escaped(own) == escaped(name)), name)
+            optional[key] = [*optional.get(key, []), *pins]
         return {**table, "optional-dependencies": optional}
 
     summary = f"The {target.backend.wheel_suffix} backend of {project.name}"

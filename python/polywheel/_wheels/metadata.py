@@ -45,13 +45,16 @@ def project_table(ctx: Context, project: Project) -> dict[str, Any]:
     if isinstance(licence, dict) and isinstance(licence.get("file"), str):
         text = dynamic.read_text(project.root, licence["file"], "project.license")
         table["license"] = {"text": text}
-        found.update(n for n in globs.expand(project.root, licence["file"]) if n[:3] != "../")
+        names = globs.expand(project.root, licence["file"])
+        found.update(name for name in names if not name.startswith(("/", "../")))
     return table | {"license-files": sorted(found)}
 
 
 def render(root: Path, table: Mapping[str, Any]) -> tuple[str, dict[str, bytes]]:
     """Return the `.dist-info` folder's name, and its files but for WHEEL and RECORD."""
     import pyproject_metadata
+
+    from polywheel._wheels import metadata_rules
 
     fields = dict(table)
     licences: list[str] = fields.pop("license-files", [])
@@ -64,13 +67,17 @@ def render(root: Path, table: Mapping[str, Any]) -> tuple[str, dict[str, bytes]]
             )
         if licences and parsed.auto_metadata_version < "2.4":
             parsed.metadata_version = "2.4"
-        message = parsed.as_rfc822()
+        problems = list(metadata_rules.problems(parsed))
+        if not problems:
+            message = metadata_rules.normalized(parsed).as_rfc822()
     except pyproject_metadata.errors.ExceptionGroup as group:
+        problems = [line for error in group.exceptions for line in str(error).splitlines()]
+    if problems:
         raise ConfigError(
             f"the metadata of {table.get('name')} is not valid",
-            details=[line for error in group.exceptions for line in str(error).splitlines()],
+            details=problems,
             hint="correct [project] or [tool.polywheel.metadata] in pyproject.toml",
-        ) from None
+        )
     # The library refuses licence files beside `license = { text = ... }`, which is common.
     for name in licences:
         message["License-File"] = name

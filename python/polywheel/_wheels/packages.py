@@ -68,7 +68,7 @@ def _shipped(
     settings, plugin = project.settings, project.settings.plugin
     skip = {str(project.work), str(project.dist)}
     if plugin and plugin.out_dir:
-        skip.add(os.path.normpath(project.root / plugin.out_dir))
+        skip.add(os.path.normpath(project.root / os.path.expanduser(plugin.out_dir)))
     broken: list[str] = []
     names = list(globs.walk(folder, skip, broken=broken))
     # People write these patterns from the project's root, the wheel's, or the package's.

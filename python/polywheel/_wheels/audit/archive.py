@@ -47,7 +47,7 @@ def unpack(path: Path, folder: Path, findings: Findings) -> Unpacked:
         entries = [entry for entry in wheel.infolist() if not entry.filename.endswith("/")]
         _check_fits(path, entries, folder)
         dist_info = _dist_info(path, entries)
-        for problem in name_problems([entry.filename for entry in entries]):
+        for problem in name_problems([entry.filename for entry in entries], dist_info):
             findings.fault(problem, _REPACK)
         record = _record(wheel, f"{dist_info}/RECORD", findings)
         unlisted = [f"{dist_info}/RECORD{suffix}" for suffix in ("", ".jws", ".p7s")]
@@ -80,6 +80,9 @@ def unpack(path: Path, folder: Path, findings: Findings) -> Unpacked:
 def _zip(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as wheel:
+            size = path.stat().st_size
+            if not all(0 <= entry.header_offset < size for entry in wheel.infolist()):
+                raise zipfile.BadZipFile("a member lies outside the file")
             yield wheel
     # zipfile raises RuntimeError for an encrypted member and for an unknown compression.
     except (
