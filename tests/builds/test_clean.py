@@ -48,3 +48,12 @@ def test_a_link_cannot_lead_it_astray(sample):
     project.polywheel("clean")
     assert precious.exists()
     assert not (project.root / "link").is_symlink()
+
+
+def test_sources_that_the_config_reaches_through_a_link_are_kept(sample):
+    project = sample("tiny")
+    (project.root / "python").rename(project.root / "src")
+    (project.root / "python").symlink_to("src")
+    project.configure('clean = "src"')
+    assert "would take src/tiny with it" in project.polywheel("clean", ok=False)
+    assert (project.root / "src/tiny/__init__.py").exists()

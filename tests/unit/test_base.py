@@ -1,14 +1,16 @@
+import fcntl
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from polywheel._base import globs, process
+from polywheel._base import files, globs, process
 from polywheel._base.errors import CommandError, ConfigError
 from polywheel._base.freshness import Digests, Stamp
 from polywheel._base.locks import locked
@@ -104,3 +106,22 @@ def test_waiting_for_a_lock_says_so(ctx, tmp_path):
         "waiting for another polywheel process that is using the store",
         "taken",
     ]
+
+
+def test_a_lock_whose_file_was_removed_meanwhile_still_keeps_others_out(ctx, tmp_path):
+    path = tmp_path / "build" / "lock"
+
+    def take():
+        with (
+            locked(ctx, path, "the checkout"),
+            path.open() as rival,
+            pytest.raises(BlockingIOError),
+        ):
+            fcntl.flock(rival, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    with ThreadPoolExecutor() as pool:
+        with locked(ctx, path, "the checkout"):
+            waiter = pool.submit(take)
+            wait_until(lambda: ctx.report.notes)
+            files.remove(path.parent)
+        waiter.result()

@@ -113,8 +113,11 @@ sources = ["a.c"]
         (FULL + 'libraries = ["-lm"]', "is a flag; write 'm'"),
         (FULL.replace("acmé", "acme").replace("._C", "._native"), "the generated loader"),
         (FULL.replace("acmé", "acme").replace("._C", ""), "is also a package"),
+        (FULL + "per-backend = {cuda = {}, CUDA = {}}", "per-backend: two names differ only"),
+        (HEAD + 'backends.cpu.env = {"A=B" = "1"}', "'A=B' is not a variable's name"),
+        (HEAD + 'backends.npu.sdk.a.env = {"" = "1"}', "'' is not a variable's name"),
     ],
-    ids=range(18),
+    ids=range(21),
 )
 def test_bad_input_names_its_cause_and_a_remedy(load, content, cause):
     with pytest.raises(ConfigError, match=cause) as caught:

@@ -78,7 +78,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
             negated = token[1] == "!" and len(token) > 3
             ranges = re.findall(r"(.)(?:-(.))?", token[1 + negated : -1], re.DOTALL)
             body = "".join(f"{re.escape(low)}-{re.escape(max(low, high))}" for low, high in ranges)
-            return f"[{'^/' * negated}{body}]"
+            return f"(?!/)[{'^' * negated}{body}]"
         return _WILDCARDS.get(token) or re.escape(token)
 
     return re.compile("".join(map(translate, _TOKEN.findall(pattern))), re.DOTALL)

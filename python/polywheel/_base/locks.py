@@ -18,15 +18,26 @@ def locked(ctx: Context, path: Path, what: str, *, shared: bool = False) -> Iter
     This is flock rather than the filelock package, whose import would double the time of a
     build with no change.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
+    while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
         try:
-            fcntl.flock(handle, mode | fcntl.LOCK_NB)
-        except BlockingIOError:
-            ctx.report.note(f"waiting for another polywheel process that is using {what}")
-            fcntl.flock(handle, mode)
-        yield
-    finally:
-        os.close(handle)
+            try:
+                fcntl.flock(handle, mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                ctx.report.note(f"waiting for another polywheel process that is using {what}")
+                fcntl.flock(handle, mode)
+            # The last holder may have removed the file, and then this lock keeps nobody out.
+            if _is_at(handle, path):
+                yield
+                return
+        finally:
+            os.close(handle)
+
+
+def _is_at(handle: int, path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(handle), os.stat(path))
+    except FileNotFoundError:
+        return False

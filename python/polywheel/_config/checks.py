@@ -56,6 +56,11 @@ def _names(settings: Settings, pyproject: dict[str, Any]) -> Iterator[str]:
     for alias, meaning in settings.env_aliases.items():
         if not (_VARIABLE.fullmatch(alias) and _VARIABLE.fullmatch(meaning)):
             yield f"{dotted(f'{_TOP}.env-aliases', alias)}: both sides must be variable names"
+    for name, backend in settings.backends.items():
+        exported = [*backend.env, *(key for part in backend.sdk.values() for key in part.env)]
+        for key in (*exported, *filter(None, [backend.arch_variable])):
+            if not _VARIABLE.fullmatch(key):
+                yield f"{dotted(f'{_TOP}.backends', name)}: {key!r} is not a variable's name"
 
 
 def _extensions(settings: Settings, written: Any) -> Iterator[str]:

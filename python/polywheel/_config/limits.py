@@ -9,7 +9,7 @@ from polywheel._base.errors import ConfigError
 from polywheel._config.declared_tables import ShippingSettings
 
 _OLD_NAMES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
-_SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmg])(i?))?b?", re.IGNORECASE)
+_SIZE = re.compile(r"([0-9]{1,18}(?:\.[0-9]+)?) *(?:([kmg])(i?))?b?", re.IGNORECASE | re.ASCII)
 
 
 def glibc_of(text: str) -> tuple[int, int] | None:

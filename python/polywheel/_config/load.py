@@ -13,7 +13,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config import checks
 from polywheel._config.backend_tables import BackendTable
-from polywheel._config.decode import Decoder, mistakes
+from polywheel._config.decode import Decoder, dotted, mistakes
 from polywheel._config.model import Project, Settings
 
 if sys.version_info >= (3, 11):
@@ -99,15 +99,17 @@ def _with_plain_backend_names(settings: Settings, problems: list[str]) -> Settin
     def lowered(table: Any) -> Any:
         return replace(table, backends=tuple(name.lower() for name in table.backends))
 
-    backends = {name.lower(): table for name, table in settings.backends.items()}
-    if len(backends) < len(settings.backends):
-        problems.append("tool.polywheel.backends: two names differ only in case")
-    extensions = {
-        name: replace(
-            lowered(table), per_backend={key.lower(): v for key, v in table.per_backend.items()}
-        )
-        for name, table in settings.extensions.items()
-    }
+    def by_backend(tables: dict[str, Any], where: str) -> dict[str, Any]:
+        plain = {name.lower(): table for name, table in tables.items()}
+        if len(plain) < len(tables):
+            problems.append(f"{where}: two names differ only in case")
+        return plain
+
+    backends = by_backend(settings.backends, "tool.polywheel.backends")
+    extensions = {}
+    for name, table in settings.extensions.items():
+        where = f"{dotted('tool.polywheel.extensions', name)}.per-backend"
+        extensions[name] = replace(lowered(table), per_backend=by_backend(table.per_backend, where))
     return replace(
         settings,
         backends=backends or {"cpu": BackendTable()},

@@ -73,4 +73,5 @@ def _kept(ctx: Context, project: Project) -> list[Path]:
             for pattern in table.sources:
                 names += globs.expand(project.root, pattern, skip)
     paths = [ctx.expand(name, project.root) for name in names]
+    paths += [Path(os.path.realpath(path)) for path in paths]
     return [path for path in paths if path.is_relative_to(project.root) and path.exists()]
