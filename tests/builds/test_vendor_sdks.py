@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import built_wheels, wheel_files
 from tests.support.sdks import cuda_toolkit, kunlunxin_sdk, put, script
+from tests.support.setup_scripts import SETUP, hook
 
 XPU = """
 [tool.polywheel.plugin]
@@ -165,5 +166,9 @@ def test_a_cuda_wheel_with_no_device_code_is_never_quiet(sample, tmp_path):
     project.env |= {"CUDA_VISIBLE_DEVICES": "", "TORCH_CUDA_ARCH_LIST": ""}
     refusal = project.polywheel("wheel", "--arch", "8.0", ok=False)
     assert "no device code for sm_80; it has none at all" in refusal
+    project.write("setup.py", SETUP.format(""))
+    assert "none at all" in hook(
+        project, "build_wheel", "dist", ok=False, TORCH_CUDA_ARCH_LIST="8.0"
+    )
     assert not project.wheels()
     assert re.search(r"warning: .*no device code .* none at all", project.polywheel("wheel"))

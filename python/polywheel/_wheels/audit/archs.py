@@ -31,6 +31,8 @@ def check(subject: Subject, findings: Findings) -> tuple[tuple[str, ...], tuple[
             held = f"only {some(present, 12)}" if present else "none at all"
             problem = f"it has no device code for {', '.join(missing)}; it has {held}"
             if policy.archs_required:
+                # pip hides a build's warnings, and would install a CPU-only wheel in silence.
+                findings.fatal |= not present
                 findings.fault(problem, "compile for each arch in POLYWHEEL_ARCHS, or trim `archs`")
             else:
                 findings.warnings.append(problem)

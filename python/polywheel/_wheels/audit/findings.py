@@ -32,6 +32,8 @@ class Findings(Struct):
     faults: list[str] = field(default_factory=list)
     remedies: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    fatal: bool = False
+    """Even a wheel for this machine alone is refused."""
 
     def fault(self, problem: str, remedy: str) -> None:
         self.faults.append(problem)
@@ -39,9 +41,10 @@ class Findings(Struct):
             self.remedies.append(remedy)
 
     def conclude(self, ctx: Context, policy: Policy) -> None:
-        for warning in self.warnings + (self.faults if policy.local else []):
+        lenient = policy.local and not self.fatal
+        for warning in self.warnings + (self.faults if lenient else []):
             ctx.report.warn(f"{policy.wheel}: {warning}")
-        if self.faults and not policy.local:
+        if self.faults and not lenient:
             more = len(self.faults) - _MOST_FAULTS
             raise AuditError(
                 f"{policy.wheel} fails the audit",
