@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from tests.support.packages import make_index, make_torch
 from tests.support.workspace import REPO
 
 HERE = "{}.{}".format(*sys.version_info)
@@ -70,3 +71,21 @@ def test_the_documented_workflow_plans_and_builds(sample, tmp_path):
     assert "1 passed" in step(build, TARGET=cell["id"])
     project.configure("misspelt = true")
     assert "misspelt" in step(plan, ok=False)
+
+
+def test_a_backends_index_may_be_a_folder_of_the_project(sample, tmp_path):
+    project = sample("tiny")
+    make_index(project.root / "vendor", make_torch(tmp_path, "0.1+vendor"))
+    project.configure('framework = "torch==0.1"')
+    project.edit("pyproject.toml", "backends.cpu]", 'backends.cpu]\nindex = "vendor"')
+    store = tmp_path / "store"
+    project.polywheel("fetch", cwd=project.root / "csrc", POLYWHEEL_CACHE_DIR=store)
+    assert list(store.glob("envs/**/torch-0.1+vendor.dist-info"))
+
+
+def test_too_many_sources_are_refused(sample):
+    project = sample("tiny")
+    code = "import runpy, polywheel._plan.binaries as b; b.MAX_SOURCES = 1\n"
+    code += "runpy.run_module('polywheel', run_name='__main__')"
+    said = project.run(sys.executable, "-c", code, "compile", ok=False)
+    assert "names 2 files, and the limit is 1" in said

@@ -67,7 +67,7 @@ class BackendTable(FlagsTable, frozen=True, kw_only=True):
     framework: Strings | None = None
     """Replaces the project's `framework` for this backend."""
     index: str | None = None
-    """The package index that serves this backend's build of the framework."""
+    """The URL or folder of the package index that serves this backend's framework."""
     framework_flavour: Literal["cpu", "cuda", "rocm", "xpu"] | None = None
     """Refuse any other build of the framework."""
     requires: Strings = ()

@@ -198,6 +198,9 @@ def _cell(
     framework = (choice.framework,) if choice.framework and not layered else ()
     tools = (*project.settings.build_requires, *table.build_requires)
     requirements = (*framework, *(anchored(tool, project.root) for tool in tools))
+    index = table.index
+    if index and "://" not in index:
+        index = ctx.expand(index, project.root).as_uri()
     # The limited API does not reach a free-threaded Python.
     alone = python.abi_tag.endswith("t") or python.version[:2] == oldest.version[:2]
     return Cell(
@@ -205,7 +208,7 @@ def _cell(
         backend=choice.backend,
         python=python,
         framework=choice.framework,
-        request=EnvironmentRequest(python, requirements, table.index, layered),
+        request=EnvironmentRequest(python, requirements, index, layered),
         oldest_python=python if alone else oldest,
         origins=choice.origins,
     )

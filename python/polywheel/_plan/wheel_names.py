@@ -128,14 +128,10 @@ def main_package(project: Project) -> str | None:
     return next((name for name in names if not name.endswith(".py")), None)
 
 
-def variable_prefix(package: str) -> str:
-    return variable_stem(package)
-
-
 def backend_variable(project: Project) -> str | None:
     """Return the variable that tells the project's loader which backend to use."""
     package = main_package(project)
-    return package and f"{variable_prefix(package)}_BACKEND"
+    return package and f"{variable_stem(package)}_BACKEND"
 
 
 def describe(target: Target) -> list[str]:

@@ -8,16 +8,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from polywheel._backends.registry import variable_stem
 from polywheel._config.model import Project
 from polywheel._plan.matrix import NO_BACKEND
 from polywheel._plan.model import Target
-from polywheel._plan.wheel_names import (
-    arch_wheels,
-    device_files,
-    planned,
-    stable_floor,
-    variable_prefix,
-)
+from polywheel._plan.wheel_names import arch_wheels, device_files, planned, stable_floor
 from polywheel._wheels.extra_files import device_folder
 from polywheel._wheels.family import Extras, has_ptx
 from polywheel._wheels.gather import module_path
@@ -64,7 +59,7 @@ def _add_native(
     facts = {
         "name": project.name,
         "package": tree.package,
-        "prefix": variable_prefix(tree.package),
+        "prefix": variable_stem(tree.package),
         "split": tree.split,
         **({"build": build} if build else {"version": version}),
         "extras": {name: (x.backend, x.arch, x.ptx) for name, x in sorted(extras.items())},
