@@ -104,15 +104,20 @@ def env(
         import shlex
         from json import dumps
 
-        from polywheel._toolchains import exports, select
+        from polywheel._toolchains import exports, pins, select
         from polywheel._toolchains.fetch import obtain, present
+        from polywheel._toolchains.model import STORE
 
         ctx, project = optional_project(ctx)
         name, machine = _backend(ctx, project, backend), _machine(platform)
         wanted = select.needed(ctx, project, name, (), machine)
         toolchains = [found for _, found in obtain(ctx, project, wanted, ctx.report.note, locked)]
-        spare = (present(ctx, project, item) for item in select.spare(ctx, project, name, machine))
-        variables = exports.variables(ctx, [*toolchains, *filter(None, spare)])
+        for item in select.spare(ctx, project, name, machine):
+            spare = present(ctx, project, item)
+            if spare and locked and spare.origin == STORE:
+                pins.answer(ctx, project, pins.asked(item), locked)  # Refuses what is not pinned.
+            toolchains += [spare] if spare else []
+        variables = exports.variables(ctx, toolchains)
         if json:
             print(dumps(variables, indent=2, sort_keys=True))
             return

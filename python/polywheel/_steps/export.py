@@ -12,14 +12,15 @@ from polywheel._config.model import Project
 from polywheel._envs import environments, packages
 from polywheel._envs.model import Environment
 from polywheel._envs.uv import wheelhouse
-from polywheel._plan import facts, matrix
+from polywheel._plan import matrix
 from polywheel._plan.model import Cell, Options
 from polywheel._steps import work_area
 from polywheel._steps.fetch import fetch
 from polywheel._steps.test_environment import test_requirements
 from polywheel._toolchains import bundle, lockfile, pins, select, store
+from polywheel._toolchains.fetch import obtain
 from polywheel._toolchains.locking import gathered
-from polywheel._toolchains.model import STORE, Pin
+from polywheel._toolchains.model import STORE, Pin, Wanted
 from polywheel._toolchains.wheelhouse import wheels_of
 
 
@@ -27,15 +28,17 @@ def export_project(
     ctx: Context, project: Project, options: Options, extra: Sequence[str], path: Path
 ) -> tuple[list[Pin], list[str]]:
     """Return the pins and the wheels that went in. `extra` names more toolchains."""
-    wanted = [select.named(project, name) for name in extra]
+    wanted: list[Wanted] = []
     wheels: dict[str, str] = {}
     with work_area.held(ctx, project):
         for cell in matrix.cells(ctx, project, options):
             work_area.claim(project, cell.backend)
+            more = [select.named(project, name, cell.backend) for name in extra]
             environment, toolchains = fetch(ctx, project, options, cell)
+            added = obtain(ctx, project, more, ctx.report.note, options.locked)
+            toolchains += tuple(toolchain for _, toolchain in added)
             names = tuple(toolchain.name for toolchain in toolchains if toolchain.origin == STORE)
-            used = facts.wanted_toolchains(ctx, project, cell, names)
-            wanted += [item for item in used if item.name in names]
+            wanted += [select.named(project, name, cell.backend) for name in names]
             for own in (toolchain for toolchain in toolchains if toolchain.origin != STORE):
                 ctx.report.note(f"{own.name} comes from {own.origin}, so the bundle leaves it out")
             for needed in (environment, _for_tests(ctx, project, cell, environment)):
@@ -47,8 +50,15 @@ def export_project(
 
 
 def export_store(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
-    known = [*lockfile.read(pins.of_store(ctx)), *lockfile.read(pins.of_bundles(ctx))]
+    known = [*lockfile.read(pins.of_bundles(ctx)), *lockfile.read(pins.of_store(ctx))]
     pinned = list({pin.question: pin for pin in known if store.holds(ctx, pin)}.values())
+    carried = {pin.downloads for pin in pinned}
+    for entry in filter(None, map(store.read_entry, sorted(ctx.store.glob("toolchains/*")))):
+        if entry.downloads not in carried:
+            ctx.report.warn(
+                f"the bundle leaves out one {entry.name} ({entry.platform}): a later fetch took "
+                "its place in the store's lock, or its download is gone. Export it from its project"
+            )
     folder = wheelhouse(ctx)
     wheels = {str(wheel.relative_to(folder)): wheel for wheel in folder.rglob("*.whl")}
     bundle.write(ctx, path, pinned, wheels)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
 from polywheel._base.context import Context
-from polywheel._base.errors import CommandError
+from polywheel._base.errors import CommandError, SdkError
 from polywheel._config.model import Project
 from polywheel._envs import environments
 from polywheel._envs.model import Environment
@@ -15,7 +16,7 @@ from polywheel._plan.model import Cell, Options
 from polywheel._plan.targets import work_folder
 from polywheel._steps.step import running
 from polywheel._toolchains.failures import OfflineError
-from polywheel._toolchains.fetch import ensure
+from polywheel._toolchains.fetch import ensure, present
 from polywheel._toolchains.model import Toolchain
 
 
@@ -45,6 +46,14 @@ def fetch(
         if building:
             facts.check_sdk_first(ctx, project, cell, environment)
         # What the project declares comes first, as it may hold the SDK that would be fetched.
-        declared = bring((), environment.site_dirs)
+        sites = environment.site_dirs
+        try:
+            declared = bring((), sites)
+        except OfflineError:
+            wanted = facts.wanted_toolchains(ctx, project, cell)
+            here = tuple(filter(None, (present(ctx, project, item, sites) for item in wanted)))
+            with contextlib.suppress(SdkError):  # What is missing may be its cause.
+                bring(facts.missing_sdks(ctx, project, cell, environment, here), sites)
+            raise
         sdks = facts.missing_sdks(ctx, project, cell, environment, declared)
-        return environment, bring(sdks, environment.site_dirs) if sdks else declared
+        return environment, bring(sdks, sites) if sdks else declared

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import hashlib
 import io
+import lzma
 import re
 import tarfile
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -28,6 +30,14 @@ _INDEX = "bundle.json"
 _MEMBER = re.compile(
     r"polywheel\.lock|downloads/(?:(?P<digest>[0-9a-f]{64})|git-[0-9a-f]{40,64})"
     r"|wheelhouse/(?:[0-9a-f]+/)?\w[\w.+!-]*\.whl"
+)
+_DAMAGE = (
+    tarfile.TarError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    msgspec.DecodeError,
+    UnicodeDecodeError,
 )
 
 
@@ -68,7 +78,10 @@ def read(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
         try:
             with tarfile.open(path) as archive:
                 names = _extract(archive, path, scratch)
-        except (tarfile.TarError, EOFError, msgspec.DecodeError, UnicodeDecodeError):
+        except (OSError, *_DAMAGE) as error:
+            # A bundle may have been compressed since, and damage to that has no error number.
+            if isinstance(error, OSError) and error.errno:
+                raise
             raise _damaged(path, "it is cut short, or is another kind of file") from None
         pinned = lockfile.read(scratch / lockfile.NAME)
         for name in sorted(names - {lockfile.NAME}):

@@ -163,7 +163,11 @@ def _not_a_page(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     if not head:
         raise BadContent("it is empty")
     start = head[:512].lstrip(b"\xef\xbb\xbf \t\r\n").lower()
-    markup = start.startswith(b"<") and any(tag in start for tag in (b"<html", b"<!doctype html"))
-    if markup and not name.endswith((".html", ".htm")):
-        raise BadContent("it is an HTML page, such as an error or a login page, and not the file")
+    html = any(tag in start for tag in (b"<html", b"<!doctype html"))
+    unexpected = addresses.names_archive(name) or (html and not name.endswith((".html", ".htm")))
+    if start.startswith(b"<") and unexpected:
+        kind = "HTML" if html else "HTML or XML"
+        raise BadContent(
+            f"it is an {kind} page, such as an error or a login page, and not the file"
+        )
     return itertools.chain([head], chunks)

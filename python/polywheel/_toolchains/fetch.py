@@ -58,6 +58,7 @@ def obtain(
             toolchain = _users(ctx, item, sites) or _ours(ctx, project, item, starting, locked)
             fetched.append((item, toolchain))
             _check_python(ctx, item, toolchain, sites)
+            _check_left_over(ctx, project, item, toolchain)
         except ToolchainError as error:
             if item.table.optional and not isinstance(error, pins.NotLockedError):
                 ctx.report.warn(f"going on without the optional toolchain {item.name}: {error}")
@@ -85,6 +86,8 @@ def _stored(ctx: Context, wanted: Wanted, pin: Pin) -> Toolchain | None:
     root = store.root_of(folder)
     if root is None:
         return None
+    if entry := store.read_entry(folder):
+        platforms.check_programs(wanted, entry.programs)
     subdir = wanted.source.subdir if wanted.source else None
     if subdir and not (root / subdir).is_dir():
         raise ConfigError(
@@ -118,11 +121,7 @@ def _ours(
         assert toolchain is not None
     if recorded is None:
         pins.record(ctx, project, pin)
-        if pin.source == "url" and not request.downloads:
-            ctx.report.warn(
-                f"no SHA-256 is published for {pin.files[0].file}, so its first fetch is trusted. "
-                f"{pins.in_force(ctx, project)} now pins it to {pin.files[0].sha256}"
-            )
+        pins.announce(ctx, project, request, pin)
     return toolchain
 
 
@@ -131,6 +130,21 @@ def _check_python(ctx: Context, wanted: Wanted, found: Toolchain, sites: Sequenc
     ours = re.search(r"/python(3\.\d+)t?/", f"{sites[0]}/") if made_for and sites else None
     if ours and not f"{made_for}.".startswith(f"{ours[1]}."):
         ctx.report.warn(f"{wanted.name} is for Python {made_for}, and this build uses {ours[1]}")
+
+
+def _check_left_over(
+    ctx: Context, project: Project | None, wanted: Wanted, found: Toolchain
+) -> None:
+    """What `invoke env` exported stays in the shell when the backend or the version changes."""
+    if found.origin not in own.overrides(wanted) or not wanted.source or wanted.source.path:
+        return
+    if found.root.is_relative_to(ctx.store / "toolchains"):
+        pin = pins.answer(ctx, project, pins.asked(wanted))
+        if not found.root.is_relative_to(store.folder_for(ctx, wanted, pin)):
+            ctx.report.warn(
+                f"{found.origin} names a toolchain of the store that is not pinned as "
+                f"{wanted.name}. It is used; if it is left over from `invoke env`, open a new shell"
+            )
 
 
 def _check_unchanged(ctx: Context, path: Path, pin: Pin) -> None:
@@ -145,7 +159,8 @@ def _check_unchanged(ctx: Context, path: Path, pin: Pin) -> None:
 
 
 def _unavailable(wanted: Wanted) -> PolywheelError:
-    known = [platforms.named(name, wanted.name) for name in wanted.table.platforms]
+    rows = {platforms.named(name, wanted.name) for name in wanted.table.platforms}
+    known = sorted(rows - {wanted.platform})
     ways = [f"set {name} to your own" for name in own.overrides(wanted)[:1]]
     ways.append(f"give [tool.polywheel.toolchains.{wanted.name}] a source")
     return ToolchainError(

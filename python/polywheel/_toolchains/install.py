@@ -11,7 +11,7 @@ from pathlib import Path
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._config.model import Project
-from polywheel._toolchains import pins, platforms, store
+from polywheel._toolchains import addresses, pins, platforms, store
 from polywheel._toolchains.model import Pin, Wanted
 from polywheel._toolchains.sources import Job, source_of
 from polywheel._toolchains.transfer import blocks
@@ -32,18 +32,32 @@ def install(ctx: Context, project: Project | None, wanted: Wanted) -> Pin:
     with job_for(ctx, wanted) as job:
         # Whoever held the lock may have pinned and stored it meanwhile.
         pin = pins.answer(ctx, project, pins.asked(wanted))
-        source = source_of(pin.source)
         _advise(job, wanted.name)
-        pin = pin if pin.downloads else source.resolve(job, pin)
-        final = store.folder_for(ctx, wanted, pin)
-        if not (pin.downloads and store.root_of(final)):
-            made = job.scratch / "entry"
-            pin, root = source.install(job, pin, made / "tree", final / "tree")
-            _check_md5(job, wanted, root)
-            _check_processor(wanted, root)
-            _add_aliases(job, wanted, root)
-            store.publish(ctx, made, root, store.folder_for(ctx, wanted, pin), pin)
+        pin = pin if pin.downloads else source_of(pin.source).resolve(job, pin)
+        pin = unpacked(job, wanted, pin)
         pins.remember(ctx, pins.of_store(ctx), [pin])
+    return pin
+
+
+def unpacked(job: Job, wanted: Wanted, pin: Pin) -> Pin:
+    """Store a toolchain if it passes every check. That is how a URL gets its first digest."""
+    ctx, first = job.ctx, not pin.downloads
+    final = store.folder_for(ctx, wanted, pin)
+    if first or not store.root_of(final):
+        made = job.scratch / "entry"
+        pin, root = source_of(pin.source).install(job, pin, made / "tree", final / "tree")
+        _check_md5(job, wanted, root)
+        programs = platforms.of_programs(root)
+        platforms.check_programs(wanted, programs)
+        _add_aliases(job, wanted, root)
+        store.publish(ctx, made, root, store.folder_for(ctx, wanted, pin), pin, programs)
+    mirrored = ctx.value("POLYWHEEL_MIRROR") and addresses.is_remote(pin.request[0])
+    if first and mirrored and pins.is_unproven(ctx, pin):
+        ctx.report.warn(
+            f"POLYWHEEL_MIRROR goes by file name, and its {pin.files[0].file} is the file that "
+            f"another URL gave. If {wanted.name} should be a new version, update the mirror and "
+            f"run `invoke lock --update {pin.name}`"
+        )
     return pin
 
 
@@ -69,17 +83,6 @@ def _check_md5(job: Job, wanted: Wanted, root: Path) -> None:
             f"{wanted.name} was refused: the MD5 of {name} should start with {prefix}, but {found}",
             hint=f"check the mirror, or give [tool.polywheel.toolchains.{wanted.name}] a source",
         )
-
-
-def _check_processor(wanted: Wanted, root: Path) -> None:
-    """Some archives' names do not say what they run on, so the catalog may be wrong."""
-    if wanted.per_platform and wanted.platform == platforms.host():
-        found = platforms.of_programs(root)
-        if found and wanted.platform not in found:
-            raise ToolchainError(
-                f"{wanted.name} holds programs for {found.pop()}, and this is {wanted.platform}",
-                hint=f"give [tool.polywheel.toolchains.{wanted.name}] a source for this machine",
-            )
 
 
 def _add_aliases(job: Job, wanted: Wanted, root: Path) -> None:

@@ -18,7 +18,7 @@ Layer = tuple[str, ToolchainTable]
 T = TypeVar("T", bound=SourceTable)
 
 # Nothing would take this for a password, so it would be shown and stored.
-_BROKEN_LOGIN = re.compile(r"://[^/@\[:]*:(?!\d+/)[^/?#@]*[/?#].*@")
+_BROKEN_LOGIN = re.compile(r"://[^/@\[:]*:(?!\d+/)[^/?#@]*[/?#\s].*@")
 _KINDS = ("url", "conda", "pypi", "git", "path")
 _GOES_WITH = {
     "sha256": ("url",),
@@ -45,7 +45,8 @@ def merged(name: str, layers: Sequence[Layer], backend: str, platform: str, base
             source, owner, per_platform = _over(shared, row), layer_name, True
         elif _kinds(layer):
             source, owner, per_platform = _over(_over(SourceTable(), layer), row), layer_name, False
-        elif any(map(_kinds, rows.values())):
+        elif any(map(_kinds, rows.values())) and not (per_platform and owner == layer_name):
+            # A row for another machine leaves this entry's own row, and no more general source.
             source, owner = None, layer_name
         elif source is not None:
             source = _over(_over(source, layer), row)
@@ -96,7 +97,7 @@ def _source_mistakes(source: SourceTable) -> Iterator[str]:
             yield f"{word!r} starts with a dash or holds a line break"
     places = (source.url, source.git, source.channel, source.index, *source.mirrors)
     if any(_BROKEN_LOGIN.search(place) for place in places if place):
-        yield "a URL's password holds /, ? or #, which must be percent-encoded"
+        yield "a URL's password holds /, ?, # or a space, which must be percent-encoded"
     inner = (source.subdir or ".", *source.md5, *source.aliases, *source.aliases.values())
     yield from _leaving(inner, "the toolchain")
 

@@ -15,7 +15,6 @@ from polywheel._toolchains.model import Pin
 
 NAME = "polywheel.lock"
 VERSION = 1
-MAX_BYTES = 16 << 20
 
 _HEADER = "# Written by polywheel. Commit it, and update it with `invoke lock`.\n"
 _REMEDY = "restore it from version control, or delete it and run `invoke lock`"
@@ -27,8 +26,6 @@ def read(path: Path) -> list[Pin]:
     """Return a lock's pins. A lock that does not exist has none."""
     if not path.exists():
         return []
-    if path.stat().st_size > MAX_BYTES:
-        raise ConfigError(f"{path} is larger than {MAX_BYTES >> 20} MiB", hint=_REMEDY)
     try:
         data = read_toml(path)
     except ConfigError as error:

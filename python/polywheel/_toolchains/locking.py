@@ -9,7 +9,7 @@ from polywheel._base.errors import ToolchainError
 from polywheel._config.model import Project
 from polywheel._toolchains import catalog, lockfile, pins
 from polywheel._toolchains.failures import OfflineError
-from polywheel._toolchains.install import job_for
+from polywheel._toolchains.install import job_for, unpacked
 from polywheel._toolchains.model import ANY_PLATFORM, Pin, Wanted
 from polywheel._toolchains.sources import source_of, url
 
@@ -48,13 +48,14 @@ def update(
     """Pin what is not pinned, or with `afresh` everything. Return a line for each change."""
     path = pins.in_force(ctx, project)
     before = lockfile.read(path)
-    new = {}
+    new, requests = {}, {}
     for item in wanted:
         if item.source is None or item.source.path:
             continue
         request = pins.asked(item)
         if (request.name, request.platform) in new:
             continue
+        requests[request.name, request.platform] = request
         try:
             pin = request if afresh else pins.answer(ctx, project, request)
             if pin not in before:
@@ -71,6 +72,9 @@ def update(
         return [*(pin for pin in kept if pin.question not in fresh), *new.values()]
 
     pins.edit(ctx, path, changed)
+    for key, pin in new.items():
+        if pin not in before:
+            pins.announce(ctx, project, requests[key], pin)
     after = lockfile.read(path)
     names = {(pin.name, pin.platform) for pin in after}
     return [f"pinned {pin.name} for {pin.platform}" for pin in after if pin not in before] + [
@@ -82,9 +86,9 @@ def update(
 
 def _resolved(ctx: Context, wanted: Wanted, request: Pin) -> Pin:
     with job_for(ctx, wanted) as job:
-        source = source_of(request.source)
-        pin = source.resolve(job, request)
-        pin = pin if pin.downloads else source.gather(job, pin)
+        pin = source_of(request.source).resolve(job, request)
+        # An error page or a cut archive, once pinned, would be enforced in every project.
+        pin = pin if pin.downloads else unpacked(job, wanted, pin)
     pins.remember(ctx, pins.of_store(ctx), [pin])
     return pin
 

@@ -128,6 +128,15 @@ def record(ctx: Context, project: Project | None, pin: Pin) -> None:
         ctx.report.warn(f"{path} is read-only, so {pin.name} is pinned in the store alone")
 
 
+def announce(ctx: Context, project: Project | None, request: Pin, pin: Pin) -> None:
+    """Say so if a pin that has just been recorded rests on nothing but a download."""
+    if pin.source == "url" and not request.downloads:
+        ctx.report.warn(
+            f"no SHA-256 is published for {pin.files[0].file}, so its first fetch is trusted. "
+            f"{in_force(ctx, project)} now pins it to {pin.files[0].sha256}"
+        )
+
+
 def remember(ctx: Context, path: Path, new: Iterable[Pin]) -> None:
     """Put pins in one of the store's locks, which serve many projects and so go by request."""
     latest = {pin.question: pin for pin in new}

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from polywheel._base.errors import ConfigError
+from polywheel._base.errors import ConfigError, ToolchainError
+from polywheel._toolchains.model import Wanted
 
 FOREIGN_GLIBC = "2.28"
 """What another machine is taken to have when packages are chosen for it."""
@@ -47,7 +49,7 @@ def older(version: str, other: str) -> bool:
     return first < second
 
 
-def of_programs(root: Path) -> set[str]:
+def of_programs(root: Path) -> tuple[str, ...]:
     """Return the platforms that a tree's own programs and libraries were compiled for."""
     found = set()
     for path in (*root.glob("*"), *root.glob("bin/*")):
@@ -56,4 +58,15 @@ def of_programs(root: Path) -> set[str]:
                 head = file.read(20)
             if head.startswith(b"\x7fELF") and head[18:] in _ELF_MACHINES:
                 found.add(_ELF_MACHINES[head[18:]])
-    return found
+    return tuple(sorted(found))
+
+
+def check_programs(wanted: Wanted, programs: Sequence[str]) -> None:
+    """A name need not say what an archive runs on. Others than these may hold a device's files."""
+    runs_there = wanted.table.platforms or wanted.name == "llvm"
+    if runs_there and programs and wanted.platform not in programs:
+        raise ToolchainError(
+            f"{wanted.name} holds programs for {programs[0]}, and is wanted for {wanted.platform}",
+            hint=f"give [tool.polywheel.toolchains.{wanted.name}.platforms.{wanted.platform}] "
+            "a source",
+        )

@@ -41,6 +41,8 @@ class Entry(Versioned):
     root: str
     """Relative to the entry's folder."""
     downloads: tuple[str, ...]
+    programs: tuple[str, ...] = ()
+    """The platforms that its programs run on."""
 
 
 def download_path(ctx: Context, name: str) -> Path:
@@ -124,13 +126,16 @@ def workshop(ctx: Context, area: str, question: object, what: str) -> Iterator[P
             files.remove(folder)
 
 
-def publish(ctx: Context, made: Path, root: Path, folder: Path, pin: Pin) -> None:
+def publish(
+    ctx: Context, made: Path, root: Path, folder: Path, pin: Pin, programs: tuple[str, ...]
+) -> None:
     """Move `made`, which holds `tree`, into place with one rename."""
     from polywheel._toolchains import manifest
 
     manifest.record(made)
     inner = str(root.relative_to(made))
-    state.save(made / "entry.json", Entry(VERSION, pin.name, pin.platform, inner, pin.downloads))
+    entry = Entry(VERSION, pin.name, pin.platform, inner, pin.downloads, programs)
+    state.save(made / "entry.json", entry)
     with locks.locked(ctx, lock_of(folder), pin.name):
         if root_of(folder) is None:
             discard(folder)

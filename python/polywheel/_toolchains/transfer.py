@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from pathlib import Path
 
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._toolchains import addresses
-from polywheel._toolchains.failures import Failed
+from polywheel._toolchains.failures import BadContent, Failed
 from polywheel._toolchains.streams import CHUNK
+
+_SPAN = re.compile(r"bytes (\d{1,19})-(\d{1,19})/(\d{1,19})", re.IGNORECASE)
 
 
 def blocks(path: Path) -> Iterator[bytes]:
@@ -21,6 +24,19 @@ def blocks(path: Path) -> Iterator[bytes]:
 
 def _version(headers: Mapping[str, str]) -> str | None:
     return headers.get("ETag") or headers.get("Last-Modified")
+
+
+def _is_strong(headers: Mapping[str, str]) -> bool:
+    """Say whether the file's version vouches for its bytes, by RFC 9110, section 8.8."""
+    from email.utils import parsedate_to_datetime as moment
+
+    if tag := headers.get("ETag"):
+        return not tag.startswith("W/")
+    try:
+        age = moment(headers.get("Date", "")) - moment(headers.get("Last-Modified", ""))
+    except (ValueError, TypeError, OverflowError):
+        return False
+    return age >= timedelta(seconds=1)  # Else it may change again and keep its date.
 
 
 class Transfer:
@@ -52,6 +68,8 @@ class Transfer:
             self._ctx.report.progress(self._name, done, done, unit="B")
         if total is not None and done < total:
             raise Failed(f"the answer was cut short at {done} of {total} bytes", again=True)
+        if total is not None and done > total:
+            raise BadContent(f"it should have {total} bytes, and has {done}")
 
     def keep_as(self, path: Path) -> None:
         self._partial.replace(path)
@@ -65,6 +83,7 @@ class Transfer:
         path = Path(self._place)
         if not path.is_file():
             raise Failed("there is no such file")
+        self.forget()
         return 0, path.stat().st_size, blocks(path)
 
     def _remote(self) -> tuple[int, int | None, Iterator[bytes]]:
@@ -75,16 +94,16 @@ class Transfer:
         reply = web.get(self._ctx, self._place, headers, self._verified)
         if reply.status == 200:
             self.forget()
-            version = _version(reply.headers)
-            if version and not version.startswith("W/"):  # A weak tag does not vouch for bytes.
-                state.save(self._version, (state.key_of(self._place), version))
-            length = reply.headers.get("Content-Length", "")
-            return 0, int(length) if length.isdecimal() else None, reply.chunks
-        span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("Content-Range", ""))
+            if _is_strong(reply.headers):
+                state.save(self._version, (state.key_of(self._place), _version(reply.headers)))
+            length = re.fullmatch(r"\d{1,19}", reply.headers.get("Content-Length", ""))
+            return 0, int(length[0]) if length else None, reply.chunks
+        span = _SPAN.fullmatch(reply.headers.get("Content-Range", "").strip())
         # Some servers honour Range and ignore If-Range.
         same = "If-Range" not in headers or _version(reply.headers) in (None, headers["If-Range"])
-        if reply.status == 206 and span and int(span[1]) == done and same:
-            return done, int(span[2]), reply.chunks
+        first, last, total = map(int, span.groups()) if span else (0, 0, 0)
+        if reply.status == 206 and same and done == first <= last < total:
+            return done, total, reply.chunks
         if not done:
             raise Failed(f"HTTP {reply.status} to a request for the whole file")
         self.forget()

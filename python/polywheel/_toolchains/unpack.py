@@ -102,6 +102,8 @@ def _single(tree: Tree, name: str, reader: Reader) -> None:
 
 
 def _tar(tree: Tree, reader: Reader) -> None:
+    if not any(reader.peek(tarfile.BLOCKSIZE)):  # Zeros would pass for a tar with no members.
+        raise EOFError("it holds nothing")
     # tarfile only parses the headers: its own streaming mode copies each byte several times.
     archive = tarfile.TarFile(fileobj=cast("IO[bytes]", reader))
     while member := archive.next():

@@ -35,11 +35,12 @@ class Response(Struct, frozen=True):
 
 def get(ctx: Context, address: str, headers: Mapping[str, str], verified: bool) -> Response:
     """Follow redirects by hand, since each host has a proxy and credentials of its own."""
-    url = _parsed(address)
+    url, exposed = _parsed(address), False
     for _ in range(_REDIRECTS):
         proxy = _proxy(ctx, url)
         via = f", through the proxy {proxy.scheme}://{proxy.netloc}" if proxy else ""
-        reply = _request(ctx, url, proxy, headers, via)
+        login = _login("Authorization", None if exposed else _credentials(ctx, url))
+        reply = _request(ctx, url, proxy, {**login, **headers}, via)
         location = reply.get_redirect_location()
         if reply.status in (200, 206, 416):
             return Response(reply.status, reply.headers, _body(reply, via))
@@ -50,7 +51,9 @@ def get(ctx: Context, address: str, headers: Mapping[str, str], verified: bool) 
             target = _parsed(urljoin(url._replace(auth=None).url, location))
         except (ValueError, Failed):
             raise Failed("it redirects to something that is not an http or https URL") from None
-        if (url.scheme, target.scheme) == ("https", "http") and not verified:
+        # Whoever asked for https does not expect their password to be sent in the clear.
+        exposed = target.scheme == "http" and (exposed or url.scheme == "https")
+        if exposed and not verified:
             raise Failed("it redirects to plain HTTP, and there is no digest to check")
         if (target.scheme, target.netloc) == (url.scheme, url.netloc):
             target = target._replace(auth=target.auth or url.auth)
@@ -82,7 +85,6 @@ def _request(
             proxy_ssl_context=context,
         )
     headers = {"User-Agent": f"polywheel/{__version__}", "Accept-Encoding": "identity"}
-    headers |= _login("Authorization", _credentials(ctx, url))
     try:
         return pool.request(
             "GET",

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from polywheel._toolchains import select
+from polywheel._toolchains import platforms, select
 from tests.support.toolchains import TOOL, sha256, tar_gz
 from tests.support.workspace import PROJECTS
 
 ARM = ("--backend", "Ascend", "--platform", "linux-aarch64")
+OTHER = "arm64" if platforms.host() == "linux-x86_64" else "x86_64"
 
 
 def answer(workspace, *args, **env):
@@ -107,6 +108,51 @@ def test_an_offline_miss_names_packages_and_toolchains_together(fetcher, server)
     output = fetcher.polywheel("fetch", ok=False, POLYWHEEL_OFFLINE=1)
     assert "absent-package" in output and f"t  {server.url}/a.tgz" in output
     assert server.requests == []
+
+
+def test_an_offline_miss_names_the_toolkit_with_the_projects_toolchains(fetcher, server):
+    shutil.copytree(PROJECTS / "tiny", fetcher.root, dirs_exist_ok=True)
+    fetcher.append(
+        "pyproject.toml",
+        f"""
+        [tool.polywheel.backends.cuda]
+        fetch-sdk = true
+        [tool.polywheel.toolchains]
+        t.url = "{server.url}/a.tgz"
+        cuda13 = {{ url = "{server.url}/cuda.tgz", enabled = false }}
+        """,
+    )
+    output = fetcher.polywheel("fetch", "--backend=cuda", ok=False, POLYWHEEL_OFFLINE=1)
+    assert f"t  {server.url}/a.tgz" in output and f"cuda13  {server.url}" in output
+
+
+def test_an_added_toolchain_is_exported_on_the_terms_of_a_fetch(fetcher, server):
+    shutil.copytree(PROJECTS / "tiny", fetcher.root, dirs_exist_ok=True)
+    fetcher.append(
+        "pyproject.toml",
+        f"""
+        [tool.polywheel.toolchains]
+        spare = {{ url = "{server.add("a.tgz", tar_gz())}", enabled = false }}
+        mine = {{ path = "csrc", enabled = false }}
+        absent = {{ platforms.{OTHER}.url = "a.tgz", enabled = false }}
+        """,
+    )
+    export = ("cache.export", "bundle.tar", "--toolchain")
+    assert "invoke lock spare" in fetcher.polywheel(*export, "spare", "--locked", ok=False)
+    assert "exists for" in fetcher.polywheel(*export, "absent", ok=False)
+    output = fetcher.polywheel(*export, "spare", "--toolchain", "mine")
+    assert "mine comes from its path" in output and "these toolchains: spare\n" in output
+    assert sha256(tar_gz()) in fetcher.lock.read_text()
+
+
+def test_env_with_locked_refuses_a_stored_toolchain_that_the_lock_lacks(fetcher, server):
+    fetcher.env["POLYWHEEL_MIRROR"] = server.url
+    server.add("output.tar.gz", tar_gz())
+    flags = ("--backend=xpu", "--platform=linux-x86_64")
+    root = answer(fetcher, "fetch", "xvllm", *flags)
+    assert root in answer(fetcher, "env", *flags, "--locked")
+    fetcher.lock.unlink()
+    assert "invoke lock xpu-xvllm" in fetcher.polywheel("env", *flags, "--locked", ok=False)
 
 
 def test_verify_fails_on_damage_and_repairs_it(fetcher, server):

@@ -1,3 +1,5 @@
+import gzip
+import lzma
 import os
 import shutil
 import time
@@ -9,7 +11,15 @@ from polywheel._base.errors import ToolchainError
 from polywheel._steps.export import export_store
 from polywheel._toolchains import bundle, cache
 from tests.support.packages import snapshot
-from tests.support.toolchains import Fetcher, add_conda_package, commit, tar, tar_gz
+from tests.support.toolchains import (
+    Fetcher,
+    add_conda_package,
+    commit,
+    large_archive,
+    sha256,
+    tar,
+    tar_gz,
+)
 
 KEY = state.key_of("anything")
 OTHERS = [
@@ -150,6 +160,33 @@ def test_a_bundle_moves_every_kind_to_another_store(fetcher, server, ctx, tmp_pa
     assert (archive.root / "share/data").exists() and (repository.root / "value").exists()
     assert f"{tmp_path}/far/" in (conda.root / "bin/tool").read_text()
     assert server.requests == []
+
+
+def test_the_stores_bundle_takes_the_newest_pin_and_names_what_it_leaves_out(fetcher, server):
+    ctx, path = fetcher.context(), fetcher.root / "bundle.tar"
+    fetcher.declare(url=server.add("a.tgz", tar_gz())).fetch()
+    export_store(ctx, path)
+    bundle.read(ctx, path)
+    assert not any("leaves out" in text for text in fetcher.report.warnings)
+    newer = tar_gz({"new": ""})
+    fetcher.declare(url=server.add("a.tgz", newer), sha256=sha256(newer)).fetch()
+    (pin,), _ = export_store(ctx, path)
+    assert pin.downloads == (sha256(newer),)
+    assert "leaves out one mytool" in fetcher.report.warnings[-1]
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress])
+def test_a_bundle_may_be_compressed_and_damage_to_that_is_named(fetcher, server, compress):
+    ctx, path = fetcher.context(), fetcher.root / "bundle.tar"
+    fetcher.declare(url=server.add("a.tgz", large_archive())).fetch()
+    pinned, _ = export_store(ctx, path)
+    good = path.read_bytes()
+    path.write_bytes(compress(good))
+    assert bundle.read(ctx, path)[0] == pinned
+    second = compress(good[200_000:])
+    path.write_bytes(compress(good[:200_000]) + second[:10] + b"\xff" * 99)
+    with pytest.raises(ToolchainError, match="not an intact bundle"):
+        bundle.read(ctx, path)
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,41 @@ def test_no_archive_for_another_processor_is_handed_out(fetcher, server):
         fetcher.fetch("thrive")
 
 
+@pytest.mark.parametrize("name", ["llvm", "ascend-llvm"])
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_projects_own_llvm_is_not_handed_to_another_processor(fetcher, server, name, stored):
+    for_x86 = b"\x7fELF" + bytes(14) + b"\x3e\0"
+    fetcher.declare(name, url=server.add("own.tgz", tar_gz({"top/bin/llc": for_x86})))
+    if stored:
+        fetcher.fetch("ascend")
+    with pytest.raises(ToolchainError, match=f"programs for {X86}, and is wanted for {ARM}"):
+        fetcher.fetch("ascend" if name == "ascend-llvm" else "cpu", ARM)
+    assert len(fetcher.entries()) == stored
+    assert fetcher.declare("sysroot", url=f"{server.url}/own.tgz").fetch("cpu", ARM)
+
+
+def test_a_row_for_one_machine_leaves_the_catalogs_row_for_the_other(fetcher, server):
+    url = server.add("own.tgz", tar_gz({"origin": "own"}))
+    fetcher.declare("ascend-llvm", f'platforms.{X86}.url = "{url}"')
+    assert (fetcher.fetch("ascend").root / "origin").read_text() == "own"
+    assert "ubuntu-arm64" in (fetcher.fetch("ascend", ARM).root / "origin").read_text()
+    fetcher.declare("llvm", f'platforms.{ARM}.url = "{url}"')
+    for backend in ("cpu", "hcu"):
+        with pytest.raises(ToolchainError, match=f"exists for {ARM}, and not for {X86}"):
+            fetcher.fetch(backend)
+
+
+def test_exports_left_in_the_shell_by_another_backend_get_a_warning(fetcher):
+    exported = fetcher.fetch("hcu").variables
+    fetcher.report.warnings.clear()
+    fetcher.fetch("hcu", **exported)
+    fetcher.fetch("aipu", LLVM_SYSPATH=fetcher.root)
+    assert fetcher.report.warnings == []
+    fetcher.fetch("aipu", **exported)
+    (warning,) = fetcher.report.warnings
+    assert warning.startswith("LLVM_SYSPATH names") and "not pinned as aipu-llvm" in warning
+
+
 def test_an_old_glibc_gets_a_warning(fetcher, monkeypatch):
     monkeypatch.setattr(platforms, "glibc", lambda: "2.4")
     fetcher.fetch("hcu")
@@ -184,6 +219,7 @@ def test_names_are_found_in_full_by_role_or_not_at_all():
         ({"url": "a", "sha256": "abc"}, "64 hexadecimal digits"),
         ({"conda": ["a"], "sha256": "0" * 64}, "sha256 goes with url"),
         ({"url": "http://ann:s3/cret@127.0.0.1/a"}, "percent-encoded"),
+        ({"git": "http://ann:s3 cret@127.0.0.1/a", "rev": "v1"}, "percent-encoded"),
         ({"git": "a"}, "needs a rev"),
         ({"git": "a", "rev": "--all"}, "starts with a dash"),
         ({"url": "a", "subdir": "../b"}, "inside the toolchain"),

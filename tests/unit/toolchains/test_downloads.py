@@ -83,6 +83,46 @@ def test_a_range_is_joined_only_under_the_same_strong_tag(server, fetcher, url, 
     assert ranges(server)[1] == asked
 
 
+@pytest.mark.parametrize(("age", "resumed"), [(1, True), (0, False), (None, False)])
+def test_a_date_vouches_for_a_file_only_once_its_second_is_over(
+    server, fetcher, url, monkeypatch, age, resumed
+):
+    modified = "Thu, 01 Jan 2026 00:00:00 GMT"
+    now = "unknown" if age is None else f"Thu, 01 Jan 2026 00:00:0{age} GMT"
+    monkeypatch.setattr(server.RequestHandlerClass, "date_time_string", lambda _: now)
+    server.etags, server.faults = False, [Fault(headers={"Last-Modified": modified}, cut_at=HALF)]
+    assert whole(fetcher.declare(url=url).fetch())
+    assert server.requests[1][1].get("If-Range") == (modified if resumed else None)
+
+
+@pytest.mark.parametrize(
+    "span",
+    [
+        f"bytes {HALF}-{HALF + 9}/{HALF + 9}",
+        f"bytes {HALF}-0/{HALF + 10}",
+        f"bytes {HALF}-{HALF + 4}/{HALF + 5}",
+        f"bytes {HALF + 1}-{HALF + 9}/{HALF + 10}",
+        f"bytes {HALF}-{HALF + 9}/*",
+        f"items {HALF}-{HALF + 9}/{HALF + 10}",
+        f"bytes {HALF}-{HALF + 9}/{'9' * 5000}",
+        "",
+    ],
+    ids=["beyond", "backwards", "overlong", "gap", "open", "unit", "huge", "none"],
+)
+def test_a_range_that_does_not_add_up_is_never_joined(server, fetcher, url, span):
+    fetcher.declare(url=url, unpack=False)
+    server.faults = [Fault(cut_at=HALF), Fault(206, {"Content-Range": span}, b"0123456789")]
+    assert (fetcher.fetch().root / "tool.tar.gz").read_bytes() == ARCHIVE
+    assert ranges(server) == [None, f"bytes={HALF}-", None]
+
+
+def test_a_server_may_send_less_than_the_rest(server, fetcher, url):
+    span = {"Content-Range": f"Bytes {HALF}-{HALF + 9}/{len(ARCHIVE)}"}
+    server.faults = [Fault(cut_at=HALF), Fault(206, span, ARCHIVE[HALF : HALF + 10])]
+    assert whole(fetcher.fetch())
+    assert ranges(server) == [None, f"bytes={HALF}-", f"bytes={HALF + 10}-"]
+
+
 def test_a_sound_mirror_is_not_blamed_for_the_origins_half(server, fetcher, url):
     fetcher.declare(url=url, sha256=sha256(ARCHIVE), mirrors=[server.add("mirror", ARCHIVE)])
     server.faults = [Fault(body=large_archive(seed=1), cut_at=HALF)]
@@ -231,12 +271,33 @@ def test_a_private_ca_must_be_named_and_plain_http_needs_a_digest(server, fetche
         assert "redirects to plain HTTP" in failure(fetcher, SSL_CERT_FILE=ca)
         assert whole(fetcher.fetch(REQUESTS_CA_BUNDLE=ca))
 
+        netrc = fetcher.write("netrc", "machine 127.0.0.1 login ann password s3cret\n")
+        fetcher.declare(url=f"{secure.url}/other.tgz", sha256=sha256(tar_gz()))
+        secure.faults = [Fault(302, {"Location": server.add("other.tgz", tar_gz())})]
+        fetcher.fetch(SSL_CERT_FILE=ca, NETRC=netrc)
+    assert secure.requests[-1][1]["Authorization"] == basic("ann:s3cret")
+    assert ["Authorization" in headers for _, headers in server.requests] == [False]
+
 
 @pytest.mark.parametrize("keys", [{}, {"sha256": "0" * 64}])
 def test_an_html_page_is_called_one(server, fetcher, keys):
     page = b"\n<!DOCTYPE html><html><body>Please sign in</body></html>"
     fetcher.declare(url=server.add("tool.tar.gz", page), **keys)
     assert "it is an HTML page" in failure(fetcher)
+
+
+@pytest.mark.parametrize("page", [b"<h1>Blocked</h1>", b'<?xml version="1.0"?><Error/>'])
+def test_other_markup_is_no_archive_and_may_be_a_single_file(server, fetcher, page):
+    assert "HTML or XML page" in failure(fetcher.declare(url=server.add("tool.zip", page)))
+    root = fetcher.declare(url=server.add("tool.xml", page)).fetch().root
+    assert (root / "tool.xml").read_bytes() == page
+
+
+def test_a_mirror_that_gives_a_new_url_the_old_file_is_pointed_out(server, fetcher):
+    server.add("sdk.tgz", ARCHIVE)
+    for version, warnings in (("1", 0), ("2", 1)):
+        fetcher.declare(url=f"{server.url}/{version}/sdk.tgz").fetch(POLYWHEEL_MIRROR=server.url)
+        assert sum("another URL gave" in text for text in fetcher.report.warnings) == warnings
 
 
 def test_a_mirror_folder_replaces_the_origin_even_offline(server, fetcher, url, tmp_path):

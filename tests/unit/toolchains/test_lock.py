@@ -1,4 +1,5 @@
 import codecs
+import hashlib
 import shutil
 
 import pytest
@@ -115,6 +116,21 @@ def test_the_first_fetch_is_pinned_and_later_ones_enforce_it(fetcher, server, wa
         fetcher.fetch()
     assert update(fetcher, afresh=True) == ["pinned mytool for any"]
     assert value(fetcher) == "2"
+
+
+def test_lock_pins_only_what_a_fetch_would_accept_and_says_what_it_trusts(fetcher, server, waits):
+    url = server.add("a.tgz", ONE[:-20])
+    with pytest.raises(ToolchainError, match="damaged or cut short"):
+        update(fetcher.declare(url=url))
+    server.add("a.tgz", TWO)
+    fetcher.declare(url=url, more=f'md5.value = "{hashlib.md5(b"1").hexdigest()}"')
+    with pytest.raises(ToolchainError, match="the MD5 of value"):
+        update(fetcher)
+    server.add("a.tgz", ONE)
+    assert update(fetcher) == ["pinned mytool for any"] and update(fetcher) == []
+    (warning,) = fetcher.report.warnings
+    assert "no SHA-256 is published" in warning and sha256(ONE) in warning
+    assert value(fetcher, locked=True, POLYWHEEL_OFFLINE=1) == "1"
 
 
 def test_a_changed_url_or_digest_is_never_a_stale_hit(fetcher, server):

@@ -113,6 +113,7 @@ def test_pypi_is_locked_by_file_and_digest(fetcher, server, tmp_path):
     assert "s3cret" not in fetcher.lock.read_text()
     ours = [headers for _, headers in server.requests if "polywheel" in str(headers.values())]
     assert ours and all("Authorization" in headers for headers in ours)
+    assert not any(b"s3cret" in f.read_bytes() for f in fetcher.store.rglob("*") if f.is_file())
 
     publish("tool", "2.0")
     shutil.rmtree(fetcher.store)
@@ -121,6 +122,23 @@ def test_pypi_is_locked_by_file_and_digest(fetcher, server, tmp_path):
     server.add(wheel.name, make_wheel(tmp_path, "tool", "1.0", {"other.py": ""}).read_bytes())
     with pytest.raises(ToolchainError, match="and should be"):
         fetcher.fetch(POLYWHEEL_HTTP_TRIES=1)
+
+
+def test_a_wheel_that_is_named_by_its_url_needs_no_index(fetcher, server, tmp_path):
+    wheel = make_wheel(tmp_path, "tool", "1.0")
+    url = server.add(wheel.name, wheel.read_bytes())
+    fetcher.declare(pypi=[f"tool @ {url}"], index=f"{server.url}/simple")
+    for _ in ("unpinned", "pinned"):
+        assert "'1.0'" in (fetcher.fetch().root / "tool.py").read_text()
+        shutil.rmtree(fetcher.store)
+
+
+def test_a_channels_login_is_sent_and_never_stored(fetcher, server):
+    add_conda_package(server, "tool", "1.0")
+    fetcher.declare(conda=["tool"], channel=f"http://ann:s3cret@{server.address}/channel").fetch()
+    assert "Authorization" in server.requests[-1][1]
+    written = [fetcher.lock, *(path for path in fetcher.store.rglob("*") if path.is_file())]
+    assert [path for path in written if b"s3cret" in path.read_bytes()] == []
 
 
 def test_a_path_is_used_where_it_lies(fetcher, tmp_path):

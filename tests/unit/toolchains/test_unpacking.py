@@ -125,6 +125,7 @@ def test_single_files(unpacked):
         (lambda out: tar(TOOL)[:1030], "cut short"),
         (lambda out: tar(TOOL)[:1024] + b"x" * 2048, "damaged"),
         (lambda out: b"not an archive", "damaged"),
+        (lambda out: bytes(20_000), "holds nothing"),
     ],
 )
 def test_bad_archives_are_refused(unpacked, fetcher, tmp_path, content, reason):

@@ -25,13 +25,15 @@ def resolve(job: Job, request: Pin) -> Pin:
     if job.ctx.offline and addresses.is_remote(channel):
         raise OfflineError(" ".join(job.table.conda))
     glibc = platforms.glibc() if job.platform == platforms.host() else None
+    # py-rattler writes the channel's whole URL into its cache, and CI services keep the store.
+    secret = addresses.public(channel) != channel
     solved = _rattler(
         job,
         "solve",
         channel=channel if addresses.is_remote(channel) else Path(channel).as_uri(),
         specs=job.table.conda,
         glibc=glibc or platforms.FOREIGN_GLIBC,
-        cache=str(job.ctx.store / "repodata"),
+        cache=str((job.scratch if secret else job.ctx.store) / "repodata"),
     )
     name = addresses.public(job.table.channel or "conda-forge")
     found = []

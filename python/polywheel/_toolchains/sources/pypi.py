@@ -42,6 +42,7 @@ def gather(job: Job, pin: Pin) -> Pin:
     if not missing:
         return pin
     exact = ["==".join(found.file.split("-")[:2]) for found in missing]
+    exact += [text for text in job.table.pypi if "@" in text or text.endswith(".whl")]
     places = {
         name: place
         for release in _releases(job, pin, exact, "--no-deps")
