@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import sysconfig
 import textwrap
 
 import pytest
@@ -117,6 +118,65 @@ def test_extra_objects_are_linked_as_setuptools_links_them(project):
     )
     build(project)
     assert value(project) == 65
+
+
+def test_a_subclass_may_repeat_a_usual_flag_and_ldshared_applies(project):
+    project.write("more/more.h", "#define VALUE 9\n")
+    project.write("csrc/include/value.h", "#include <more.h>\n")
+    configure(
+        project,
+        """
+        class Command(BuildExtension):
+            def build_extensions(self):
+                self.compiler.compiler_so += ["-isystem", "more"]
+                super().build_extensions()
+        """,
+    )
+    linker = f"{sysconfig.get_config_var('CC')} -shared -Wl,-soname,named"
+    build(project, CFLAGS="-isystem csrc", LDSHARED=linker)
+    (file,) = project.root.glob("python/tiny/_C*.so")
+    assert (value(project), elf.read(file).soname) == (9, "named")
+
+
+def test_an_extension_links_to_an_earlier_one(project):
+    project.write("shared.c", "long shared(void) { return 8; }")
+    project.write("csrc/include/value.h", "long shared(void);\n#define VALUE shared()\n")
+    configure(
+        project,
+        """
+        class Linking(BuildExtension):
+            def build_extensions(self):
+                self.extensions[1].library_dirs.append(f"{self.build_lib}/tiny")
+                super().build_extensions()
+
+        Command = Linking.with_options(no_python_abi_suffix=True)
+        extensions = [Extension("tiny.libshared", ["shared.c"]),
+                      tiny(libraries=["shared"], runtime_library_dirs=["$ORIGIN"])]
+        """,
+    )
+    build(project)
+    assert value(project) == 8
+
+
+def test_c_files_that_are_compiled_as_cxx_are_linked_as_cxx(project):
+    project.append("csrc/value.c", "int *held = new int(1);")
+    configure(project, "extensions = [tiny(language='c++')]")
+    build(project)
+    assert value(project) == 42
+
+
+def test_job_counts_that_torch_takes_and_the_limited_api_that_a_project_sets(project):
+    project.write("csrc/include/value.h", "#define VALUE Py_LIMITED_API\n")
+    configure(
+        project,
+        """
+        from polywheel import cpp_extension
+        cpp_extension.min_supported_cpython = "0x03090000"
+        extensions = [tiny(py_limited_api=True)]
+        """,
+    )
+    assert "MAX_JOBS=auto is not a positive" in build(project, MAX_JOBS="auto", NVCC_THREADS=0)
+    assert value(project) == 0x03090000
 
 
 def test_an_optional_extension_that_stops_compiling_leaves_the_wheel(project):

@@ -34,6 +34,7 @@ def test_the_advice_follows_the_build():
         ({"spans": [*SPANS[:3], replace(SPANS[3], needs=("b.o", "c.o"))]}, "unity = true"),
     ]:
         assert advise(replace(TIMELINE, **changes)).setting == setting
+    assert "pch = true (or POLYWHEEL_PCH=1)" in page(replace(TIMELINE, pch=False))
 
 
 def test_the_task_draws_the_last_build_that_did_something(sample):

@@ -1,15 +1,16 @@
 """ccache, sccache, Redis and distcc, all real, with the servers on loopback."""
 
 import json
+import shutil
 import time
 
 import pytest
 
 from polywheel._base.context import Context
-from polywheel._compile import engine
+from polywheel._compile import engine, recipes
 from tests.support.engine import miniature
 from tests.support.servers import free_port, serving
-from tests.support.workspace import Recorder, need
+from tests.support.workspace import PROJECTS, Recorder, Workspace, need
 
 SOURCES = ["a.cpp", "b.cpp", "value.cpp"]
 
@@ -64,6 +65,91 @@ def test_a_hit_cannot_hide_a_header_that_shadows_one_of_the_systems(checkout):
     assert rig.value() == before + 1000
 
 
+def test_a_hit_cannot_hide_a_header_that_was_installed_meanwhile(checkout, tmp_path):
+    compiler = tmp_path / "compiler"
+    compiler.write_text(f'#!/bin/sh\nexec g++ -isystem {tmp_path}/installed "$@"\n')
+    compiler.chmod(0o755)
+    (tmp_path / "installed").mkdir()
+    rig = checkout("first", CXX=str(compiler))
+    rig.write("second/own.h", "#if __has_include(<new.h>)\n#define OWN 1000\n#else\n")
+    rig.append("second/own.h", "#define OWN 0\n#endif")
+    time.sleep(1.1)
+    rig.build()
+    rig.write("../installed/new.h", "")
+    assert (rig.build(), rig.value()) == (["value.cpp"], 1101)
+
+
+def test_code_for_one_processor_is_not_served_to_another(checkout, monkeypatch):
+    found = []
+    for name, processor in (("first", "old"), ("second", "old"), ("third", "new")):
+        monkeypatch.setattr(recipes, "_processor", processor.upper)
+        rig = checkout(name)
+        rig.flags(cxx_flags=("-march=native",))
+        rig.build()
+        found.append(hits(rig))
+    assert found == [[], SOURCES, []]
+
+
+def test_a_hit_follows_source_date_epoch(checkout):
+    # As it is set for clang's precompiled headers.
+    rig = checkout("first", CCACHE_SLOPPINESS="time_macros")
+    rig.append("a.cpp", "const char *date = __DATE__;")
+    time.sleep(1.1)
+    for epoch, year in ((10**9, b"2001"), (2 * 10**9, b"2033")):
+        rig.env["SOURCE_DATE_EPOCH"] = str(epoch)
+        rig.build()
+        assert b" " + year + b"\0" in rig.bytes()
+
+
+def test_hip_hits_survive_a_new_checkout_but_not_an_edit_for_one_arch(workspace, tmp_path):
+    need("ccache")
+    env = workspace.env | {"POLYWHEEL_COMPILER_CACHE": "ccache", "CCACHE_DIR": str(tmp_path / "c")}
+    for name in ("first", "second"):
+        project = Workspace(shutil.copytree(PROJECTS / "device_code", tmp_path / name), env)
+        project.append("csrc/include/factor.h", "#ifdef __gfx90a__\n#define UNREAD\n#endif")
+        output = project.polywheel("compile", "--backend", "rocm")
+    assert "compiled 2 (2 from the cache)" in output
+    project.edit("csrc/include/factor.h", "define UNREAD", "error seen")
+    assert "error: seen" in project.polywheel("compile", "--backend", "rocm", ok=False)
+
+
+def test_a_plugins_hits_survive_a_new_checkout_but_not_a_new_file_or_compiler(workspace, tmp_path):
+    need("ccache")
+    env = workspace.env | {"POLYWHEEL_COMPILER_CACHE": "ccache", "CCACHE_DIR": str(tmp_path / "c")}
+    inner = workspace.write("inner", '#!/bin/sh\nexec cc -DN=1 "$@"\n')
+    outer = workspace.write("outer", f'#!/bin/sh\nexec {inner} "$@"\n')
+    inner.chmod(0o755), outer.chmod(0o755)
+    found = []
+    for name in ("first", "second one", "new file", "new compiler"):
+        project = Workspace(shutil.copytree(PROJECTS / "plugin", tmp_path / name), env)
+        project.edit("plugin/build.sh", "$CC", '"$POLYWHEEL_COMPILER_LAUNCHER" $CC')
+        project.edit("plugin/build.sh", "kernel.c", '"$PWD/kernel.c"')
+        if name == "new file":
+            project.write("plugin/new.h", "")
+        if name == "new compiler":
+            workspace.edit("inner", "N=1", "N=2")
+        project.polywheel("plugin", CC=outer, CCACHE_STATSLOG=project.root / "stats")
+        found.append("cache_hit" in (project.root / "stats").read_text().partition("kernel.c")[2])
+    assert found == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("action", "reason"),
+    [
+        ("kill -SEGV $$", "ended with status 139"),
+        ('"$@" && for last; do :; done && rm "$last.d"', "it listed no headers"),
+    ],
+)
+def test_a_cache_that_crashes_or_loses_the_headers_is_dropped(checkout, action, reason):
+    rig = checkout("project", "none")
+    rig.speed(cache=str(rig.script("../bin/sccache", action)))
+    assert (rig.build(), rig.value()) == (SOURCES, 101)
+    (warning,) = rig.report.warnings
+    assert "going on without sccache" in warning and reason in warning
+    rig.edit("second/own.h", "0", "1000")
+    assert (rig.build(), rig.value()) == (["value.cpp"], 1101)
+
+
 def test_a_compiler_that_is_killed_behind_the_cache_is_tried_alone(checkout, tmp_path):
     killer = tmp_path / "killer"
     dying = 'case "$*" in *-c?a.cpp*) rmdir once 2>/dev/null && kill -9 $$;; esac'
@@ -92,9 +178,7 @@ def test_redis_serves_another_machine_and_may_die(checkout, tmp_path):
 def test_a_broken_cache_does_not_fail_the_build_or_reach_a_script(checkout):
     rig = checkout("project")
     ctx = Context(rig.env, Recorder())
-    assert engine.script_variables(ctx, rig.graph(ctx))["CMAKE_CUDA_COMPILER_LAUNCHER"] == need(
-        "ccache"
-    )
+    assert "CMAKE_CXX_COMPILER_LAUNCHER" in engine.script_variables(ctx, rig.graph(ctx))
     rig.env["CCACHE_MAXSIZE"] = "banana"
     assert (rig.build(), rig.value()) == (SOURCES, 101)
     assert "going on without ccache" in rig.report.warnings[0]
@@ -119,7 +203,7 @@ def test_sccache(checkout, tmp_path):
 @pytest.mark.parametrize("cache", ["none", "ccache"])
 def test_distcc_farms_compiles_out_and_its_worker_may_die(checkout, tmp_path, cache):
     port = free_port()
-    rig = checkout("project", cache, DISTCC_HOSTS=f"127.0.0.1:{port}/5", CXX="g++")
+    rig = checkout("project", cache, DISTCC_HOSTS=f"127.0.0.1:{port}/5")
     worker = [need("distccd"), "--daemon", "--no-detach", "--log-stderr", "--log-level=info"]
     worker += ["--listen", "127.0.0.1", "--allow", "127.0.0.1", "--port", port, "--jobs", 5]
     with (tmp_path / "worker.log").open("w") as log, serving(worker, port, stderr=log):
@@ -129,3 +213,13 @@ def test_distcc_farms_compiles_out_and_its_worker_may_die(checkout, tmp_path, ca
     rig.edit("second/own.h", "0", "1000")
     assert (rig.build(), rig.value()) == (["value.cpp"], 1101)
     assert "running locally" in "".join(rig.report.lines)
+
+
+@pytest.mark.parametrize("cache", ["none", "ccache"])
+def test_a_distcc_that_gives_up_is_dropped(checkout, cache):
+    need("distcc")
+    dead = f"127.0.0.1:{free_port()}/5"
+    rig = checkout("project", cache, DISTCC_HOSTS=dead, DISTCC_FALLBACK="0")
+    assert (rig.build(), rig.value()) == (SOURCES, 101)
+    (warning,) = rig.report.warnings
+    assert "going on without distcc" in warning

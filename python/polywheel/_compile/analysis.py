@@ -10,12 +10,23 @@ from polywheel._compile.timeline import Span, Timeline
 _PCH_SAVES = 0.45
 _CLANG_SAVES = 0.5
 _WORTH_TELLING = 0.1
+_VARIABLES = {
+    "pch = true": "POLYWHEEL_PCH=1",
+    'compiler = "clang"': "POLYWHEEL_COMPILER=clang",
+    "unity = true": "POLYWHEEL_UNITY=1",
+}
 
 
 class Advice(Struct, frozen=True):
     setting: str
     why: str
     seconds: float = 0
+
+    @property
+    def spelled(self) -> str:
+        """The setting with its variable, as a project that uses the drop-in has no table."""
+        variable = _VARIABLES.get(self.setting)
+        return f"{self.setting} (or {variable})" if variable else self.setting
 
 
 def wall_seconds(timeline: Timeline) -> float:

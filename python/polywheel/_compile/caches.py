@@ -16,6 +16,9 @@ from polywheel._compile.model import Graph
 from polywheel._compile.recipes import Unit
 
 _BROKEN = re.compile(r"^s?ccache: (error|encountered fatal error)", re.MULTILINE | re.IGNORECASE)
+# No compiler gives these for a mistake in a source.
+_DISTCC_FAILURES = range(100, 126)
+_CRASHES = range(126, 128 + 65)
 _REMOTE_SCHEMES = {
     "ccache": dict.fromkeys(("redis", "redis+unix", "http", "file"), "CCACHE_REMOTE_STORAGE"),
     "sccache": {
@@ -54,29 +57,30 @@ class Launchers(Struct, frozen=True):
             wanted[schemes[remote.partition(":")[0]]] = remote
         return wanted
 
-    def prefix(self, unit: Unit, layout: str, pch_is_named: bool) -> list[str]:
-        """Return the words that go before a compiler.
-
-        `layout` enters the cache's key, as neither cache notices a header that shadows another.
-        """
+    def prefix(self, unit: Unit, key: str, pch_is_named: bool) -> list[str]:
+        """Return the words that go before a compiler. `key` is added to the cache's own."""
         recipe = unit.recipe
         remote = [self.distcc] if self.distcc and not recipe.on_device else []
         if not self.cache:
             return remote
-        key = f"{recipe.settings['the compiler']}-{layout}"
         if self.kind == "sccache":
             return ["env", f"SCCACHE_C_CUSTOM_CACHE_BUSTER={key}", self.cache]
         settings = [f"COMPILERCHECK=string:{key}", f"STATSLOG={unit.output}.stats"]
         settings += [f"PREFIX={program}" for program in remote]
-        if not recipe.on_device and not remote:
-            settings.append("DEPEND=1")  # A miss then costs no run of the preprocessor.
+        # A miss then costs no run of the preprocessor. For HIP, clang lists too few headers.
+        if recipe.language != "hip" and not remote:
+            settings.append("DEPEND=1")
         if pch_is_named:
             settings += ["SLOPPINESS=pch_defines,time_macros", "PCH_EXTSUM=1"]
         return ["env", *(f"CCACHE_{setting}" for setting in settings), self.cache]
 
-    def failed(self, output: str) -> bool:
-        """Say whether a failed job's output blames the cache rather than the source."""
-        return bool(self.cache and _BROKEN.search(output))
+    def culprit(self, status: int, output: str) -> str | None:
+        """Return `cache` or `distcc` if a compile failed for that rather than for its source."""
+        if self.cache and (status in _CRASHES or _BROKEN.search(output)):
+            return "cache"
+        if self.distcc and (status in _DISTCC_FAILURES or status in _CRASHES):
+            return "distcc"
+        return None
 
 
 def find(ctx: Context, graph: Graph) -> Launchers:
@@ -96,7 +100,8 @@ def find(ctx: Context, graph: Graph) -> Launchers:
         ctx.report.warn("distcc is missing or DISTCC_HOSTS names no worker, so all compiles here")
         return Launchers(cache)
     # sccache has a cluster of its own, and cannot hand a compile to another launcher.
-    return Launchers(None if "sccache" in (cache or "") else cache, str(distcc), int(slots))
+    usable = cache if Launchers(cache).kind == "ccache" else None
+    return Launchers(usable, str(distcc), int(slots))
 
 
 def _cache(ctx: Context, asked: str) -> str | None:

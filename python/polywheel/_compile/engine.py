@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from polywheel import __version__
 from polywheel._base import state
@@ -32,8 +32,11 @@ def build(ctx: Context, graph: Graph, starting: Callable[[str], None]) -> str | 
     return update(ctx, graph, starting, seal_file, key)
 
 
-def script_variables(ctx: Context, graph: Graph) -> dict[str, str]:
-    """Return the job budget and the compiler cache for a plugin's script, and say what they are."""
+def script_variables(ctx: Context, graph: Graph, inputs: Iterable[str] = ()) -> dict[str, str]:
+    """Return the job budget and the compiler cache for a plugin's script, and say what they are.
+
+    `inputs` names the script's files. A new one may shadow a header, so it changes the cache's key.
+    """
     from polywheel._compile.scripts import variables
 
-    return variables(ctx, graph)
+    return variables(ctx, graph, inputs)

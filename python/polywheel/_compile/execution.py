@@ -67,6 +67,7 @@ class Execution:
                     self._retry_alone(result, allowed)
                 if starved:  # The estimates were too low, so the rest get more room each.
                     room = replace(room, memory=room.memory * 2 // 3)
+                if self._pending:
                     allowed = self._budget(room)
         finally:
             self._ledger.save()
@@ -94,6 +95,8 @@ class Execution:
     def _attempt(self, allowed: budget.Budget, only: tuple[str, ...] = ()) -> list[ninja.Result]:
         for output in self._pending - self._jobs.to_precompile.keys():
             files.remove(Path(self._observer.locate(output)))
+            if output in self._work.units:
+                files.remove(Path(self._observer.locate(f"{output}.d")))
         edges = self._jobs.edges(self._pending, allowed)
         ninja.write(self._file, edges, {"limited": allowed.heavy_jobs})
         # The file system's own clock, which is the one that stamps an edit.
@@ -118,6 +121,8 @@ class Execution:
     def _finished(self, result: ninja.Result) -> None:
         edge, work = result.edge, self._work
         unit, link = work.units.get(edge.output), work.links.get(edge.output)
+        if unit and not result.status:
+            result = self._checked(result)
         lines = [line for line in result.lines if line != RECOMPILED]
         self._log(f"$ {edge.script}", *lines)
         stats = Path(self._observer.locate(f"{unit.output}.stats")) if unit else None
@@ -155,6 +160,14 @@ class Execution:
             self._check_precompiled(self._jobs.to_precompile[edge.output])
         self._pending.discard(edge.output)
         self._ctx.report.progress("compiling", self._total - len(self._pending), self._total)
+
+    def _checked(self, result: ninja.Result) -> ninja.Result:
+        """Some releases of sccache give no list of headers with a hit, and it cannot be tracked."""
+        launchers = self._jobs.launchers
+        if not launchers.cache or os.path.exists(self._observer.locate(f"{result.edge.output}.d")):
+            return result
+        said = f"{launchers.kind}: error: it listed no headers for {result.edge.label}"
+        return replace(result, status=1, lines=[said])
 
     def _check_precompiled(self, pch: Precompiled) -> None:
         """Its name stands for its headers' contents, so it cannot stay if one changed meanwhile."""
@@ -207,7 +220,8 @@ class Execution:
         pch = self._jobs.precompiled.get(output)
         if pch and pch.folder not in self._jobs.abandoned and diagnostics.blames_pch(said):
             return "pch"
-        return "cache" if self._jobs.launchers.failed(said) else "source"
+        culprit = self._jobs.launchers.culprit(result.status, said)
+        return culprit if culprit and output in self._work.units else "source"
 
     def _recover(self, failures: list[ninja.Result]) -> list[ninja.Result]:
         """Do without whatever help failed. Return the jobs that ran out of memory."""
@@ -216,11 +230,15 @@ class Execution:
         if wrong:
             raise self._error(wrong)
         for result, fault in faults:
-            said = next((line for line in result.lines if "error" in line.lower()), "no reason")
+            errors = (line for line in result.lines if "error" in line.lower())
+            said = next(errors, f"{result.edge.label} ended with status {result.status}")
             output = result.edge.output
             if fault == "cache" and self._jobs.launchers.cache:
                 self._ctx.report.warn(f"going on without {self._jobs.launchers.kind}: {said}")
                 self._jobs.launchers = replace(self._jobs.launchers, cache=None)
+            elif fault == "distcc" and self._jobs.launchers.distcc:
+                self._ctx.report.warn(f"going on without distcc: {said}")
+                self._jobs.launchers = replace(self._jobs.launchers, distcc=None, workers=0)
             elif fault in ("precompile", "pch"):
                 pch = self._jobs.to_precompile.get(output) or self._jobs.precompiled.get(output)
                 if pch:

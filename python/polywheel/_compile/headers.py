@@ -46,6 +46,7 @@ class Headers:
         self._scans: dict[str, _Scan] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._rivals: dict[tuple[str, ...], set[str]] = {}
+        self._leads: dict[tuple[Recipe, str], list[str]] = {}
 
     def facts(self, recipe: Recipe, sources: Iterable[str], reads: Iterable[str]) -> list[str]:
         """Return the facts of a compile, with its sources first."""
@@ -72,16 +73,24 @@ class Headers:
         found = list(sources)
         seen = set(found)
         for path in found:
+            for header in self._leads_to(recipe, path):
+                if header not in seen and not self._is_foreign(recipe, header):
+                    found.append(header)
+                seen.add(header)
+        return found
+
+    def _leads_to(self, recipe: Recipe, path: str) -> list[str]:
+        """Return the files that one file's include lines and `__has_include` tests would find."""
+        if (recipe, path) not in self._leads:
             scan = self._scan(recipe, path)
+            found = self._leads[recipe, path] = []
             for name in (*scan.quoted, *scan.tested, *scan.angled):
                 for folder in (os.path.dirname(path), *recipe.search):
                     candidate = os.path.normpath(os.path.join(folder, name))
                     if self._observer.value(f"?{candidate}") != MISSING:
-                        if candidate not in seen and not self._is_foreign(recipe, candidate):
-                            seen.add(candidate)
-                            found.append(candidate)
+                        found.append(candidate)
                         break
-        return found
+        return self._leads[recipe, path]
 
     def may_read(self, recipe: Recipe, source: str, macros: Iterable[str]) -> bool:
         """Say whether a source, its headers or its flags could use one of these macros."""
@@ -94,8 +103,11 @@ class Headers:
         file = Path(self._observer.locate(path))
         return file.read_bytes() if file.is_file() else b""
 
-    def layout(self, recipe: Recipe, sources: Iterable[str]) -> str:
-        """Return a key that changes when a new file could take over from one of the headers."""
+    def cache_key(self, recipe: Recipe, sources: Iterable[str]) -> str:
+        """Return a key for what shapes an object and a compiler cache would not notice.
+
+        The first such thing is a new file that takes over from one of the headers.
+        """
         own = [folder for folder in recipe.search if not self._is_foreign(recipe, f"{folder}/")]
         if recipe.search not in self._rivals:
             others = [folder for folder in recipe.search if folder not in own]
@@ -106,7 +118,13 @@ class Headers:
         if any(self._scan(recipe, path).computed for path in reached):
             near = {*own, *map(os.path.dirname, reached)}
             rivals += [f"{folder}/{name}" for folder in near for name in self._listing(folder)]
-        return state.key_of(sorted(reached), sorted(rivals))
+        found_there = {header for path in reached for header in self._leads_to(recipe, path)}
+        unseen = [recipe.settings["the compiler"], recipe.settings["the processor"]]
+        if any(self._scan(recipe, path).dated for path in reached):
+            unseen.append(self._observer.value("$SOURCE_DATE_EPOCH"))
+        if recipe.on_device:  # `nvcc -E` shows the code for one arch, and none of the host's.
+            unseen += [recipe.key, *(self._observer.value(f"={path}") for path in reached)]
+        return state.key_of(sorted({*reached, *found_there}), sorted(rivals), unseen)
 
     def _common(self, mine: str, other: str) -> Iterator[str]:
         """Yield the paths, at any depth, in one folder that the other holds too."""

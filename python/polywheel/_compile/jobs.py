@@ -147,8 +147,8 @@ class Jobs:
         recipe, pch = unit.recipe, self.precompiled.get(output)
         prefix = []
         if runs and (self.launchers.cache or self.launchers.distcc):
-            layout = self._headers.layout(recipe, unit.sources) if self.launchers.cache else ""
-            prefix = self.launchers.prefix(unit, layout, bool(pch and pch.is_required))
+            key = self._headers.cache_key(recipe, unit.sources) if self.launchers.cache else ""
+            prefix = self.launchers.prefix(unit, key, bool(pch and pch.is_required))
         ending = self._commands.ending(unit, output)
         if recipe.compiler.family == "nvcc" and (recipe.options.threads or budget.threads) > 1:
             ending.insert(0, f"--threads={recipe.options.threads or budget.threads}")

@@ -76,7 +76,7 @@ def links_of(
     shared = [path for path in given if SHARED_LIBRARY.search(path)]
     static = [path for path in given if path not in shared]
     plain_c = all(unit.recipe.language == "c" for unit in units) and not static and not whole
-    driver = compilers.c if plain_c else compilers.cxx
+    driver = compilers.c if plain_c and not binary.links_as_cxx else compilers.cxx
     if device and is_separable(binary, device.language):
         own = (*binary.device_link_flags, *device_flags(binary, device.language))
         archs = arch_flags(binary.device_link_flags) or arch_flags(own) or device.arch_flags

@@ -64,6 +64,8 @@ class Binary(Struct, frozen=True):
     whole_archives: tuple[Path, ...] = ()
     soname: str | None = None
     rpaths: tuple[str, ...] = ()
+    links_as_cxx: bool = False
+    """Even if all of its sources are named as C."""
     openmp: bool = False
     separable: bool = False
     device_link_flags: tuple[str, ...] = ()

@@ -16,6 +16,8 @@ _SORTED_OUT = re.compile(r"(-[DUI]|-iquote|-isystem|-idirafter)=?(.*)", re.DOTAL
 _THREADS = re.compile(r"(?:--threads|-t)=?(\d*)")
 # The next word belongs to these, however much it looks like a flag of its own.
 _HANDING_ON = re.compile(r"-X[\w-]+|--?(compiler|ptxas|linker|nvlink)-options|-mllvm|-include")
+# nvcc also takes these with a blank before the value. Joined, they are moved and dropped whole.
+_NVCC_VALUED = re.compile(r"-O|-Werror|-ftz|-fmad|-ftemplate-[\w-]+")
 _LAST_WINS = re.compile(r"(-O)(?:\d?|[szg]|fast)|-?(-std=).*")
 _WRITES = re.compile(r"-(Map|dependency-file|fopt-info|fdump-|ftime-trace)")
 _OURS = ("-MD", "-MMD", "-MP", "-c", "-fPIC", "-pipe")
@@ -55,6 +57,8 @@ def canonical(root: Path, flags: Flags, raw: Sequence[str], *, nvcc: bool = Fals
     for word in words:
         if _HANDING_ON.fullmatch(word):
             rest.append((word, next(words, "")))
+        elif nvcc and _NVCC_VALUED.fullmatch(word):
+            rest.append((f"{word}{'=' * (word != '-O')}{next(words, '')}",))
         elif nvcc and (match := _THREADS.fullmatch(word)):
             count = match[1] or next(words, "")
             threads = (int(count) or os.cpu_count()) if count.isdigit() else None

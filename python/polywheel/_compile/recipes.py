@@ -21,7 +21,8 @@ from polywheel._compile.options import Options, canonical, files_named, inside, 
 
 _LANGUAGES = {".c": "c", ".S": "c", **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".C"), "c++")}
 _NAMES_ARCH = re.compile(
-    r"--?(gencode|generate-code|arch|gpu-architecture|offload-arch|amdgpu-target|cuda-gpu-arch)\b"
+    r"--?(gencode|generate-code|arch|gpu-architecture|code|gpu-code"
+    r"|offload-arch|amdgpu-target|cuda-gpu-arch)(=|$)"
 )
 _RELOCATABLE = re.compile(r"--?(rdc|relocatable-device-code)(=true)?|-dc|--device-c|-fgpu-rdc")
 _UNITY_BATCH = 8
@@ -133,7 +134,8 @@ def device_flags(binary: Binary, language: str) -> tuple[str, ...]:
 
 def is_separable(binary: Binary, language: str) -> bool:
     flags = device_flags(binary, language)
-    asked = any(_RELOCATABLE.fullmatch(flag) for flag in flags) and "false" not in flags
+    pairs = zip(flags, (*flags[1:], ""), strict=False)
+    asked = any(_RELOCATABLE.fullmatch(flag) and after != "false" for flag, after in pairs)
     return binary.separable or bool(binary.device_link_flags) or asked
 
 

@@ -74,7 +74,7 @@ def page(timeline: Timeline) -> str:
 <h1>{title}</h1>
 <p class="about">{escape(timeline.compiler)}, {timeline.jobs} jobs on {timeline.cpus} CPUs</p>
 <dl>{"".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in figures.items())}</dl>
-<p class="advice">The setting that would help most: <b><code>{escape(advice.setting)}</code></b>
+<p class="advice">The setting that would help most: <b><code>{escape(advice.spelled)}</code></b>
 <br>{escape(advice.why)}{saving}</p>
 <h2>Critical path</h2>
 <p>{" &rarr; ".join(f"{escape(span.label)} ({span.seconds:.1f} s)" for span in path)}</p>

@@ -29,7 +29,7 @@ def report(_: InvokeContext, backend: str | None = None, output: str | None = No
         path = ctx.expand(output) if output else work / "report.html"
         files.write(path, page(timeline))
         advice = advise(timeline)
-        ctx.report.note(f"the setting that would help most: {advice.setting}. {advice.why}")
+        ctx.report.note(f"the setting that would help most: {advice.spelled}. {advice.why}")
         print(path)
 
 

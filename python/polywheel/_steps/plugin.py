@@ -90,7 +90,7 @@ class _Job:
         if out_dir:
             files.fresh_folder(out_dir)
         if self._budget is None:
-            self._budget = script_variables(ctx, target.graph)
+            self._budget = script_variables(ctx, target.graph, self._sources)
         env = {**ctx.env, **self._budget, **variables, "PATH": target.variables["PATH"]}
         scratch = Scratch(ctx, target, run, self._table)
         with scratch.used(setup, self._sources) as kept:

@@ -56,6 +56,7 @@ def binary_of(ctx: Context, target: Target, command: Any, extension: Any) -> Bin
         module_defines=(f"TORCH_EXTENSION_NAME={name.rpartition('.')[2]}",),
         python_include_dirs=python.include_dirs,
         rpaths=(*map(str, extension.runtime_library_dirs), *command.compiler.runtime_library_dirs),
+        links_as_cxx=extension.language == "c++",
         device_link_flags=_arguments(extension, "nvcc_dlink"),
     )
 
@@ -133,17 +134,23 @@ def _inherited(ctx: Context, target: Target, command: Any) -> Flags:
     """Return CPython's flags and the caller's, with a subclass's edits to the compiler's."""
     usual, compiling = usual_words(ctx.env), command.compiler.compiler_so[1:]
 
-    def edited(name: str) -> tuple[str, ...]:
-        plain, for_cxx = (
-            [word for word in getattr(command.compiler, each, [])[1:] if word not in usual]
-            for each in (name, f"{name}_cxx")
+    def added(name: str) -> tuple[str, ...]:
+        words = getattr(command.compiler, name, [])[1:]
+        # A usual flag such as -isystem is the subclass's too, when a value of its own follows.
+        return tuple(
+            word
+            for word, after in zip(words, (*words[1:], "-"), strict=False)
+            if word not in usual or not (after in usual or after.startswith("-"))
         )
+
+    def edited(name: str) -> tuple[str, ...]:
+        plain, for_cxx = added(name), added(f"{name}_cxx")
         return (*plain, *(for_cxx if for_cxx != plain else ()))
 
     cpython = [f for f in target.cell.python.cflags if f in compiling or ctx.value("CFLAGS")]
     debug = ("-g",) if command.debug else ()
     edits = Flags(
-        c_flags=(*(flag for flag in compiling if flag not in usual), *debug),
+        c_flags=(*added("compiler_so"), *debug),
         cxx_flags=(*edited("compiler_so"), *debug),
         cuda_flags=debug,
         hip_flags=debug,
@@ -172,11 +179,16 @@ def _from_torch(
     added = contribution(ctx, torch, name, table, "hip" if torch.flavour == "rocm" else None)
     flags = replace(added.flags, libraries=(), library_dirs=())
     # Projects edit or replace this list, to get the half-precision operators back.
-    for module in filter(None, map(sys.modules.get, (MODULE, "polywheel.cpp_extension"))):
-        if (common := vars(module).get("COMMON_NVCC_FLAGS")) is not None:
-            standard = tuple(flag for flag in flags.cuda_flags if flag.startswith("-std"))
-            flags = replace(flags, cuda_flags=(*standard, *common))
+    if (common := _module_setting("COMMON_NVCC_FLAGS")) is not None:
+        standard = tuple(flag for flag in flags.cuda_flags if flag.startswith("-std"))
+        flags = replace(flags, cuda_flags=(*standard, *common))
     return flags, added.precompile
+
+
+def _module_setting(name: str) -> Any:
+    """Return a global of polywheel's module or of torch's, without importing either."""
+    modules = filter(None, map(sys.modules.get, ("polywheel.cpp_extension", MODULE)))
+    return next((vars(module)[name] for module in modules if name in vars(module)), None)
 
 
 def _parts(torch: Framework) -> list[str]:
@@ -191,6 +203,8 @@ def _unused_venv_headers() -> list[str]:
 
 def _limited_api(torch: Framework | None) -> str:
     """Return the oldest Python that this torch supports, which is what its builder asks for."""
+    if chosen := _module_setting("min_supported_cpython"):
+        return str(chosen)
     code = (torch.root / "utils/cpp_extension.py").read_text("utf-8") if torch else ""
     found = re.search(r"^min_supported_cpython\W+(0x\w+)", code, re.MULTILINE)
     return found[1] if found else "0x030A0000"

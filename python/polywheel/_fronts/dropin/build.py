@@ -91,6 +91,10 @@ def _with_torchs_variables(ctx: Context) -> Context:
     """Give torch's variables their meaning, unless one of ours says otherwise."""
     if ctx.value("TORCH_NO_COMPILER_WRAPPER") and not ctx.value("POLYWHEEL_COMPILER_CACHE"):
         ctx = ctx.with_env({"POLYWHEEL_COMPILER_CACHE": "none"})
+    for name in ("MAX_JOBS", "NVCC_THREADS"):  # torch takes any text there, and 0 for no limit.
+        if (text := ctx.value(name)) and not re.fullmatch(r"0*[1-9][0-9]{0,8}", text):
+            ctx.report.warn(f"{name}={text} is not a positive number, so the machine decides")
+            ctx = ctx.with_env({name: ""})
     host = [word for word in words_of(ctx, "CC") if os.path.basename(word) not in CACHES]
     if host and not any(map(ctx.value, ("CXX", "CUDAHOSTCXX", "NVCC_CCBIN"))):
         ctx = ctx.with_env({"CUDAHOSTCXX": host[0]})

@@ -61,7 +61,7 @@ class BuildExtension(build_ext):
             return
         # An override expects each file to exist once its own call returns.
         overridden = type(self).build_extension is not BuildExtension.build_extension
-        alone = [one for one in self.extensions if overridden or one.optional]
+        alone = [one for one in self.extensions if overridden or one.optional or self._waits(one)]
         if together := [one for one in self.extensions if one not in alone]:
             self._build(together)
         for extension in alone:
@@ -73,6 +73,17 @@ class BuildExtension(build_ext):
             super().build_extension(ext)
         else:
             self._build([ext])
+
+    def _waits(self, extension: Extension) -> bool:
+        """Say whether it may link to an earlier extension, whose file must be in place by then."""
+        folders = (os.path.abspath(self.build_lib), os.path.relpath(self.build_lib))
+        words = (
+            *self.compiler.library_dirs,
+            *extension.library_dirs,
+            *extension.extra_objects,
+            *(extension.extra_link_args or ()),
+        )
+        return any(folder in str(word) for word in words for folder in folders)
 
     def _build(self, extensions: Sequence[Extension]) -> None:
         with boundary() as ctx:

@@ -31,7 +31,7 @@ _UPSTREAM_HOMES = {"CUDA", "CUDNN", "HIP", "ROCM", "SYCL", "WINDOWS_CUDA"}
 _PATCHING_PACKAGES = ("xmlir", "torch-xmlir", "torchada")
 _COMPILER_METHODS = {"compile", "_compile", "link", "link_shared_object", "spawn"}
 _COMMANDS = ("compiler_so", "compiler_so_cxx", "linker_so", "linker_so_cxx")
-_COMMAND_PARTS = "CC CXX CFLAGS CXXFLAGS CPPFLAGS CCSHARED LDSHARED LDCXXSHARED LDFLAGS"
+_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 
 
 def torch_module() -> ModuleType:
@@ -43,9 +43,10 @@ def configured(name: str) -> list[str]:
 
 
 def usual_words(env: Mapping[str, str]) -> set[str]:
-    """Return what setuptools puts into its commands. Any other word is a subclass's."""
-    names = _COMMAND_PARTS.split()
-    return {word for name in names for word in configured(name) + shlex.split(env.get(name, ""))}
+    """Return what setuptools puts into its commands. Any other is a subclass's, or LDSHARED's."""
+    names = (*_VARIABLES, "CCSHARED", "LDSHARED", "LDCXXSHARED")
+    given = (word for name in _VARIABLES for word in shlex.split(env.get(name, "")))
+    return {*given, *(word for name in names for word in configured(name))}
 
 
 def reason_for_machine(ctx: Context) -> str | None:
@@ -99,7 +100,7 @@ def reason_for_build(extensions: Iterable[Any], compiler: object) -> str | None:
     for name in _COMMANDS:
         for program in getattr(compiler, name, [])[:1]:
             if program not in usual_words(os.environ) and program[0] != "-":
-                return f"setup.py puts {program} into the compiler's {name}"
+                return f"the compiler's {name} was set to {program}"
     for extension in extensions:
         if isinstance(extension, Library):
             return f"{extension.name} is a setuptools Library"
