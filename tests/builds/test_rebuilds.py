@@ -68,6 +68,17 @@ def test_a_header_that_was_absent_appears(rig, lines, new):
     assert (rig.build(), rig.value(), rig.reason) == (["src/value.c"], 4, f"{new} is new")
 
 
+@pytest.mark.parametrize("name", ["third/blob.bin", "blob.bin"])
+def test_a_file_that_the_assembler_embeds(rig, name):
+    rig.append("src/value.c", rf'__asm__(".pushsection .rodata; .incbin \"{name}\"; .popsection");')
+    rig.write("third/blob.bin", "first blob")
+    rig.build()
+    assert rig.build() is None
+    rig.write("third/blob.bin", "later blob")
+    assert (rig.build(), rig.reason) == (["src/value.c"], "third/blob.bin changed")
+    assert b"later blob" in rig.bytes()
+
+
 def test_a_frameworks_headers_are_not_searched_for_beside_each_other(rig):
     rig.write("framework/one/a.h", "")
     rig.write("framework/two/b.h", "")

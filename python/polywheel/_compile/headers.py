@@ -20,6 +20,9 @@ _ESCAPE = re.compile(r"(\\*)\1\\([ \t])|\\([#:])|\$(\$)")
 _INCLUDE = re.compile(rb'#[ \t]*include(?:_next)?[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|([A-Za-z_]))')
 _HAS_INCLUDE = re.compile(rb'__has_include(?:_next)?\s*\(\s*["<]([^">\n]+)')
 
+# The assembler reads these, and no compiler lists them. In C, the quotes are escaped.
+_EMBEDDED = re.compile(rb'\.inc(?:bin|lude)[ \t]+\\?"([^"\\\n]+)')
+
 
 def parse_depfile(text: str) -> list[str]:
     """Return the files of a Makefile rule, as gcc, clang and nvcc write one."""
@@ -34,6 +37,7 @@ class _Scan(Struct, frozen=True):
     quoted: tuple[str, ...] = ()
     angled: tuple[str, ...] = ()
     tested: tuple[str, ...] = ()
+    embedded: tuple[str, ...] = ()
     computed: bool = False
     dated: bool = False
 
@@ -120,6 +124,9 @@ class Headers:
             rivals += [f"{folder}/{name}" for folder in near for name in self._listing(folder)]
         found_there = {header for path in reached for header in self._leads_to(recipe, path)}
         unseen = [recipe.settings["the compiler"], recipe.settings["the processor"]]
+        unseen += [
+            self._observer.value(f) for path in reached for f in self._embedded(recipe, path)
+        ]
         if any(self._scan(recipe, path).dated for path in reached):
             unseen.append(self._observer.value("$SOURCE_DATE_EPOCH"))
         if recipe.on_device:  # `nvcc -E` shows the code for one arch, and none of the host's.
@@ -147,8 +154,19 @@ class Headers:
             yield self._lookup(os.path.dirname(path), name)
         for name in scan.tested:
             yield from (self._lookup(folder, name) for folder in recipe.search)
+        yield from self._embedded(recipe, path)
         if scan.dated:
             yield "$SOURCE_DATE_EPOCH"
+
+    def _embedded(self, recipe: Recipe, path: str) -> Iterator[str]:
+        """Yield the facts of the files that the assembler is told to read."""
+        for name in self._scan(recipe, path).embedded:
+            for folder in (".", *recipe.search):
+                place = self._lookup(folder, name)
+                if self._observer.value(place) != MISSING:
+                    yield f"={place[1:]}"
+                    break
+                yield place
 
     def _shadows(self, recipe: Recipe, path: str) -> Iterator[str]:
         for place, name in _spellings(recipe, path):
@@ -178,6 +196,7 @@ class Headers:
                 quoted=_decoded(line[0] for line in lines),
                 angled=_decoded(line[1] for line in lines),
                 tested=_decoded(_HAS_INCLUDE.findall(text)),
+                embedded=_decoded(_EMBEDDED.findall(text)),
                 computed=any(line[2] for line in lines),
                 dated=b"__DATE__" in text or b"__TIME__" in text,
             )
