@@ -1,6 +1,7 @@
 """What a `single` wheel holds, and what happens to dist/ around it."""
 
 import os
+import shutil
 import sys
 import sysconfig
 import zipfile
@@ -9,6 +10,7 @@ import pytest
 
 from tests.support.built_wheels import binary, headers, member, names
 from tests.support.wheel_files import library
+from tests.support.workspace import REPO, Workspace
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 PYTHON = "cp{}{}".format(*sys.version_info)
@@ -96,6 +98,17 @@ def test_the_wheel_follows_every_change_and_nothing_else(tiny):
     assert wheel.name.startswith("tiny-1.0-cp")
     assert "tiny/extra.txt" not in names(wheel)
     assert other.exists()
+
+
+def test_another_commit_of_polywheel_with_the_same_version_packs_again(tiny, tmp_path):
+    other = Workspace(tmp_path / "other", {})
+    shutil.copytree(REPO / "python/polywheel", other.root / "polywheel")
+    tiny.polywheel("wheel")
+    assert "polywheel itself" not in tiny.polywheel("wheel", PYTHONPATH=other.root)
+    other.edit("polywheel/_wheels/metadata.py", "Generator: polywheel", "Generator: mended")
+    assert "polywheel itself changed" in tiny.polywheel("wheel", PYTHONPATH=other.root)
+    (described,) = tiny.unpack().glob("*.dist-info/WHEEL")
+    assert "Generator: mended" in described.read_text()
 
 
 def test_a_debug_wheel_cannot_pass_for_a_release(tiny):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterable
@@ -10,7 +11,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from polywheel import __version__
 from polywheel._base import files
 from polywheel._base.context import Context
 
@@ -37,6 +37,19 @@ def to_json(value: object) -> bytes:
 def key_of(*values: object) -> str:
     """Return a short name that differs whenever the values do."""
     return hashlib.sha256(to_json(values)).hexdigest()[:20]
+
+
+@functools.cache
+def own_code() -> str:
+    """Return a key for polywheel itself. Projects pin it by commit, so its version will not do."""
+    digest = hashlib.sha256()
+    for folder, inner, names in os.walk(Path(__file__).parents[1]):
+        inner[:] = sorted(set(inner) - {"__pycache__"})
+        for name in sorted(names):
+            if name.endswith(".py") and not name.startswith("."):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                    digest.update(file.read())
+    return digest.hexdigest()[:20]
 
 
 def load(ctx: Context, path: Path, kind: type[T]) -> T | None:
@@ -77,8 +90,7 @@ def remembered(
 ) -> T:
     """Return a probe's answer, asking again only when the question or a watched file changes."""
     seen = [(os.fspath(path), signature(path)) for path in watched]
-    shape = repr(getattr(kind, "__annotations__", kind))
-    path = ctx.store / "facts" / f"{key_of(__version__, shape, question, seen)}.json"
+    path = ctx.store / "facts" / f"{key_of(own_code(), question, seen)}.json"
     answer = load(ctx, path, kind)
     if answer is None:
         answer = probe()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 
-from polywheel import __version__
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._compile.facts import Seal
@@ -21,7 +20,7 @@ def build(ctx: Context, graph: Graph, starting: Callable[[str], None]) -> str | 
     """Bring every binary up to date. Return what was done, or None if nothing had to be."""
     # The host's name is here for -march=native in a folder that several machines share.
     variables = [ctx.env.get(name) for name in _VARIABLES]
-    key = state.key_of(__version__, graph, variables, os.uname().nodename)
+    key = state.key_of(state.own_code(), graph, variables, os.uname().nodename)
     seal_file = graph.work / graph.name / "compile-seal.json"
     seal = state.load(ctx, seal_file, Seal)
     if seal and seal.holds(key):

@@ -16,7 +16,7 @@ from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._base.freshness import Digests
-from polywheel._base.state import key_of
+from polywheel._base.state import key_of, own_code
 from polywheel._plan.model import Target
 from polywheel._plan.wheel_names import (
     PlannedWheel,
@@ -69,7 +69,7 @@ def assemble(
         tag = None if plan.role == "front" else override
         policy = replace(_policy(target, plan, tree, staged, members), platform=tag)
         contents = {path: content_key(digests, source) for path, source in members.items()}
-        key = key_of(plan, folder, contents, settings_key(ctx, target))
+        key = key_of(own_code(), plan, folder, contents, settings_key(ctx, target))
         known = existing.get(key)
         if known and digests.of(known.path) == known.sha256:
             wheels[key] = known

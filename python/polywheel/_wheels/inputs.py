@@ -8,14 +8,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from polywheel import __version__
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._base.freshness import Digests
-from polywheel._base.state import key_of
+from polywheel._base.state import key_of, own_code
 from polywheel._plan.model import Target
 from polywheel._plan.wheel_names import planned
-from polywheel._wheels.native import RUNTIME
 from polywheel._wheels.tree import Tree
 
 _VARIABLES = ("SOURCE_DATE_EPOCH", "POLYWHEEL_PLATFORM_TAG", "STRIP")
@@ -30,7 +28,7 @@ def content_key(digests: Digests, source: Path | bytes) -> str:
 
 
 def settings_key(ctx: Context, target: Target) -> str:
-    return key_of(__version__, target.project.settings, [ctx.value(name) for name in _VARIABLES])
+    return key_of(target.project.settings, [ctx.value(name) for name in _VARIABLES])
 
 
 def platform_override(ctx: Context, target: Target) -> str | None:
@@ -61,5 +59,5 @@ def inputs_of(
         "the backend": key_of(backend.identity, backend.archs, backend.requires, backend.bundled),
         "the framework": key_of(target.framework),
         "the features": key_of(features),
-        "the loader": key_of([digests.of(file) for file in RUNTIME]),
+        "polywheel itself": own_code(),
     }

@@ -19,7 +19,7 @@ from polywheel._wheels.gather import module_path
 from polywheel._wheels.metadata import framework_pin
 from polywheel._wheels.tree import BACKEND, FRONT, Entry, Tree
 
-RUNTIME = [
+_RUNTIME = [
     Path(__file__).parents[1] / "_runtime" / f"{name}.py"
     for name in ("devices", "choice", "compatibility", "loader")
 ]
@@ -64,7 +64,7 @@ def _add_native(
         **({"build": build} if build else {"version": version}),
         "extras": {name: (x.backend, x.arch, x.ptx) for name, x in sorted(extras.items())},
     }
-    parts = [_JOINTS.sub("", file.read_text(encoding="utf-8")).strip() for file in RUNTIME]
+    parts = [_JOINTS.sub("", file.read_text(encoding="utf-8")).strip() for file in _RUNTIME]
     text = "\n\n".join([_HEAD, *(f"{part}\n" for part in parts), _assign("_PROJECT", facts)])
     tree.add(f"{tree.package}/_native.py", Entry(text.encode(), FRONT, "the generated loader"))
 

@@ -8,10 +8,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from polywheel import __version__
 from polywheel._base.context import Context
 from polywheel._base.freshness import Digests, Stamp
-from polywheel._base.state import key_of
+from polywheel._base.state import key_of, own_code
 from polywheel._plan.model import Target
 from polywheel._plan.wheel_names import stable_floor, variant
 from polywheel._wheels import dynamic, metadata
@@ -131,7 +130,7 @@ def _settings(ctx: Context, target: Target, wheel: Declared) -> str:
         settings.allow_build_paths,
         platform_override(ctx, target),
     )
-    return key_of(__version__, wheel.table, values, limits, ctx.value("SOURCE_DATE_EPOCH"))
+    return key_of(own_code(), wheel.table, values, limits, ctx.value("SOURCE_DATE_EPOCH"))
 
 
 def _project_table(
