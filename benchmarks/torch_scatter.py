@@ -20,6 +20,7 @@ _TARGETS = (
     ("no change", "no change", 12, 6),
     ("new checkout and environment, warm cache", "cold", 25, 12),
 )
+_NOISE = 1.1
 _OPS = """
 import timeit, torch, torch_scatter as ts
 torch.manual_seed(0)
@@ -99,7 +100,10 @@ def _speed_of_ops(bench: Bench, builds: dict[str, Build]) -> list[Row]:
     # In turns, since a shared machine's speed drifts by more than the builds differ.
     rounds = [{name: best_time(build) for name, build in builds.items()} for _ in range(5)]
     seconds = {name: min(each[name] for each in rounds) for name in builds}
-    return [
-        Row(f"the ops, built by {name}", f"{time * 1000:.1f} ms, {time / seconds['torch']:.2f}x")
-        for name, time in seconds.items()
+    rows = [Row(f"the ops, built by {name}", f"{s * 1000:.1f} ms") for name, s in seconds.items()]
+    ours = {name: s for name, s in seconds.items() if name.startswith("polywheel")}
+    best = min(s for name, s in seconds.items() if name not in ours)
+    return rows + [
+        at_most(f"the ops of {name}, against the best peer's", s / best, _NOISE, "times")
+        for name, s in ours.items()
     ]
