@@ -20,8 +20,9 @@ dt, small, th, .about { opacity: .75; font-weight: normal; }
 .advice { border-left: 4px solid #2f7ed8; background: #2f7ed818; padding: .6rem 1rem; }
 table { border-collapse: collapse; width: 100%; }
 th, td { border-bottom: 1px solid var(--line); padding: .25rem .5rem; text-align: left; }
-td:first-child { overflow-wrap: anywhere; } small { display: block; }
+td:first-child { overflow-wrap: anywhere; min-width: 8rem; } small { display: block; }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
+th.number { white-space: normal; }
 .track { width: 45%; } .track span { float: right; }
 .bar, .key { height: .9rem; min-width: 3px; border-radius: 2px; background: #2f7ed8; }
 .key { display: inline-block; width: .9rem; margin: 0 .3rem 0 1rem; vertical-align: -2px; }
