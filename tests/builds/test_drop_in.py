@@ -10,7 +10,7 @@ import pytest
 
 from polywheel._wheels import elf
 from tests.support.setup_scripts import hook
-from tests.support.workspace import Workspace
+from tests.support.workspace import Workspace, need
 
 SETUP = """
 from setuptools import Extension, setup
@@ -136,6 +136,35 @@ def test_a_subclass_may_repeat_a_usual_flag_and_ldshared_applies(project):
     build(project, CFLAGS="-isystem csrc", LDSHARED=linker)
     (file,) = project.root.glob("python/tiny/_C*.so")
     assert (value(project), elf.read(file).soname) == (9, "named")
+
+
+def test_a_flag_stays_with_its_value_and_a_compiler_may_have_two_names(project):
+    project.write("more.c", "long more(void) { return 5; }")
+    project.run("cc", "-fPIC", "-c", "more.c")
+    project.write("csrc/include/value.h", "long more(void);\n#define VALUE more()\n")
+    configure(
+        project,
+        """
+        class Command(BuildExtension):
+            def build_extensions(self):
+                self.compiler.linker_so += ["more.o", "-Xlinker", "--soname=named"]
+                super().build_extensions()
+        """,
+    )
+    (project.root / "alias").symlink_to(shutil.which(sysconfig.get_config_var("CC").split()[0]))
+    flags = {"CPPFLAGS": "-isystem csrc", "LDFLAGS": "-Xlinker --as-needed -L csrc"}
+    assert "compiled 2" in build(project, LDSHARED="./alias -shared", **flags)
+    (file,) = project.root.glob("python/tiny/_C*.so")
+    assert (value(project), elf.read(file).soname) == (5, "named")
+
+
+def test_torchs_switch_for_compiler_wrappers_turns_the_cache_off(project, tmp_path):
+    need("ccache")
+    del project.env["POLYWHEEL_COMPILER_CACHE"]
+    for number, switch in enumerate(("1", "")):
+        project.write("csrc/include/value.h", f"#define VALUE {number}\n")
+        build(project, TORCH_NO_COMPILER_WRAPPER=switch, CCACHE_DIR=tmp_path / "ccache")
+        assert (tmp_path / "ccache").exists() == (not switch)
 
 
 def test_an_extension_links_to_an_earlier_one(project):

@@ -37,6 +37,13 @@ def test_its_precompiled_header_is_tracked_shared_and_cached(workspace, tmp_path
     assert (len(second.build()), second.value()) == (3, 202)
 
 
+def test_a_variable_chooses_it(sample):
+    tiny = sample("tiny")
+    tiny.write("csrc/include/value.h", "#define VALUE __clang__\n")
+    tiny.polywheel("wheel", "--backend", "cpu", POLYWHEEL_COMPILER="clang")
+    assert tiny.evaluate("from tiny import _C; print(_C.value())") == "1"
+
+
 def test_openmp_runs_in_parallel_on_the_systems_libraries(workspace, clang_root):
     rig = Rig(workspace.root, workspace.env, "parallel.cpp", "serial.cpp")
     rig.clang_root = clang_root

@@ -64,6 +64,13 @@ def test_separable_code_links_across_sources_for_each_arch(project, backend):
     assert all(arch in listing for arch in ARCHS[backend])
 
 
+def test_an_extensions_own_offload_arch_replaces_the_backends(project):
+    project.append("pyproject.toml", 'hip-flags = ["--offload-arch=gfx942"]')
+    project.polywheel("compile", "--backend", "rocm")
+    (library,) = project.root.glob("build/polywheel/rocm/**/*kernels*.so")
+    assert set(re.findall(rb"amdhsa--(gfx\w+)", library.read_bytes())) == {b"gfx942"}
+
+
 @pytest.mark.parametrize(
     ("label", "table"),
     [("cu130", ""), ("cu129", "[tool.polywheel.toolchains.cuda12]\nenabled = true")],

@@ -101,6 +101,16 @@ def test_helpers_and_paths_equal_torchs_and_other_names_are_torchs(project):
     project.run("python", "-c", f"import torch; {OURS}; torch.utils.cpp_extension.ROCM_HOME")
 
 
+def test_torchs_variables_for_more_cuda_folders(project, tmp_path):
+    code = """if True:
+        from polywheel.cpp_extension import include_paths, library_paths
+        print(*include_paths("cuda"), *library_paths("cuda"), sep="\\n")
+    """
+    more = {"CUDA_INC_PATH": tmp_path / "more", "CUDNN_HOME": tmp_path / "cudnn"}
+    found = project.run("python", "-c", code, **more).splitlines()
+    assert {str(tmp_path / name) for name in ("more", "cudnn/include", "cudnn/lib")} <= set(found)
+
+
 def test_a_handed_over_build_says_so_and_keeps_overrides_and_options(project):
     subclass = """
 class Loud(BuildExtension):

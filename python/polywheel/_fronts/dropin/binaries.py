@@ -23,7 +23,7 @@ from polywheel._config.model import ExtensionTable
 from polywheel._frameworks.flags import contribution
 from polywheel._frameworks.model import Framework
 from polywheel._fronts.dropin.extensions import NEEDS_TOOLKIT
-from polywheel._fronts.dropin.handover import MODULE, configured, usual_words
+from polywheel._fronts.dropin.handover import MODULE, configured, options_in, usual_options
 from polywheel._plan.model import Target
 
 DEVICE_SUFFIXES = (".cu", ".hip")
@@ -132,16 +132,11 @@ def _own_flags(root: Path, command: Any, extension: Any) -> Flags:
 
 def _inherited(ctx: Context, target: Target, command: Any) -> Flags:
     """Return CPython's flags and the caller's, with a subclass's edits to the compiler's."""
-    usual, compiling = usual_words(ctx.env), command.compiler.compiler_so[1:]
+    usual, compiling = usual_options(ctx.env), command.compiler.compiler_so[1:]
 
     def added(name: str) -> tuple[str, ...]:
-        words = getattr(command.compiler, name, [])[1:]
-        # A usual flag such as -isystem is the subclass's too, when a value of its own follows.
-        return tuple(
-            word
-            for word, after in zip(words, (*words[1:], "-"), strict=False)
-            if word not in usual or not (after in usual or after.startswith("-"))
-        )
+        options = options_in(getattr(command.compiler, name, [])[1:])
+        return tuple(word for option in options if option not in usual for word in option)
 
     def edited(name: str) -> tuple[str, ...]:
         plain, for_cxx = added(name), added(f"{name}_cxx")

@@ -8,9 +8,10 @@ import importlib
 import os
 import re
 import shlex
+import shutil
 import sys
 import sysconfig
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -32,6 +33,9 @@ _PATCHING_PACKAGES = ("xmlir", "torch-xmlir", "torchada")
 _COMPILER_METHODS = {"compile", "_compile", "link", "link_shared_object", "spawn"}
 _COMMANDS = ("compiler_so", "compiler_so_cxx", "linker_so", "linker_so_cxx")
 _VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+_TAKES_A_VALUE = re.compile(
+    r"-X\w+|-[BDILTUlux]|-z|-mllvm|--param|--sysroot|-i(system|nclude|macros|quote|dirafter)"
+)
 
 
 def torch_module() -> ModuleType:
@@ -42,11 +46,25 @@ def configured(name: str) -> list[str]:
     return shlex.split(sysconfig.get_config_var(name) or "")
 
 
-def usual_words(env: Mapping[str, str]) -> set[str]:
+def options_in(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    """Yield each word of a command, with the next one if that is its value."""
+    rest = iter(words)
+    for word in rest:
+        yield (word, next(rest, "")) if _TAKES_A_VALUE.fullmatch(word) else (word,)
+
+
+def usual_options(env: Mapping[str, str]) -> set[tuple[str, ...]]:
     """Return what setuptools puts into its commands. Any other is a subclass's, or LDSHARED's."""
     names = (*_VARIABLES, "CCSHARED", "LDSHARED", "LDCXXSHARED")
-    given = (word for name in _VARIABLES for word in shlex.split(env.get(name, "")))
-    return {*given, *(word for name in names for word in configured(name))}
+    parts = [*(shlex.split(env.get(name, "")) for name in _VARIABLES), *map(configured, names)]
+    return {option for words in parts for option in options_in(words)}
+
+
+def _is_usual(program: str) -> bool:
+    """Say whether it is one of setuptools' compilers, under whatever name."""
+    names = (program, *(words[0] for words in usual_options(os.environ) if words[0][:1] != "-"))
+    found, *usual = (os.path.realpath(shutil.which(name) or name) for name in names)
+    return found in usual
 
 
 def reason_for_machine(ctx: Context) -> str | None:
@@ -99,7 +117,7 @@ def reason_for_build(extensions: Iterable[Any], compiler: object) -> str | None:
         return f"setup.py replaces the compiler's {method} method"
     for name in _COMMANDS:
         for program in getattr(compiler, name, [])[:1]:
-            if program not in usual_words(os.environ) and program[0] != "-":
+            if program[0] != "-" and not _is_usual(program):
                 return f"the compiler's {name} was set to {program}"
     for extension in extensions:
         if isinstance(extension, Library):
