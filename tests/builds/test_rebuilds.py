@@ -168,6 +168,24 @@ def test_an_edit_during_the_compile_is_not_lost(rig):
     assert (rig.build(), rig.value()) == (["src/value.c"], 11)
 
 
+@pytest.mark.parametrize(
+    ("action", "again"),
+    [
+        ("ln env/site-packages/n.h linked.h", False),
+        ("echo >>env/site-packages/n.h", True),
+        ("ln -f newer.h env/site-packages/n.h", True),
+    ],
+)
+def test_another_environment_is_made_during_the_compile(rig, action, again):
+    for name, number in (("env/site-packages/n.h", 5), ("newer.h", 6)):
+        os.utime(rig.write(name, f"#define N {number}\n"), (1e9, 1e9))
+    rig.write("src/value.c", '#include "../env/site-packages/n.h"\nint value() { return N; }\n')
+    once = f'case "$*" in *-c*value.c*) mkdir once 2>/dev/null && {action};; esac'
+    rig.env["CC"] = str(rig.script("compiler", f'cc "$@" || exit\n{once}\nexit 0'))
+    rig.build()
+    assert (bool(rig.report.warnings), bool(rig.build())) == (again, again)
+
+
 def test_a_library_changes_or_is_shadowed(rig):
     def archive(folder, number, kind=""):
         rig.write(f"{folder}/n.c", f"int n(void) {{ return {number}; }}\n")

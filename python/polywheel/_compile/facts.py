@@ -62,6 +62,8 @@ class Observer:
         now = state.signature(path)
         if value == _outline(path, now):
             return value
+        if _at_most_linked(path, self.seen.get(path, now), now, started_ns):
+            return value
         if now is None or (fact[0] == "=" and now != self.seen[path]):
             return UNSETTLED
         if not fact.endswith("/") and _changed_since(now, started_ns):
@@ -92,6 +94,19 @@ def _outline(path: str, seen: _Signature) -> str | None:
     if seen and seen[0] > _LARGEST_HASHED and SHARED_LIBRARY.search(path):
         return f"{seen[0]} {seen[1]} {seen[3]}"
     return None
+
+
+def _at_most_linked(path: str, seen: _Signature, now: _Signature, moment_ns: int) -> bool:
+    """Say whether a package's file is untouched, but for uv linking it into another environment.
+
+    That sets its ctime. A write would show in its mtime, and a replacement in its folder's ctime.
+    """
+    if "/site-packages/" not in path or seen is None or now is None:
+        return False
+    folder = state.signature(os.path.dirname(path))
+    if folder is None or _changed_since(folder, moment_ns):
+        return False
+    return (now[:2], now[3]) == (seen[:2], seen[3]) and now[1] + _SECOND_NS < moment_ns
 
 
 def _changed_since(signature: tuple[int, int, int, int], moment_ns: int) -> bool:
