@@ -113,20 +113,23 @@ def test_hip_hits_survive_a_new_checkout_but_not_an_edit_for_one_arch(workspace,
     assert "error: seen" in project.polywheel("compile", "--backend", "rocm", ok=False)
 
 
-def test_a_plugins_hits_survive_a_new_checkout_but_not_a_new_file_or_compiler(workspace, tmp_path):
+@pytest.mark.parametrize("parent", ["plain", "with space"])
+def test_a_plugins_hits_survive_a_new_checkout_but_not_a_new_file_or_compiler(
+    workspace, tmp_path, parent
+):
     need("ccache")
     env = workspace.env | {"POLYWHEEL_COMPILER_CACHE": "ccache", "CCACHE_DIR": str(tmp_path / "c")}
     inner = workspace.write("inner", '#!/bin/sh\nexec cc -DN=1 "$@"\n')
     outer = workspace.write("outer", f'#!/bin/sh\nexec {inner} "$@"\n')
     inner.chmod(0o755), outer.chmod(0o755)
     found = []
-    for name in ("first", "second one", "new file", "new compiler"):
-        project = Workspace(shutil.copytree(PROJECTS / "plugin", tmp_path / name), env)
+    for name in ("first", "second", "new-file", "new-compiler"):
+        project = Workspace(shutil.copytree(PROJECTS / "plugin", tmp_path / parent / name), env)
         project.edit("plugin/build.sh", "$CC", '"$POLYWHEEL_COMPILER_LAUNCHER" $CC')
         project.edit("plugin/build.sh", "kernel.c", '"$PWD/kernel.c"')
-        if name == "new file":
+        if name == "new-file":
             project.write("plugin/new.h", "")
-        if name == "new compiler":
+        if name == "new-compiler":
             workspace.edit("inner", "N=1", "N=2")
         project.polywheel("plugin", CC=outer, CCACHE_STATSLOG=project.root / "stats")
         found.append("cache_hit" in (project.root / "stats").read_text().partition("kernel.c")[2])

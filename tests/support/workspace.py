@@ -22,6 +22,8 @@ def clean_env(store):
     env = {name: text for name, text in os.environ.items() if not name.startswith(_SETTINGS)}
     for name in ("CI", "CC", "CXX", "LDFLAGS", "PYTHONDONTWRITEBYTECODE"):
         env.pop(name, None)
+    for name in ("UV_PYTHON", "UV_PROJECT_ENVIRONMENT"):  # nox points these at its session.
+        env.pop(name, None)
     env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
     return env | {"POLYWHEEL_CACHE_DIR": str(store), "POLYWHEEL_COMPILER_CACHE": "none"}
 

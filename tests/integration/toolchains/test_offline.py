@@ -12,7 +12,9 @@ from tests.support.repository import copy_repository
 from tests.support.toolchains import sha256, tar_gz
 from tests.support.workspace import PROJECTS, need
 
-NO_NETWORK = ("unshare", "--map-root-user", "--net")
+UNSHARE = ("unshare", "--map-root-user", "--net")
+# Even a machine with no network has loopback, on which the library's tests start a server.
+NO_NETWORK = (*UNSHARE, "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 
 
 def move_and_build(workspace, tmp_path, *flags):
@@ -28,8 +30,8 @@ def move_and_build(workspace, tmp_path, *flags):
     )
     workspace.polywheel("cache.import", bundle)
     bundle.unlink()
-    need("unshare")
-    isolated = subprocess.run([*NO_NETWORK, "true"]).returncode == 0
+    need("unshare"), need("ip")
+    isolated = subprocess.run([*UNSHARE, "true"]).returncode == 0
     prefix = NO_NETWORK if isolated else ("env", "POLYWHEEL_OFFLINE=1")
     workspace.write("noxfile.py", "import polywheel.nox\n\npolywheel.nox.register()\n")
     assert "passed" in workspace.run(*prefix, sys.executable, "-m", "nox", "-s", "build-cpu")
