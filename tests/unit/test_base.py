@@ -92,6 +92,23 @@ def test_no_child_outlives_its_parent(tmp_path, sign):
     wait_until(lambda: not survivors(tmp_path))
 
 
+@pytest.mark.parametrize("moment", [1, 2])
+def test_an_interrupt_while_a_process_starts_loses_none(ctx, monkeypatch, moment):
+    started = []
+
+    class Interrupted(subprocess.Popen):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+            started.append(self)
+            if len(started) == moment:
+                signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(subprocess, "Popen", Interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        process.run(ctx, ["sleep", "60"])
+    assert [each.returncode for each in started] == [0, -signal.SIGINT]
+
+
 def test_waiting_for_a_lock_says_so(ctx, tmp_path):
     def take():
         with locked(ctx, Path(tmp_path, "lock"), "the store"):

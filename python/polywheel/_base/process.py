@@ -7,6 +7,7 @@ import os
 import shlex
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,8 +22,10 @@ Argv = Sequence[str | os.PathLike[str]]
 
 _REPLAYED_LINES = 60
 _GRACE_SECONDS = 2.0
-# Reads a pipe that only we hold. If we are killed it sees the end, and stops the child's group.
-_WATCHDOG = 'read -r _ || { kill -s TERM -- "-$0"; sleep 1; kill -s KILL -- "-$0"; }'
+# Reads the child's id from a pipe that only we hold. If we are killed, it sees the pipe's end and
+# stops the child's group.
+_WATCHDOG = """read -r id || exit
+read -r _ || { kill -s TERM -- "-$id"; sleep 1; kill -s KILL -- "-$id"; }"""
 
 
 class Finished(Struct, frozen=True):
@@ -145,34 +148,55 @@ def _child(
     ctx: Context, argv: Argv, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a child in a group of its own, which does not outlive an interrupt or this process."""
-    with _starting(argv):
-        child = subprocess.Popen(
-            argv,
-            cwd=cwd,
-            env=ctx.env if env is None else env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=stderr,
-            start_new_session=True,
-        )
-    watchdog = None
-    with child:
-        try:
+    with contextlib.ExitStack() as started:
+        with _interrupt_held():
             watchdog = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHDOG, str(child.pid)],
+                ["/bin/sh", "-c", _WATCHDOG],
                 env={"PATH": os.defpath},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-            yield child
-        except BaseException:
-            _stop(child)
-            raise
-        finally:
-            if watchdog:
-                watchdog.communicate(b"\n")
+            started.callback(_dismiss, watchdog)
+            with _starting(argv):
+                child = subprocess.Popen(
+                    argv,
+                    cwd=cwd,
+                    env=ctx.env if env is None else env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=stderr,
+                    start_new_session=True,
+                )
+            started.enter_context(child)
+            started.push(lambda error, *_: _stop(child) if error else None)
+            assert watchdog.stdin is not None
+            with contextlib.suppress(BrokenPipeError):  # Ctrl-C caught it still in our group.
+                os.write(watchdog.stdin.fileno(), b"%d\n" % child.pid)
+        yield child
+
+
+@contextlib.contextmanager
+def _interrupt_held() -> Iterator[None]:
+    """Put off Ctrl-C, which inside `Popen` would lose a process that has already started."""
+    usual = signal.getsignal(signal.SIGINT)
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if held:
+            signal.raise_signal(signal.SIGINT)
+
+
+def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
+    with _interrupt_held():
+        watchdog.communicate(b"\n\n")
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:
