@@ -214,8 +214,13 @@ def test_a_damaged_binary_gives_an_answer_or_an_audit_error(binary, tmp_path, da
 
 @pytest.mark.parametrize(
     ("section", "at", "number"),
-    [(".dynsym", 24, 1 << 62), (".dynstr", 32, 1 << 50), (".gnu.version_r", 44, 1 << 30)],
-    ids=["offset", "size", "count"],
+    [
+        (".dynsym", 24, 1 << 62),
+        (".dynstr", 32, 1 << 50),
+        (".gnu.version_r", 44, 1 << 30),
+        (".gnu.version_r", 40, 1 << 32 | 1 << 30),
+    ],
+    ids=["offset", "size", "count", "link"],
 )
 def test_a_section_that_cannot_be_is_refused_at_once(binary, tmp_path, section, at, number):
     file = ELFFile(io.BytesIO(binary))
