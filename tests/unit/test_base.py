@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from polywheel._base import files, globs, process
 from polywheel._base.errors import CommandError, ConfigError
 from polywheel._base.freshness import Digests, Stamp
 from polywheel._base.locks import locked
+from polywheel._fronts.boundary import boundary
 from tests.support.processes import survivors, wait_until
 
 
@@ -107,6 +109,22 @@ def test_an_interrupt_while_a_process_starts_loses_none(ctx, monkeypatch, moment
     with pytest.raises(KeyboardInterrupt):
         process.run(ctx, ["sleep", "60"])
     assert [each.returncode for each in started] == [0, -signal.SIGINT]
+
+
+def test_an_interrupt_in_a_finalizer_still_stops_the_run(capsys):
+    with pytest.raises(SystemExit) as stop, boundary():
+        weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+        print("carried on")
+    assert stop.value.code == 130
+    assert capsys.readouterr() == ("", "error: interrupted; the next run goes on from here\n")
+
+
+def test_another_error_in_a_finalizer_is_still_reported(monkeypatch):
+    reported = []
+    monkeypatch.setattr(sys, "unraisablehook", reported.append)
+    with boundary():
+        weakref.finalize(set(), int, "x")
+    assert [each.exc_type for each in reported] == [ValueError]
 
 
 def test_waiting_for_a_lock_says_so(ctx, tmp_path):

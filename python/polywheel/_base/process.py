@@ -7,13 +7,13 @@ import os
 import shlex
 import signal
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from polywheel._base import interrupts
 from polywheel._base.context import Context
 from polywheel._base.errors import CommandError
 from polywheel._base.secrets import redact
@@ -149,7 +149,7 @@ def _child(
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a child in a group of its own, which does not outlive an interrupt or this process."""
     with contextlib.ExitStack() as started:
-        with _interrupt_held():
+        with interrupts.held():
             watchdog = subprocess.Popen(
                 ["/bin/sh", "-c", _WATCHDOG],
                 env={"PATH": os.defpath},
@@ -177,25 +177,8 @@ def _child(
         yield child
 
 
-@contextlib.contextmanager
-def _interrupt_held() -> Iterator[None]:
-    """Put off Ctrl-C, which inside `Popen` would lose a process that has already started."""
-    usual = signal.getsignal(signal.SIGINT)
-    if not callable(usual) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: held.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-        if held:
-            signal.raise_signal(signal.SIGINT)
-
-
 def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
-    with _interrupt_held():
+    with interrupts.held():
         watchdog.communicate(b"\n\n")
 
 

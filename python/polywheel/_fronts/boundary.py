@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from polywheel._base import interrupts
 from polywheel._base.context import Context
 from polywheel._base.errors import PolywheelError
 from polywheel._fronts.console import Console
@@ -40,7 +41,8 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
     try:
         if not sys.platform.startswith("linux"):
             raise PolywheelError(f"building is not supported on {sys.platform}: use Linux")
-        yield ctx.changed(report=console)
+        with interrupts.never_dropped():
+            yield ctx.changed(report=console)
     except PolywheelError as error:
         console.error(str(error))
         raise SystemExit(1) from None
