@@ -111,10 +111,14 @@ def test_an_interrupt_while_a_process_starts_loses_none(ctx, monkeypatch, moment
     assert [each.returncode for each in started] == [0, -signal.SIGINT]
 
 
-def test_an_interrupt_in_a_finalizer_still_stops_the_run(capsys):
+@pytest.mark.parametrize("last", [False, True])
+def test_an_interrupt_in_a_finalizer_still_stops_the_run(capsys, last):
     with pytest.raises(SystemExit) as stop, boundary():
-        weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
-        print("carried on")
+        doomed = set()
+        weakref.finalize(doomed, signal.raise_signal, signal.SIGINT)
+        del doomed
+        if not last:
+            print("carried on".upper())
     assert stop.value.code == 130
     assert capsys.readouterr() == ("", "error: interrupted; the next run goes on from here\n")
 

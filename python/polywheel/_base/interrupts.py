@@ -35,18 +35,18 @@ def never_dropped() -> Iterator[None]:
     def hook(dropped: sys.UnraisableHookArgs) -> None:
         if dropped.exc_type is KeyboardInterrupt:
             # A signal sent from here would be handled in this hook, and dropped again.
-            sys.setprofile(_interrupt_next_call)
+            sys.setprofile(repeat)
         else:
             usual(dropped)
+
+    def repeat(frame: FrameType, event: str, argument: object) -> None:
+        # After a call and not before it, since that call may be the one that cleans up.
+        if event in ("return", "c_return") and frame.f_code is not hook.__code__:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
 
     sys.unraisablehook = hook
     try:
         yield
     finally:
         sys.unraisablehook = usual
-
-
-def _interrupt_next_call(frame: FrameType, event: str, argument: object) -> None:
-    if event in ("call", "c_call"):
-        sys.setprofile(None)
-        signal.raise_signal(signal.SIGINT)
