@@ -1,0 +1,47 @@
+"""Locks between processes."""
+
+import fcntl
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from polywheel._base import files
+from polywheel._base.locks import locked
+from tests.support.processes import wait_until
+
+
+def test_waiting_for_a_lock_says_so(ctx, tmp_path):
+    def take():
+        with locked(ctx, Path(tmp_path, "lock"), "the store"):
+            ctx.report.note("taken")
+
+    waiter = threading.Thread(target=take)
+    with locked(ctx, tmp_path / "lock", "the store"):
+        waiter.start()
+        wait_until(lambda: ctx.report.notes)
+    waiter.join()
+    assert ctx.report.notes == [
+        "waiting for another polywheel process that is using the store",
+        "taken",
+    ]
+
+
+def test_a_lock_whose_file_was_removed_meanwhile_still_keeps_others_out(ctx, tmp_path):
+    path = tmp_path / "build" / "lock"
+
+    def take():
+        with (
+            locked(ctx, path, "the checkout"),
+            path.open() as rival,
+            pytest.raises(BlockingIOError),
+        ):
+            fcntl.flock(rival, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    with ThreadPoolExecutor() as pool:
+        with locked(ctx, path, "the checkout"):
+            waiter = pool.submit(take)
+            wait_until(lambda: ctx.report.notes)
+            files.remove(path.parent)
+        waiter.result()

@@ -1,0 +1,14 @@
+"""Properties of the `when` conditions of declared wheels."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polywheel._wheels.declared.templates import Placeholders
+
+
+@given(st.text("ab=! 1", max_size=4).map(str.strip), st.text("ab=! 1", max_size=4).map(str.strip))
+def test_a_condition_and_its_negation_never_agree(value, wanted):
+    known = Placeholders({"A": value})
+    assert known.hold([f"a = {wanted}"], "when") == (value == wanted)
+    assert known.hold([f"A != {wanted}"], "when") == (value != wanted)
+    assert known.hold(["A"], "when") != known.hold(["!A"], "when")
