@@ -44,7 +44,12 @@ class Rig(Workspace):
         compilers = replace(host_compilers(ctx, None, self.clang_root), device=self.device)
         binaries = binaries or (self.binary,)
         return Graph(
-            root=self.root, work=self.work, compilers=compilers, binaries=binaries, **self.options
+            root=self.root,
+            work=self.work,
+            platform=ctx.host,
+            compilers=compilers,
+            binaries=binaries,
+            **self.options,
         )
 
     def build(self, *binaries):

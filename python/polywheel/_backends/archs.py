@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from polywheel._backends.kind import Kind, Request
+from polywheel._backends.kind import BackendQuery, Kind
 from polywheel._backends.model import Arch
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.backend_tables import BackendTable
@@ -19,14 +19,14 @@ def split(texts: Iterable[str]) -> list[str]:
     return [word for text in texts for word in re.split(r"""[;,\s"']+""", text) if word]
 
 
-def choose(request: Request, kind: Kind, flag: Iterable[str]) -> tuple[tuple[Arch, ...], str]:
+def choose(query: BackendQuery, kind: Kind, flag: Iterable[str]) -> tuple[tuple[Arch, ...], str]:
     """Return the archs, and where they came from. Devices are probed only when none is named."""
-    ctx, table = request.ctx, request.table
+    ctx, table = query.ctx, query.table
     variable = table.arch_variable
     given = [
         (split(flag), "--arch"),
         (split([ctx.value(variable) or ""]) if variable else [], variable or ""),
-        (split(table.archs), f"tool.polywheel.backends.{request.name}.archs"),
+        (split(table.archs), f"tool.polywheel.backends.{query.name}.archs"),
     ]
     words, origin = next(((words, origin) for words, origin in given if words), ([], ""))
     if not words and (table.default_archs or variable):
@@ -34,7 +34,7 @@ def choose(request: Request, kind: Kind, flag: Iterable[str]) -> tuple[tuple[Arc
         origin = DETECTED if words else DEFAULT
         words = words or list(table.default_archs)
     elif NATIVE in map(str.lower, words):
-        words = [word for word in words if word.lower() != NATIVE] + _native(request, kind, origin)
+        words = [word for word in words if word.lower() != NATIVE] + _native(query, kind, origin)
     return parse(kind, table, words, origin), origin
 
 
@@ -69,11 +69,11 @@ def refuse_unsupported(archs: Iterable[Arch], supported: list[str], compiler: st
         )
 
 
-def _native(request: Request, kind: Kind, origin: str) -> list[str]:
-    found = [arch for arch in kind.devices(request.ctx, request.table) if arch]
+def _native(query: BackendQuery, kind: Kind, origin: str) -> list[str]:
+    found = [arch for arch in kind.devices(query.ctx, query.table) if arch]
     if not found:
         raise SdkError(
-            f"{origin} says `native`, but no {request.name} device was found",
+            f"{origin} says `native`, but no {query.name} device was found",
             hint="name the archs instead, which needs no device",
         )
     return found

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from polywheel._backends.registry import built_in_names, check_name, kind_of, switch_name
-from polywheel._backends.resolve import request_for
+from polywheel._backends.definitions import built_in_names, check_name, kind_of, switch_name
+from polywheel._backends.resolve import backend_query
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.model import Project
@@ -82,7 +82,7 @@ def _detect(ctx: Context, project: Project, forbidden: dict[str, str]) -> tuple[
     for name in sorted(
         (name for name in allowed if name != "cpu"), key=lambda name: name == "cuda"
     ):
-        if place := kind_of(name).survey(request_for(ctx, project, name)).evidence:
+        if place := kind_of(name).survey(backend_query(ctx, project, name)).evidence:
             return name, f"its SDK was detected at {place}"
     others = "; ".join(["no accelerator's SDK was detected", *forbidden.values()])
     if len(project.settings.backends) == 1 and allowed:

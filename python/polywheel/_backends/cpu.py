@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from polywheel._backends import vendor
 from polywheel._backends.archs import ArchError
-from polywheel._backends.kind import Request, Survey
+from polywheel._backends.kind import BackendQuery, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._base.context import Context
 from polywheel._compile.model import Compilers
@@ -39,7 +39,9 @@ def devices(ctx: Context, table: BackendTable) -> list[str]:
     return [cpu_level() if places.MACHINE == "x86_64" else "x86-64"]
 
 
-def complete(request: Request, survey: Survey, backend: Backend, compilers: Compilers) -> Backend:
+def complete(
+    query: BackendQuery, survey: Survey, backend: Backend, compilers: Compilers
+) -> Backend:
     backend = replace(backend, needs_device=False)
     if not backend.archs:
         return backend
@@ -49,8 +51,8 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
         return replace(backend, archs=(), origins=origins, notes=(*backend.notes, note))
     names = ("CFLAGS", "CXXFLAGS")
     for name in names:
-        if "-march=" in request.ctx.env.get(name, ""):
-            request.ctx.report.warn(f"the -march in {name} gives way to each arch's own level")
+        if "-march=" in query.ctx.env.get(name, ""):
+            query.ctx.report.warn(f"the -march in {name} gives way to each arch's own level")
     archs = tuple(
         replace(arch, variables=dict.fromkeys(names, f"-march={arch.name}"))
         for arch in backend.archs

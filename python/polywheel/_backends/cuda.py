@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from polywheel._backends import cuda_archs, cuda_toolkits
 from polywheel._backends.archs import refuse_unsupported
 from polywheel._backends.device_code import if_used, library_variables, with_compiler
-from polywheel._backends.kind import Request, Survey
+from polywheel._backends.kind import BackendQuery, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import process, state
 from polywheel._base.context import Context
@@ -22,7 +22,7 @@ from polywheel._base.flags import Flags
 from polywheel._compile.compilers import identify, words_of
 from polywheel._compile.model import Compiler, Compilers, DeviceCompiler
 from polywheel._config.backend_tables import BackendTable
-from polywheel._sdk.linking import linkable
+from polywheel._sdk.library_folders import linkable
 from polywheel._sdk.model import Found
 from polywheel._sdk.places import SYSTEM_INCLUDE_DIRS
 
@@ -47,8 +47,10 @@ def wheel_suffix(name: str, table: BackendTable) -> str:
     return name + (named[1] if named else cuda_toolkits.DEFAULT_MAJOR)
 
 
-def complete(request: Request, survey: Survey, backend: Backend, compilers: Compilers) -> Backend:
-    ctx, framework = request.ctx, request.framework
+def complete(
+    query: BackendQuery, survey: Survey, backend: Backend, compilers: Compilers
+) -> Backend:
+    ctx, framework = query.ctx, query.framework
     result = survey.searches[0]
     toolkit = result.found
     assert toolkit
@@ -57,12 +59,12 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
     refuse_unsupported(
         backend.archs, cuda_toolkits.supported_archs(ctx, toolkit.programs[0]), title
     )
-    host, notes = _host_compiler(request, nvcc, title, compilers.cxx)
+    host, notes = _host_compiler(query, nvcc, title, compilers.cxx)
     passed_over = [loss for loss in result.losses if loss.why.startswith("is CUDA")]
     notes += [f"using CUDA {toolkit.version} at {toolkit.root}: {loss}" for loss in passed_over]
 
     on_gpu = framework is not None and framework.flavour == "cuda"
-    includes, libraries = _folders(request, toolkit, on_gpu)
+    includes, libraries = _folders(query, toolkit, on_gpu)
     library_dirs = linkable(ctx, libraries)
     # A CUDA build of the framework brings the runtime. Without one the wheel carries its own.
     static = not on_gpu and any((path / "libcudart_static.a").exists() for path in libraries)
@@ -102,18 +104,20 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
         len(backend.archs),
         runtime,
     )
-    script_flags = ("-Xcompiler=-fPIC", *request.table.cuda_flags)
+    script_flags = ("-Xcompiler=-fPIC", *query.table.cuda_flags)
     return with_compiler(
         backend, device, script_flags, cuda_archs.nvcc_flags, cuda_archs.script_variables
     )
 
 
-def _folders(request: Request, toolkit: Found, on_gpu: bool) -> tuple[tuple[str, ...], list[Path]]:
+def _folders(
+    query: BackendQuery, toolkit: Found, on_gpu: bool
+) -> tuple[tuple[str, ...], list[Path]]:
     """Return the toolkit's folders, then those of the cuBLAS and such that came with torch."""
     includes = [*toolkit.include_dirs, *(path / "cccl" for path in toolkit.include_dirs)]
     libraries = list(toolkit.library_dirs)
-    if on_gpu and request.framework:
-        wheels = request.framework.root.parent / "nvidia"
+    if on_gpu and query.framework:
+        wheels = query.framework.root.parent / "nvidia"
         includes += sorted(wheels.glob("*/include"))
         libraries += sorted(wheels.glob("*/lib"))
     usable = (path for path in includes if path.is_dir() and path not in SYSTEM_INCLUDE_DIRS)
@@ -125,12 +129,12 @@ def _host_flags(host: Compiler) -> tuple[str, ...]:
 
 
 def _host_compiler(
-    request: Request, nvcc: Compiler, title: str, cxx: Compiler
+    query: BackendQuery, nvcc: Compiler, title: str, cxx: Compiler
 ) -> tuple[Compiler, list[str]]:
     """Return the first host compiler that nvcc accepts. One that the user named is not replaced."""
     refusals: list[str] = []
-    for host in _hosts(request.ctx, cxx):
-        refusal = _refusal(request, nvcc, host)
+    for host in _hosts(query.ctx, cxx):
+        refusal = _refusal(query, nvcc, host)
         if not refusal:
             return host, [
                 f"nvcc uses {host.argv[0]}, as it refuses {text}" for text in refusals[:1]
@@ -157,10 +161,10 @@ def _hosts(ctx: Context, cxx: Compiler) -> Iterator[Compiler]:
                 yield other
 
 
-def _refusal(request: Request, nvcc: Compiler, host: Compiler) -> str:
+def _refusal(query: BackendQuery, nvcc: Compiler, host: Compiler) -> str:
     """Ask nvcc itself, since each release has its own limits."""
-    ctx = request.ctx
-    allowed = [flag for flag in request.table.cuda_flags if flag in _ANY_HOST]
+    ctx = query.ctx
+    allowed = [flag for flag in query.table.cuda_flags if flag in _ANY_HOST]
     argv = [*nvcc.argv, *_host_flags(host), *allowed, "-E", "-x", "cu", os.devnull]
 
     def probe() -> str:
@@ -172,5 +176,5 @@ def _refusal(request: Request, nvcc: Compiler, host: Compiler) -> str:
     variables = {name: text for name, text in ctx.env.items() if name.startswith("NVCC_")}
     question = (argv, nvcc.identity, host.identity, variables)
     # A refusal that ends the build may have had a passing cause, such as a full disk.
-    refusal = state.remembered(ctx, str, question, (), probe)
+    refusal = state.cached_probe(ctx, str, question, (), probe)
     return refusal if "unsupported" in refusal or not refusal else probe()

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from polywheel._backends.device_code import check_major, on_path, toolkit_places, wanted_release
-from polywheel._backends.kind import Request, Survey
+from polywheel._backends.kind import BackendQuery, Survey
 from polywheel._base import process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import PolywheelError
@@ -32,14 +32,14 @@ class _Nvcc(Struct, frozen=True):
     archs: list[str]
 
 
-def survey(request: Request) -> Survey:
-    ctx = request.ctx
+def survey(query: BackendQuery) -> Survey:
+    ctx = query.ctx
     part = replace(
-        request.table.sdk["toolkit"],
+        query.table.sdk["toolkit"],
         include_dirs=(f"{_TARGET}/include", "include"),
         library_dirs=(f"{_TARGET}/lib", "lib64", places.MULTIARCH_LIB, "lib"),
     )
-    wanted = wanted_release(request)
+    wanted = wanted_release(query)
     major = wanted.split(".")[0] if wanted else None
 
     def judge(found: Found) -> Found:
@@ -50,16 +50,16 @@ def survey(request: Request) -> Survey:
         if nvcc.family != "nvcc":
             raise UnfitError("has an nvcc that is not NVIDIA's")
         version = ".".join(nvcc.version.split(".")[:2])
-        check_major(request, "CUDA", version)
+        check_major(query, "CUDA", version)
         return replace(found, version=version)
 
-    candidates = toolkit_places(request, part, _CATALOG, _detected(request, part))
-    if not request.fetch_sdk and (named := _named_compiler(ctx, part)):
+    candidates = toolkit_places(query, part, _CATALOG, _detected(query, part))
+    if not query.fetch_sdk and (named := _named_compiler(ctx, part)):
         candidates.insert(0, named)
     result = search("toolkit", part, candidates, judge, prefer=wanted)
     entry = f"cuda{major or DEFAULT_MAJOR}"
     ours = result.found is not None and result.found.place.origin == f"toolchain {entry}"
-    lacking = not result.found and not result.refused and request.fetch_sdk is not False
+    lacking = not result.found and not result.refused and query.fetch_sdk is not False
     return Survey((result,), entry if entry in _CATALOG and (lacking or ours) else None)
 
 
@@ -76,13 +76,13 @@ def _named_compiler(ctx: Context, part: PartTable) -> Place | None:
     return places.under(part, root, "CUDACXX", explicit=True)
 
 
-def _detected(request: Request, part: PartTable) -> Iterator[Place]:
-    ctx = request.ctx
-    for program in on_path(request, "nvcc"):
+def _detected(query: BackendQuery, part: PartTable) -> Iterator[Place]:
+    ctx = query.ctx
+    for program in on_path(query, "nvcc"):
         yield places.under(part, _root_of(ctx, program), f"{program} on PATH")
     for root in ctx.paths("CONDA_PREFIX"):
         yield places.under(part, root, "CONDA_PREFIX")
-    for site in request.site_dirs:
+    for site in query.site_dirs:
         for root in sorted(site.glob("nvidia/cu[0-9]*"), reverse=True):
             yield places.under(part, root, "PyPI wheels")
 
@@ -115,4 +115,4 @@ def _ask(ctx: Context, program: Path) -> _Nvcc:
     except PolywheelError:
         # The search examines its folder next, and reports there why it does not work.
         return _Nvcc(os.path.realpath(program), [])
-    return state.remembered(ctx, _Nvcc, (program, compiler.identity), [program], probe)
+    return state.cached_probe(ctx, _Nvcc, (program, compiler.identity), [program], probe)

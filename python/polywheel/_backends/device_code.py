@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from polywheel._backends.kind import Request
+from polywheel._backends.kind import BackendQuery
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -22,23 +22,23 @@ from polywheel._sdk.search import UnfitError
 
 
 def toolkit_places(
-    request: Request, part: PartTable, catalog: Sequence[str], detected: Iterable[Place]
+    query: BackendQuery, part: PartTable, catalog: Sequence[str], detected: Iterable[Place]
 ) -> list[Place]:
     """Return every toolkit: the user's, the project's, the machine's, then the fetched ones."""
-    ctx = request.ctx
+    ctx = query.ctx
     tools = [
         (tool.name in catalog, places.under(part, tool.root, f"toolchain {tool.name}"))
-        for tool in request.toolchains
+        for tool in query.toolchains
         if tool.name in catalog or any((tool.root / name).exists() for name in _marks(part))
     ]
     fetched = [place for ours, place in tools if ours]
-    if request.fetch_sdk:
+    if query.fetch_sdk:
         return fetched
     return [
         *places.from_variables(ctx, part),
         *(place for ours, place in tools if not ours),
         *detected,
-        *places.usual(ctx, part, request.root),
+        *places.usual(ctx, part, query.root),
         *fetched,
     ]
 
@@ -47,14 +47,14 @@ def _marks(part: PartTable) -> tuple[str, ...]:
     return part.programs or tuple(f"lib/lib{name}.so" for name in part.libraries)
 
 
-def wanted_release(request: Request) -> str | None:
+def wanted_release(query: BackendQuery) -> str | None:
     """Return the toolkit release that the framework was built with, if it is of this kind."""
-    framework = request.framework
-    return framework.flavour_version if framework and framework.flavour == request.name else None
+    framework = query.framework
+    return framework.flavour_version if framework and framework.flavour == query.name else None
 
 
-def check_major(request: Request, toolkit: str, version: str) -> None:
-    framework, wanted = request.framework, wanted_release(request)
+def check_major(query: BackendQuery, toolkit: str, version: str) -> None:
+    framework, wanted = query.framework, wanted_release(query)
     if framework and wanted and version.split(".")[0] != wanted.split(".")[0]:
         raise UnfitError(
             f"is {toolkit} {version}, but {framework.name} {framework.version} "
@@ -62,9 +62,9 @@ def check_major(request: Request, toolkit: str, version: str) -> None:
         )
 
 
-def on_path(request: Request, program: str) -> list[Path]:
+def on_path(query: BackendQuery, program: str) -> list[Path]:
     """Return every program of this name on PATH, not only the first."""
-    folders = request.ctx.env.get("PATH", os.defpath).split(os.pathsep)
+    folders = query.ctx.env.get("PATH", os.defpath).split(os.pathsep)
     paths = (Path(folder, program) for folder in folders if os.path.isabs(folder))
     return [path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)]
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from polywheel._backends.definitions import kind_of
 from polywheel._backends.model import Backend
-from polywheel._backends.registry import kind_of
 from polywheel._base.context import Context
 from polywheel._config.backend_tables import BackendTable
 

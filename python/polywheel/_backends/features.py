@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from polywheel._backends.definitions import switch_name, variable_stem
 from polywheel._backends.model import Feature
-from polywheel._backends.registry import switch_name, variable_stem
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
 from polywheel._config.backend_tables import FeatureTable, PartTable

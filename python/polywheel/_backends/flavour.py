@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from polywheel._backends.includes import reach
-from polywheel._backends.kind import Request
+from polywheel._backends.kind import BackendQuery
 from polywheel._base import globs, state
 from polywheel._base.errors import SdkError
+from polywheel._compile.includes import reach
 from polywheel._config.model import ExtensionTable, ExtensionVariant, Project
 
 _GPU_FLAVOURS = ("cuda", "rocm")
@@ -24,25 +24,25 @@ _INDEX_PATHS = {
 }
 
 
-def check_flavour(request: Request, project: Project) -> tuple[str, ...]:
+def check_flavour(query: BackendQuery, project: Project) -> tuple[str, ...]:
     """Return notes. A CPU build serves any backend whose kernels stay behind a C header."""
-    framework, name = request.framework, request.name
-    wanted = request.table.framework_flavour or (name if name in _GPU_FLAVOURS else None)
+    framework, name = query.framework, query.name
+    wanted = query.table.framework_flavour or (name if name in _GPU_FLAVOURS else None)
     if framework is None or wanted in (None, framework.flavour):
         return ()
     reason: str | None = None
-    if request.table.framework_flavour:
+    if query.table.framework_flavour:
         reason = f"tool.polywheel.backends.{name}.framework-flavour says so"
     elif framework.flavour != "cpu":
         # The store's copy is there to compile against. The user's own is the one that will run.
-        if framework.root.is_relative_to(request.ctx.store) and _suits_any_torch(request, project):
+        if framework.root.is_relative_to(query.ctx.store) and _suits_any_torch(query, project):
             return (
                 f"torch {framework.version} is a {framework.flavour} build; it lends only its "
                 f"stable ABI, and running the kernels takes a {name} build",
             )
         reason = f"a {framework.flavour} build cannot hand its tensors to {name} code"
     elif framework.name == "torch":
-        reason = _use_of_device_api(request, project)
+        reason = _use_of_device_api(query, project)
     if reason is None:
         return ()
     index = f"{framework.name}'s own index of {wanted} builds"
@@ -57,40 +57,40 @@ def check_flavour(request: Request, project: Project) -> tuple[str, ...]:
     )
 
 
-def _suits_any_torch(request: Request, project: Project) -> bool:
+def _suits_any_torch(query: BackendQuery, project: Project) -> bool:
     """Say whether the binaries come out the same against every build of torch."""
-    extensions = list(_torch_extensions(request, project))
-    if not (extensions and request.framework and request.framework.name == "torch"):
+    extensions = list(_torch_extensions(query, project))
+    if not (extensions and query.framework and query.framework.name == "torch"):
         return False
-    return not _use_of_device_api(request, project) and all(
+    return not _use_of_device_api(query, project) and all(
         table.stable_abi and not any(path.endswith((".cu", ".hip")) for path in sources)
         for _, table, _, sources in extensions
     )
 
 
-def _use_of_device_api(request: Request, project: Project) -> str | None:
+def _use_of_device_api(query: BackendQuery, project: Project) -> str | None:
     """Return the first thing in the project that a CPU build of torch cannot provide."""
-    for name, table, variants, sources in _torch_extensions(request, project):
+    for name, table, variants, sources in _torch_extensions(query, project):
         if table.feature:
             continue
-        for library in (item for one in (*variants, request.table) for item in one.libraries):
+        for library in (item for one in (*variants, query.table) for item in one.libraries):
             if _DEVICE_LIBRARY.fullmatch(library):
                 return f"{name} links {library}"
         folders = [folder for one in variants for folder in one.include_dirs]
-        if use := _device_include(request, sources, folders):
+        if use := _device_include(query, sources, folders):
             return use
     return None
 
 
 def _torch_extensions(
-    request: Request, project: Project
+    query: BackendQuery, project: Project
 ) -> Iterator[tuple[str, ExtensionTable, list[ExtensionTable | ExtensionVariant], list[str]]]:
     """Yield each one of this backend, with the tables that apply and its sources."""
     for name, table in project.settings.extensions.items():
-        ours = request.name in (table.backends or [request.name])
+        ours = query.name in (table.backends or [query.name])
         if ours and table.use_framework and "torch" in (table.frameworks or ["torch"]):
             variants: list[ExtensionTable | ExtensionVariant] = [table]
-            variants += filter(None, [table.per_backend.get(request.name)])
+            variants += filter(None, [table.per_backend.get(query.name)])
             sources = [
                 path
                 for one in variants
@@ -101,16 +101,16 @@ def _torch_extensions(
             yield name, table, variants, sources
 
 
-def _device_include(request: Request, sources: list[str], folders: list[str]) -> str:
+def _device_include(query: BackendQuery, sources: list[str], folders: list[str]) -> str:
     def probe() -> str:
-        files, _ = reach(request.root, sources, folders, certain=True)
+        files, _ = reach(query.root, sources, folders, certain=True)
         for path, headers in files.items():
             for header in filter(_DEVICE_HEADER.fullmatch, headers):
-                return f"{os.path.relpath(path, request.root)} includes {header}"
+                return f"{os.path.relpath(path, query.root)} includes {header}"
         return ""
 
     # Only the sources are watched. A refusal is checked afresh, so mending a header ends it.
-    watched = [request.root / source for source in sources]
+    watched = [query.root / source for source in sources]
     return (
-        state.remembered(request.ctx, str, ("device headers", folders), watched, probe) and probe()
+        state.cached_probe(query.ctx, str, ("device headers", folders), watched, probe) and probe()
     )

@@ -17,7 +17,7 @@ from polywheel._sdk.model import Place, Search
 from polywheel._toolchains.model import Toolchain
 
 
-class Request(Struct, frozen=True):
+class BackendQuery(Struct, frozen=True):
     """One backend, with all that is known when its SDK is looked for."""
 
     ctx: Context
@@ -63,7 +63,7 @@ class Survey(Struct, frozen=True):
 class Kind(Protocol):
     """What cannot be said as data. The modules cpu, cuda, rocm and vendor each are one."""
 
-    def survey(self, request: Request) -> Survey:
+    def survey(self, query: BackendQuery) -> Survey:
         """Look for the SDK. Its absence is no error."""
 
     def parse_archs(self, table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
@@ -76,6 +76,6 @@ class Kind(Protocol):
         """Return the likely `Backend.wheel_suffix`, from the config alone."""
 
     def complete(
-        self, request: Request, survey: Survey, backend: Backend, compilers: Compilers
+        self, query: BackendQuery, survey: Survey, backend: Backend, compilers: Compilers
     ) -> Backend:
         """Add this kind's own compiler, names and variables to what the SDK's parts gave."""

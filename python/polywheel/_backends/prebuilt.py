@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from polywheel._backends.registry import table_of
+from polywheel._backends.definitions import table_of
 from polywheel._base import globs, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
@@ -65,7 +65,7 @@ def _check_pybind11(
     """Modules with different pybind11 internals load, and then cannot see each other's types."""
     files = [plugin / name for name in globs.walk(plugin)] if plugin.is_dir() else [plugin]
     binaries = [path for path in files if re.search(r"\.(a|o|so(\.\d+)*)$", path.name)]
-    held = state.remembered(
+    held = state.cached_probe(
         ctx, list[list[int]], "pybind11 internals", binaries, lambda: list(map(_held, binaries))
     )
     if not any(held):

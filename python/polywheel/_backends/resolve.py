@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from polywheel._backends import archs as arch_choice
 from polywheel._backends import vendor
+from polywheel._backends.definitions import kind_of, table_of
 from polywheel._backends.flavour import check_flavour
-from polywheel._backends.kind import Kind, Request, Survey
+from polywheel._backends.kind import BackendQuery, Kind, Survey
 from polywheel._backends.model import Arch, Backend
-from polywheel._backends.registry import kind_of, table_of
 from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
@@ -26,17 +26,17 @@ from polywheel._sdk.use import use
 from polywheel._toolchains.model import Toolchain, Wanted
 
 
-def request_for(
+def backend_query(
     ctx: Context,
     project: Project | None,
     name: str,
     framework: Framework | None = None,
     environment: Environment | None = None,
     toolchains: Sequence[Toolchain] = (),
-) -> Request:
+) -> BackendQuery:
     site_dirs = [framework.root.parent] if framework else []
     site_dirs += environment.site_dirs if environment else ()
-    return Request(
+    return BackendQuery(
         ctx,
         project.root if project else Path.cwd(),
         name,
@@ -56,20 +56,20 @@ def toolchains_to_fetch(
     toolchains: Sequence[Toolchain] = (),
 ) -> tuple[str, ...]:
     """Return the catalog entries that stand in for an SDK which this machine lacks."""
-    request = request_for(ctx, project, name, framework, environment, toolchains)
-    check_flavour(request, project)
+    query = backend_query(ctx, project, name, framework, environment, toolchains)
+    check_flavour(query, project)
     if only_ships_files(project, name):
         return ()
-    survey = kind_of(name).survey(request)
-    return (survey.fetchable,) if survey.fetchable and not is_host_only(request, survey) else ()
+    survey = kind_of(name).survey(query)
+    return (survey.fetchable,) if survey.fetchable and not is_host_only(query, survey) else ()
 
 
-def require_unfetchable(request: Request, project: Project, wanted: Sequence[Wanted]) -> None:
+def require_unfetchable(query: BackendQuery, project: Project, wanted: Sequence[Wanted]) -> None:
     """Fail ahead of gigabytes of downloads when none of them can supply a missing part."""
-    if kind_of(request.name) is not vendor or only_ships_files(project, request.name):
+    if kind_of(query.name) is not vendor or only_ships_files(project, query.name):
         return
-    survey = vendor.survey(request)
-    if is_host_only(request, survey):
+    survey = vendor.survey(query)
+    if is_host_only(query, survey):
         return
     exported = {name for one in wanted for name in one.table.env}
     # A root inside the project may be a link that a toolchain has yet to make.
@@ -79,7 +79,7 @@ def require_unfetchable(request: Request, project: Project, wanted: Sequence[Wan
         if exported.isdisjoint(one.part.variable)
         and all(root.startswith(("/", "~")) for root in one.part.roots)
     ]
-    require(request.name, settled)
+    require(query.name, settled)
 
 
 def only_ships_files(project: Project, name: str) -> bool:
@@ -91,14 +91,14 @@ def only_ships_files(project: Project, name: str) -> bool:
     return bool(settings.backends[name].device_files) and not compiles
 
 
-def is_host_only(request: Request, survey: Survey) -> bool:
+def is_host_only(query: BackendQuery, survey: Survey) -> bool:
     """Say whether the host path stands in. Half an SDK is a mistake, never a reason to."""
-    if request.table.without_sdk != "host" or survey.complete or survey.evidence:
+    if query.table.without_sdk != "host" or survey.complete or survey.evidence:
         return False
-    if survey.fetchable and request.fetch_sdk:
+    if survey.fetchable and query.fetch_sdk:
         return False
-    variables = (name for part in request.table.sdk.values() for name in part.variable)
-    return not any(map(request.ctx.value, variables))
+    variables = (name for part in query.table.sdk.values() for name in part.variable)
+    return not any(map(query.ctx.value, variables))
 
 
 def resolve_backend(
@@ -111,25 +111,23 @@ def resolve_backend(
     environment: Environment,
     archs: tuple[str, ...],
 ) -> Backend:
-    request = request_for(ctx, project, name, framework, environment, toolchains)
-    kind, table = kind_of(name), request.table
-    notes = check_flavour(request, project)
+    query = backend_query(ctx, project, name, framework, environment, toolchains)
+    kind, table = kind_of(name), query.table
+    notes = check_flavour(query, project)
     own = table_flags(ctx, project.root, table)
     if only_ships_files(project, name):
         suffix, _ = declared_names(ctx, project, name)
-        backend = _from_parts(request, kind, Survey(), archs)
+        backend = _from_parts(query, kind, Survey(), archs)
         backend = replace(backend, wheel_suffix=suffix, needs_device=name != "cpu")
-    elif is_host_only(request, survey := kind.survey(request)):
+    elif is_host_only(query, survey := kind.survey(query)):
         arch_choice.named(kind, table, archs, "--arch")
-        backend = _host_only(request, survey)
+        backend = _host_only(query, survey)
         sdk = table.outside
         kept = (item for item in own.libraries if not globs.matches(f"lib{item}.so", sdk))
         own = replace(own, libraries=tuple(kept))
     else:
         require(name, survey.searches, survey.fix)
-        backend = kind.complete(
-            request, survey, _from_parts(request, kind, survey, archs), compilers
-        )
+        backend = kind.complete(query, survey, _from_parts(query, kind, survey, archs), compilers)
     return replace(
         backend,
         flags=backend.flags + own,
@@ -150,12 +148,12 @@ def declared_names(ctx: Context, project: Project, name: str) -> tuple[str, tupl
     )
 
 
-def _from_parts(request: Request, kind: Kind, survey: Survey, flag: tuple[str, ...]) -> Backend:
-    name, table = request.name, request.table
-    archs, origin = arch_choice.choose(request, kind, flag)
+def _from_parts(query: BackendQuery, kind: Kind, survey: Survey, flag: tuple[str, ...]) -> Backend:
+    name, table = query.name, query.table
+    archs, origin = arch_choice.choose(query, kind, flag)
     listed = ";".join(word for arch in archs for word in arch.spellings)
-    sdk = use(request.ctx, survey.searches)
-    framework = request.framework
+    sdk = use(query.ctx, survey.searches)
+    framework = query.framework
     keys = (framework.name, f"{framework.name}-{framework.flavour}") if framework else ()
     defines = tuple(define for key in keys for define in table.sdk_defines.get(key, ()))
     origins = {one.name: str(one.found.place) for one in survey.searches if one.found}
@@ -185,8 +183,8 @@ def _from_parts(request: Request, kind: Kind, survey: Survey, flag: tuple[str, .
     )
 
 
-def _host_only(request: Request, survey: Survey) -> Backend:
-    name = request.name
+def _host_only(query: BackendQuery, survey: Survey) -> Backend:
+    name = query.name
     unset = ", ".join(one.part.variable[0] for one in survey.searches if one.part.variable)
     return Backend(
         name=name,

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from polywheel._backends import rocm_toolkits
 from polywheel._backends.archs import ArchError, refuse_unsupported
 from polywheel._backends.device_code import if_used, library_variables, with_compiler
-from polywheel._backends.kind import Request, Survey
+from polywheel._backends.kind import BackendQuery, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import files, process, state
 from polywheel._base.context import Context
@@ -21,7 +21,7 @@ from polywheel._base.flags import Flags
 from polywheel._compile.compilers import identify, system_library_flags, words_of
 from polywheel._compile.model import Compiler, Compilers, DeviceCompiler
 from polywheel._config.backend_tables import BackendTable
-from polywheel._sdk.linking import linkable
+from polywheel._sdk.library_folders import linkable
 from polywheel._sdk.model import Found
 from polywheel._sdk.places import SYSTEM_INCLUDE_DIRS
 
@@ -59,8 +59,10 @@ def wheel_suffix(name: str, table: BackendTable) -> str:
     return name + (named[1] if named else rocm_toolkits.DEFAULT_MAJOR)
 
 
-def complete(request: Request, survey: Survey, backend: Backend, compilers: Compilers) -> Backend:
-    ctx = request.ctx
+def complete(
+    query: BackendQuery, survey: Survey, backend: Backend, compilers: Compilers
+) -> Backend:
+    ctx = query.ctx
     toolkit, headers = (one.found for one in survey.searches)
     assert toolkit and headers
     clang = _compiler(ctx, toolkit)
@@ -117,7 +119,7 @@ def complete(request: Request, survey: Survey, backend: Backend, compilers: Comp
         len(backend.archs),
         runtime,
     )
-    script_flags = ("-fPIC", *searched, *request.table.hip_flags)
+    script_flags = ("-fPIC", *searched, *query.table.hip_flags)
     return with_compiler(backend, device, script_flags, _arch_flags, _arch_variables)
 
 
@@ -142,7 +144,7 @@ def _behind_hipcc(ctx: Context, hipcc: Path) -> Path:
         return process.capture(ctx, [hipcc, "--version"], env=env, hint=_NAME_IT).output
 
     settings = {name: text for name, text in ctx.env.items() if name.startswith(("HIP", "ROCM"))}
-    banner = state.remembered(ctx, str, ("hipcc", settings), [hipcc], probe)
+    banner = state.cached_probe(ctx, str, ("hipcc", settings), [hipcc], probe)
     found = re.search(r"clang version (\d+).*^InstalledDir: ([^\n]+)", banner, re.S | re.M)
     names = [f"{found[2]}/clang++-{found[1]}", f"{found[2]}/clang++"] if found else []
     for clang in filter(None, map(ctx.which, names)):
@@ -175,7 +177,7 @@ def _supported(ctx: Context, clang: Compiler, bitcode: Path) -> list[str]:
         names = re.findall(r"^\s*(gfx[\w-]+)\s*$", done.output + done.errors, re.MULTILINE)
         return [name for name in names if (bitcode / f"oclc_isa_version_{name[3:]}.bc").exists()]
 
-    return state.remembered(ctx, list[str], ("gfx", clang.identity), [bitcode], probe)
+    return state.cached_probe(ctx, list[str], ("gfx", clang.identity), [bitcode], probe)
 
 
 def _arch_flags(archs: Sequence[Arch]) -> tuple[str, ...]:

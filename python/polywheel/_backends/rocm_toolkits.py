@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from polywheel._backends.device_code import check_major, on_path, toolkit_places, wanted_release
-from polywheel._backends.kind import Request, Survey
+from polywheel._backends.kind import BackendQuery, Survey
 from polywheel._base.context import Context
 from polywheel._config.backend_tables import PartTable
 from polywheel._sdk import places
@@ -39,27 +39,25 @@ _HEADERS = PartTable(
 )
 
 
-def survey(request: Request) -> Survey:
-    ctx = request.ctx
-    part = replace(
-        request.table.sdk["toolkit"], library_dirs=("lib", "lib64", places.MULTIARCH_LIB)
-    )
-    wanted = wanted_release(request)
+def survey(query: BackendQuery) -> Survey:
+    ctx = query.ctx
+    part = replace(query.table.sdk["toolkit"], library_dirs=("lib", "lib64", places.MULTIARCH_LIB))
+    wanted = wanted_release(query)
     major = wanted.split(".")[0] if wanted else None
 
     def judge(found: Found) -> Found:
         compiler = _compiler(ctx, found.root)
         device_libraries(ctx, found.root)
         version = _runtime_version(found)
-        check_major(request, "ROCm", version)
+        check_major(query, "ROCm", version)
         return replace(found, programs=(compiler,), version=version)
 
-    candidates = toolkit_places(request, part, [_CATALOG], _detected(request, part))
+    candidates = toolkit_places(query, part, [_CATALOG], _detected(query, part))
     toolkit = search("toolkit", part, candidates, judge, prefer=wanted)
     headers = _headers(ctx, toolkit.found)
     ours = toolkit.found is not None and toolkit.found.place.origin == f"toolchain {_CATALOG}"
     # A download is of no use without the headers, which no registry has for it.
-    lacking = not toolkit.found and not toolkit.refused and request.fetch_sdk is not False
+    lacking = not toolkit.found and not toolkit.refused and query.fetch_sdk is not False
     fetchable = (ours or lacking) and headers.found and major in (None, DEFAULT_MAJOR)
     fix = "" if headers.found or headers.refused else "sudo apt install libamdhip64-dev"
     return Survey((toolkit, headers), _CATALOG if fetchable else None, fix)
@@ -92,15 +90,15 @@ def _compiler(ctx: Context, root: Path) -> Path:
     return found
 
 
-def _detected(request: Request, part: PartTable) -> Iterator[Place]:
-    for program in on_path(request, "hipcc"):
+def _detected(query: BackendQuery, part: PartTable) -> Iterator[Place]:
+    for program in on_path(query, "hipcc"):
         yield places.under(part, program.resolve().parent.parent, f"{program} on PATH")
-    for root in request.ctx.paths("CONDA_PREFIX"):
+    for root in query.ctx.paths("CONDA_PREFIX"):
         yield places.under(part, root, "CONDA_PREFIX")
-    for site in request.site_dirs:
+    for site in query.site_dirs:
         for root in sorted(site.glob("_rocm_sdk_*"), reverse=True):
             yield places.under(part, root, "PyPI wheels")
-    if request.ctx.value("HIPCXX") or request.ctx.value("HIP_CLANG_PATH"):
+    if query.ctx.value("HIPCXX") or query.ctx.value("HIP_CLANG_PATH"):
         yield places.under(part, Path("/usr"), "the system")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import chain
 
 from polywheel._backends.archs import ArchError
-from polywheel._backends.kind import Request, Survey
+from polywheel._backends.kind import BackendQuery, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import process, state
 from polywheel._base.context import Context
@@ -20,28 +20,28 @@ from polywheel._sdk.model import Search
 from polywheel._sdk.search import search
 
 
-def survey(request: Request) -> Survey:
-    exported = {name: text for one in request.toolchains for name, text in one.variables.items()}
-    ctx = request.ctx.with_env(exported)
+def survey(query: BackendQuery) -> Survey:
+    exported = {name: text for one in query.toolchains for name, text in one.variables.items()}
+    ctx = query.ctx.with_env(exported)
 
     def look(name: str, part: PartTable) -> Search:
         candidates = chain(
             places.from_variables(ctx, part),
-            places.in_packages(part, request.site_dirs),
-            places.usual(ctx, part, request.root),
+            places.in_packages(part, query.site_dirs),
+            places.usual(ctx, part, query.root),
         )
         return search(name, part, candidates)
 
-    return Survey(tuple(look(name, part) for name, part in needed_parts(request).items()))
+    return Survey(tuple(look(name, part) for name, part in needed_parts(query).items()))
 
 
-def needed_parts(request: Request) -> dict[str, PartTable]:
-    parts = {name.lower(): part for name, part in request.table.sdk.items()}
-    wanted = [name.lower() for name in request.table.parts]
+def needed_parts(query: BackendQuery) -> dict[str, PartTable]:
+    parts = {name.lower(): part for name, part in query.table.sdk.items()}
+    wanted = [name.lower() for name in query.table.parts]
     unknown = [name + near_match(name, parts) for name in wanted if name not in parts]
     if unknown:
         raise ConfigError(
-            f"tool.polywheel.backends.{request.name}.parts names {', '.join(unknown)}",
+            f"tool.polywheel.backends.{query.name}.parts names {', '.join(unknown)}",
             hint=f"the parts of this SDK are: {', '.join(parts) or 'none'}",
         )
     return {name: part for name, part in parts.items() if not wanted or name in wanted}
@@ -79,7 +79,9 @@ def wheel_suffix(name: str, table: BackendTable) -> str:
     return name
 
 
-def complete(request: Request, survey: Survey, backend: Backend, compilers: Compilers) -> Backend:
+def complete(
+    query: BackendQuery, survey: Survey, backend: Backend, compilers: Compilers
+) -> Backend:
     return backend
 
 
@@ -100,5 +102,5 @@ def _listed(ctx: Context, how: DevicesTable) -> list[str]:
         return process.capture(ctx, [program, *how.command[1:]], hint=hint, timeout=30).output
 
     # These tools take seconds, and /dev changes whenever a device comes or goes.
-    listing = state.remembered(ctx, str, how.command, [program, "/dev"], probe)
+    listing = state.cached_probe(ctx, str, how.command, [program, "/dev"], probe)
     return ["".join(match.groups("")) for match in pattern.finditer(listing)]

@@ -12,6 +12,7 @@ from typing import Any
 
 from polywheel._base.errors import ConfigError
 from polywheel._base.events import Reporter
+from polywheel._base.platforms import Platform, detect_host
 
 _ON = ("1", "true", "on", "yes")
 _OFF = ("0", "false", "off", "no")
@@ -25,6 +26,8 @@ class Context:
     env: Mapping[str, str]
     report: Reporter = field(default_factory=Reporter)
     log: Path | None = None
+    host: Platform = field(default_factory=detect_host)
+    """The machine that polywheel runs on. What a build is *for* is its target's platform."""
 
     def changed(self, **fields: Any) -> Context:
         return replace(self, **fields)

@@ -36,6 +36,24 @@ def locked(ctx: Context, path: Path, what: str, *, shared: bool = False) -> Iter
             os.close(handle)
 
 
+@contextlib.contextmanager
+def try_locked(path: Path) -> Iterator[bool]:
+    """Take a lock if that needs no waiting, and yield whether it was taken.
+
+    A lock whose file does not exist has no holder, and no file is made for it.
+    """
+    if not path.is_file():
+        yield True
+        return
+    with path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            taken = True
+        except BlockingIOError:
+            taken = False
+        yield taken
+
+
 def _is_at(handle: int, path: Path) -> bool:
     try:
         return os.path.samestat(os.fstat(handle), os.stat(path))

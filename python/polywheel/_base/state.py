@@ -34,6 +34,11 @@ def to_json(value: object) -> bytes:
     return msgspec.json.encode(value, enc_hook=_encode_path, order="deterministic")
 
 
+def from_json(data: bytes, kind: type[T]) -> T:
+    """Decode what `to_json` wrote."""
+    return msgspec.json.decode(data, type=kind, dec_hook=_decode_path)
+
+
 def key_of(*values: object) -> str:
     """Return a short name that differs whenever the values do."""
     return hashlib.sha256(to_json(values)).hexdigest()[:20]
@@ -55,7 +60,7 @@ def own_code() -> str:
 def load(ctx: Context, path: Path, kind: type[T]) -> T | None:
     """Read a record. One that is missing or damaged gives None, so its work is done again."""
     try:
-        return msgspec.json.decode(path.read_bytes(), type=kind, dec_hook=_decode_path)
+        return from_json(path.read_bytes(), kind)
     except FileNotFoundError:
         return None
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -81,7 +86,7 @@ def signature_of(found: os.stat_result) -> tuple[int, int, int, int]:
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
 
 
-def remembered(
+def cached_probe(
     ctx: Context,
     kind: type[T],
     question: object,

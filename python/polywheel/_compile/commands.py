@@ -101,7 +101,7 @@ class Commands:
             flags = ("--objdir-as-tempdir", "--frandom-seed", "--orig_src_path_name")
             return [flag for flag in flags if flag in manual + steps]
 
-        known = state.remembered(self._ctx, list[str], ("repeatable", nvcc.identity), (), probe)
+        known = state.cached_probe(self._ctx, list[str], ("repeatable", nvcc.identity), (), probe)
         plain = re.sub(r"[^\w/.+-]", "_", source, flags=re.ASCII)
         spelled = {
             "--objdir-as-tempdir": ["--objdir-as-tempdir"],

@@ -126,7 +126,7 @@ def _ask(ctx: Context, compiler: Compiler, flag: str) -> str:
     def probe() -> str:
         return process.capture(ctx, [*compiler.argv, flag]).output.strip()
 
-    return state.remembered(ctx, str, (compiler, flag), (), probe)
+    return state.cached_probe(ctx, str, (compiler, flag), (), probe)
 
 
 def default_flags(

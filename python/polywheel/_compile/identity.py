@@ -43,8 +43,8 @@ def describe(ctx: Context, argv: tuple[str, ...], origin: str) -> Compiler:
         return probed[0]
 
     # Only an answer says which programs lie behind the driver, so those are watched second.
-    parts = state.remembered(ctx, _Answer, question, programs, probe).parts
-    found = state.remembered(ctx, _Answer, (question, parts), [*programs, *parts], probe)
+    parts = state.cached_probe(ctx, _Answer, question, programs, probe).parts
+    found = state.cached_probe(ctx, _Answer, (question, parts), [*programs, *parts], probe)
     return Compiler(
         argv, found.family, found.version, found.identity, found.include_dirs, found.library_dirs
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from polywheel._base.flags import Flags
+from polywheel._base.platforms import Platform
 
 
 class Compiler(Struct, frozen=True):
@@ -90,6 +91,8 @@ class Graph(Struct, frozen=True):
     """Compilers run here."""
     work: Path
     """Holds objects and records. Graphs that are given the same folder share work."""
+    platform: Platform
+    """What the binaries run on."""
     compilers: Compilers
     binaries: tuple[Binary, ...]
     speed: Speed = Speed()

@@ -14,7 +14,7 @@ from polywheel._base.errors import ConfigError
 from polywheel._config import checks
 from polywheel._config.backend_tables import BackendTable
 from polywheel._config.decode import Decoder, dotted, mistakes
-from polywheel._config.model import Project, Settings
+from polywheel._config.model import Project, Settings, default_work_folder
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -66,7 +66,14 @@ def load_project(ctx: Context, start: Path) -> Project:
     if settings is None or decoder.problems:
         raise mistakes(str(root / "pyproject.toml"), decoder.problems)
     ctx.report.detail(f"project: {root}")
-    return Project(root, settings, pyproject)
+    return Project(
+        root=root,
+        name=settings.name or str(pyproject["project"]["name"]),
+        work=default_work_folder(root),
+        lock_folder=root,
+        settings=settings,
+        pyproject=pyproject,
+    )
 
 
 def with_aliases(ctx: Context, project: Project) -> Context:

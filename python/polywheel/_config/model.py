@@ -128,22 +128,25 @@ class Settings(WheelSettings, frozen=True, kw_only=True):
     """How the wheels are tested."""
 
 
-class Project(Struct, frozen=True):
-    """A checked pyproject.toml. Paths in `settings` are relative to `root`, or absolute."""
+class Project(Struct, frozen=True, kw_only=True):
+    """A source tree with its settings, and the places where a build of it may write."""
 
     root: Path
-    settings: Settings
-    pyproject: dict[str, Any]
-
-    @property
-    def name(self) -> str:
-        """The base name of the wheels."""
-        return self.settings.name or str(self.pyproject["project"]["name"])
-
-    @property
-    def work(self) -> Path:
-        return self.root / "build" / "polywheel"
+    """Paths in `settings` are relative to this folder, or absolute."""
+    name: str
+    """The base name of the wheels."""
+    work: Path
+    """Holds objects, logs and records. It is usually build/polywheel."""
+    lock_folder: Path
+    """Holds polywheel.lock."""
+    settings: Settings = Settings()
+    """The `[tool.polywheel]` table. A project that only uses the drop-in has none."""
+    pyproject: dict[str, Any] = {}
 
     @property
     def dist(self) -> Path:
         return self.root / "dist"
+
+
+def default_work_folder(root: Path) -> Path:
+    return root / "build" / "polywheel"

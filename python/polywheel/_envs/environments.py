@@ -17,7 +17,7 @@ from polywheel._base.freshness import sha256
 from polywheel._base.locks import locked
 from polywheel._base.secrets import redact
 from polywheel._envs import packages, pip_settings, venvs
-from polywheel._envs.model import Environment, EnvironmentRequest
+from polywheel._envs.model import Environment, EnvironmentSpec
 
 _READY = "ready.json"
 
@@ -30,7 +30,7 @@ class _Ready(Struct, frozen=True):
     """Scripts hold their environment's path, so a store that has moved needs new ones."""
 
 
-def existing(ctx: Context, request: EnvironmentRequest) -> Environment | None:
+def existing(ctx: Context, request: EnvironmentSpec) -> Environment | None:
     """Return the environment if it is complete and unaltered. This installs nothing."""
     folder = _folder(ctx, request)
     found = _intact(ctx, folder, request)
@@ -41,9 +41,7 @@ def existing(ctx: Context, request: EnvironmentRequest) -> Environment | None:
     return found
 
 
-def ensure(
-    ctx: Context, request: EnvironmentRequest, starting: Callable[[str], None]
-) -> Environment:
+def ensure(ctx: Context, request: EnvironmentSpec, starting: Callable[[str], None]) -> Environment:
     found = existing(ctx, request)
     if found:
         return found
@@ -69,7 +67,7 @@ def running(ctx: Context) -> Environment:
     return venvs.describe(Path(sys.executable), site_dirs)
 
 
-def create(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environment:
+def create(ctx: Context, folder: Path, request: EnvironmentSpec) -> Environment:
     """Replace a folder with the requested environment."""
     from polywheel._envs.installing import install
 
@@ -81,21 +79,21 @@ def create(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environme
     return described(ctx, folder, request)
 
 
-def key(ctx: Context, request: EnvironmentRequest) -> str:
+def key(ctx: Context, request: EnvironmentSpec) -> str:
     """Return a name that changes whenever the request would give other packages."""
     return _folder(ctx, request).name
 
 
-def _below(request: EnvironmentRequest) -> Environment | None:
+def _below(request: EnvironmentSpec) -> Environment | None:
     return venvs.own(request.python) if request.layered else None
 
 
-def described(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environment:
+def described(ctx: Context, folder: Path, request: EnvironmentSpec) -> Environment:
     found = venvs.at(folder, request.python, _below(request))
     return replace(found, identity=state.key_of(found.identity, _local_files(ctx, request)))
 
 
-def _intact(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environment | None:
+def _intact(ctx: Context, folder: Path, request: EnvironmentSpec) -> Environment | None:
     ready = state.load(ctx, folder / _READY, _Ready)
     if ready is None:
         return None
@@ -107,7 +105,7 @@ def _intact(ctx: Context, folder: Path, request: EnvironmentRequest) -> Environm
     return found
 
 
-def _folder(ctx: Context, request: EnvironmentRequest) -> Path:
+def _folder(ctx: Context, request: EnvironmentSpec) -> Path:
     python, below = request.python, _below(request)
     contents = state.key_of(
         os.path.realpath(python.executable),
@@ -129,7 +127,7 @@ def _normal(requirement: str) -> str:
     return name + "".join(re.sub(r"^\s*[\w.-]+", "", requirement).split())
 
 
-def _local_files(ctx: Context, request: EnvironmentRequest) -> list[str]:
+def _local_files(ctx: Context, request: EnvironmentSpec) -> list[str]:
     """Return the content of requirements on this disk, which can change under one version."""
     seen = []
     for requirement in request.requirements:
@@ -152,4 +150,4 @@ def _content(ctx: Context, path: Path) -> str:
     def digest() -> str:
         return state.key_of([(source, sha256(source)) for source in sources])
 
-    return state.remembered(ctx, str, "local requirement", sources, digest)
+    return state.cached_probe(ctx, str, "local requirement", sources, digest)

@@ -10,7 +10,7 @@ from pathlib import Path
 from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._envs import packages, venvs
-from polywheel._envs.model import Environment, EnvironmentRequest
+from polywheel._envs.model import Environment, EnvironmentSpec
 from polywheel._envs.uv import run_uv
 
 _HINT = "check the requirements in pyproject.toml, and the index settings of pip and uv"
@@ -22,7 +22,7 @@ _VERSION = re.compile(r"(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(
 
 
 def install(
-    ctx: Context, folder: Path, request: EnvironmentRequest, below: Environment | None
+    ctx: Context, folder: Path, request: EnvironmentSpec, below: Environment | None
 ) -> None:
     if not request.requirements:
         return

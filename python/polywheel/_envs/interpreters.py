@@ -61,7 +61,7 @@ def describe(ctx: Context, executable: Path) -> Interpreter:
         return _probe(ctx, executable)
     question = ("interpreter", _PROBE, executable, ctx.value("HOME"), ctx.value("PYTHONUSERBASE"))
     watched = (executable, executable.parent.parent / "pyvenv.cfg")
-    return state.remembered(ctx, Interpreter, question, watched, lambda: _probe(ctx, executable))
+    return state.cached_probe(ctx, Interpreter, question, watched, lambda: _probe(ctx, executable))
 
 
 def on_path(ctx: Context, *names: str) -> Iterator[Path]:

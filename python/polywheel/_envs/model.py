@@ -28,7 +28,7 @@ class Interpreter(Struct, frozen=True):
         return "py" + self.abi_tag.removeprefix("cp")
 
 
-class EnvironmentRequest(Struct, frozen=True):
+class EnvironmentSpec(Struct, frozen=True):
     python: Interpreter
     requirements: tuple[str, ...] = ()
     index: str | None = None

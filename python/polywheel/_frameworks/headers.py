@@ -26,7 +26,7 @@ def stored(ctx: Context, name: str, folders: Mapping[str, Path], release: object
     # Nobody edits the store's own environments, which spares a look at each of 10,000 files.
     ours = all(path.is_relative_to(ctx.store / "envs") for path in folders.values())
     question = ("headers", folders, release, None if ours else _file_states(folders))
-    key = state.remembered(ctx, str, question, (), lambda: _content_key(folders))
+    key = state.cached_probe(ctx, str, question, (), lambda: _content_key(folders))
     copy = ctx.store / "headers" / f"{name}-{key}"
     if not copy.is_dir():
         with locked(ctx, copy.with_name(f"{copy.name}.lock"), f"{name}'s headers"):

@@ -56,7 +56,7 @@ def probe(ctx: Context, environment: Environment, request: str) -> Framework:
         hint = f"`{environment.python} -c 'import {name}'` must work first"
         return _Facts(**asking.ask(ctx, environment, kind.PROBE, what=f"import {name}", hint=hint))
 
-    facts = state.remembered(ctx, _Facts, (kind.PROBE, build), (), import_it)
+    facts = state.cached_probe(ctx, _Facts, (kind.PROBE, build), (), import_it)
     copy = headers.stored(ctx, name, _header_folders(name, root), build)
     cxx11_abi = _cxx11_abi(ctx, name, facts)
     return Framework(
@@ -89,7 +89,7 @@ def _check_version(
                 hint='write it as pip would take it, such as "torch==2.13.0"',
             ) from error
 
-    if not state.remembered(ctx, bool, ("accepts", request, package.version), (), accepts):
+    if not state.cached_probe(ctx, bool, ("accepts", request, package.version), (), accepts):
         raise SdkError(
             f"{environment.python} has {package.name} {package.version}, but the project needs "
             f"{request}",
@@ -105,7 +105,7 @@ def _root(ctx: Context, environment: Environment, name: str, package: packages.I
             what, hint = f"looking for {name}", f"reinstall {package.name}"
             return str(asking.ask(ctx, environment, _FIND, name, what=what, hint=hint))
 
-        root = Path(state.remembered(ctx, str, (_FIND, name), [package.record], find)).parent
+        root = Path(state.cached_probe(ctx, str, (_FIND, name), [package.record], find)).parent
     if not (root / KINDS[name].VERSION_FILE).is_file():
         raise SdkError(
             f"{package.name} is listed in {package.record.parent}, but its files are missing",

@@ -80,8 +80,8 @@ def python_stubs(
 
     def by_content() -> str:
         content = (freshness.sha256(library), library.name, module_name, framework.identity)
-        return state.remembered(ctx, str, (_HEAD, _BINDINGS, content), (), generate)
+        return state.cached_probe(ctx, str, (_HEAD, _BINDINGS, content), (), generate)
 
     question = (_HEAD, _BINDINGS, module_name, framework.identity)
-    text = state.remembered(ctx, str, question, [library], by_content)
+    text = state.cached_probe(ctx, str, question, [library], by_content)
     return {f"{module_name.replace('.', '/')}/__init__.py": text} if text else {}

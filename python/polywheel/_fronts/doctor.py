@@ -9,9 +9,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from polywheel._backends import features, registry
-from polywheel._backends.kind import Request, Survey
-from polywheel._backends.resolve import is_host_only, only_ships_files, request_for, resolve_backend
+from polywheel._backends import definitions, features
+from polywheel._backends.kind import BackendQuery, Survey
+from polywheel._backends.resolve import (
+    backend_query,
+    is_host_only,
+    only_ships_files,
+    resolve_backend,
+)
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, PolywheelError, SdkError, near_match
 from polywheel._compile.compilers import host_compilers
@@ -34,7 +39,7 @@ View = dict[str, Any]
 def examine(ctx: Context, project: Project | None, options: Options) -> View:
     """With no project, it looks at every backend that polywheel knows."""
     configured = project.settings.backends if project else {}
-    known = list(dict.fromkeys([*configured, *registry.built_in_names()]))
+    known = list(dict.fromkeys([*configured, *definitions.built_in_names()]))
     for name in options.backends:
         if name not in known:
             raise ConfigError(
@@ -122,10 +127,10 @@ class _Checkup:
         if project is None:
             return
         cell = self._cell = matrix.cells(ctx, project, replace(options, backends=(self._name,)))[0]
-        needs = cell.request.requirements
-        environment = environments.existing(ctx, cell.request)
+        needs = cell.environment_spec.requirements
+        environment = environments.existing(ctx, cell.environment_spec)
         if environment is None and not needs:
-            environment = environments.ensure(ctx, cell.request, ctx.report.detail)
+            environment = environments.ensure(ctx, cell.environment_spec, ctx.report.detail)
         if environment is None:
             view["to_fetch"].append(", ".join(needs))
         elif found := facts.framework_of(ctx, cell, environment):
@@ -140,45 +145,45 @@ class _Checkup:
             wanted = facts.wanted_toolchains(ctx, project, self._cell)
         else:
             wanted = select.needed(ctx, project, name)
-        request = request_for(ctx, project, name, framework, environment)
-        request = self._with_toolchains(request, wanted)
-        kind = registry.kind_of(name)
-        survey = Survey() if project and only_ships_files(project, name) else kind.survey(request)
-        if survey.fetchable and not is_host_only(request, survey):
+        query = backend_query(ctx, project, name, framework, environment)
+        query = self._with_toolchains(query, wanted)
+        kind = definitions.kind_of(name)
+        survey = Survey() if project and only_ships_files(project, name) else kind.survey(query)
+        if survey.fetchable and not is_host_only(query, survey):
             extra = select.needed(ctx, project, name, [survey.fetchable])
-            request = self._with_toolchains(request, extra)
-            survey = kind.survey(request)
+            query = self._with_toolchains(query, extra)
+            survey = kind.survey(query)
         view["parts"] = list(map(_part, survey.searches))
         if not survey.complete:
-            if is_host_only(request, survey):
+            if is_host_only(query, survey):
                 if not view["problem"]:
                     view |= {"status": "host only", "fix": _fix(survey)}
-            elif survey.fetchable or self._awaited(request, survey):
+            elif survey.fetchable or self._awaited(query, survey):
                 return
             else:
                 view["fix"] = view["fix"] or _fix(survey)
                 require(name, survey.searches)
         if project and environment and self._compilers:
             given = (framework, self.toolchains, self._compilers, environment, ())
-            backend = resolve_backend(request.ctx, project, name, *given)
+            backend = resolve_backend(query.ctx, project, name, *given)
             view |= {"choices": backend.origins, "notes": list(backend.notes)}
 
-    def _with_toolchains(self, request: Request, wanted: tuple[Wanted, ...]) -> Request:
+    def _with_toolchains(self, query: BackendQuery, wanted: tuple[Wanted, ...]) -> BackendQuery:
         for item in wanted:
             if item.name not in self._view["toolchains"]:
-                tool = present(self._ctx, self._project, item, request.site_dirs)
+                tool = present(self._ctx, self._project, item, query.site_dirs)
                 self._view["toolchains"][item.name] = tool and f"{tool.root} ({tool.origin})"
                 if tool:
                     self.toolchains.append(tool)
                 else:
                     self._view["to_fetch"].append(f"toolchain {item.name}")
         ctx = self._ctx.with_env(exports.variables(self._ctx, self.toolchains))
-        return replace(request, ctx=ctx, toolchains=tuple(self.toolchains))
+        return replace(query, ctx=ctx, toolchains=tuple(self.toolchains))
 
-    def _awaited(self, request: Request, survey: Survey) -> bool:
+    def _awaited(self, query: BackendQuery, survey: Survey) -> bool:
         """Say whether all that is missing may yet come with the framework."""
         missing = [one for one in survey.searches if one.missing]
-        pending = self._view["to_fetch"] and not request.site_dirs
+        pending = self._view["to_fetch"] and not query.site_dirs
         return bool(pending) and all(one.part.fallback and not one.refused for one in missing)
 
 

@@ -172,7 +172,7 @@ lock = OptionalPositionalTask(
 
 
 def _backend(ctx: Context, project: Project | None, given: str | None) -> str:
-    from polywheel._backends.registry import table_of
+    from polywheel._backends.definitions import table_of
 
     if given:
         table_of(ctx, project, given.strip().lower())  # Refuses a name that nothing knows.

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from polywheel._backends.features import resolve_features
 from polywheel._backends.model import Backend, Feature
 from polywheel._backends.resolve import (
-    request_for,
+    backend_query,
     require_unfetchable,
     resolve_backend,
     toolchains_to_fetch,
@@ -59,7 +59,7 @@ def wanted_toolchains(
 
 def check_sdk_first(ctx: Context, project: Project, cell: Cell, environment: Environment) -> None:
     if wanted := wanted_toolchains(ctx, project, cell):
-        request = request_for(ctx, project, cell.backend, environment=environment)
+        request = backend_query(ctx, project, cell.backend, environment=environment)
         require_unfetchable(request, project, wanted)
 
 

@@ -11,13 +11,13 @@ from typing import TypeVar
 from msgspec import Struct
 
 from polywheel._backends.choice import switched_on
-from polywheel._backends.registry import check_name
+from polywheel._backends.definitions import check_name
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, MissingInterpreterError
 from polywheel._config.backend_tables import BackendTable
 from polywheel._config.model import MatrixCell, Project
 from polywheel._envs.interpreters import find_interpreter
-from polywheel._envs.model import EnvironmentRequest, Interpreter
+from polywheel._envs.model import EnvironmentSpec, Interpreter
 from polywheel._envs.packages import anchored
 from polywheel._frameworks.installed import INSTALLED, interpreter_with_framework
 from polywheel._frameworks.probe import label
@@ -63,7 +63,7 @@ def cells(ctx: Context, project: Project, options: Options) -> tuple[Cell, ...]:
             continue
         cell = _cell(ctx, project, choice, python, oldest)
         earlier = found.setdefault(cell.id, cell)
-        if earlier.request != cell.request:
+        if earlier.environment_spec != cell.environment_spec:
             raise ConfigError(
                 f"two targets would both be called {cell.id}",
                 details=[f"{c.python.executable}  {c.framework or ''}" for c in (earlier, cell)],
@@ -208,7 +208,7 @@ def _cell(
         backend=choice.backend,
         python=python,
         framework=choice.framework,
-        request=EnvironmentRequest(python, requirements, index, layered),
+        environment_spec=EnvironmentSpec(python, requirements, index, layered),
         oldest_python=python if alone else oldest,
         origins=choice.origins,
     )

@@ -9,7 +9,7 @@ from msgspec import Struct
 from polywheel._backends.model import Arch, Backend, Feature
 from polywheel._compile.model import Graph
 from polywheel._config.model import Project
-from polywheel._envs.model import Environment, EnvironmentRequest, Interpreter
+from polywheel._envs.model import Environment, EnvironmentSpec, Interpreter
 from polywheel._frameworks.model import Framework
 from polywheel._toolchains.model import Toolchain
 
@@ -41,7 +41,7 @@ class Cell(Struct, frozen=True):
     python: Interpreter
     framework: str | None
     """A requirement, or `installed`."""
-    request: EnvironmentRequest
+    environment_spec: EnvironmentSpec
     """The build environment."""
     oldest_python: Interpreter
     """What abi3 modules are compiled against, so that one build serves every Python."""

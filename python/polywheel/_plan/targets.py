@@ -68,6 +68,7 @@ def plan_target(
         name=work.name,
         root=project.root,
         work=work.parent,
+        platform=ctx.host,
         compilers=facts.compilers,
         binaries=tuple(binary for _, binary in (*kernels, *extensions)),
         speed=speed(ctx, options.jobs, settings.pch, settings.unity, settings.compiler_cache),

@@ -10,8 +10,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from polywheel._backends.definitions import variable_stem
 from polywheel._backends.model import Arch
-from polywheel._backends.registry import variable_stem
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 from polywheel._plan.model import Target

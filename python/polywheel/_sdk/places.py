@@ -100,7 +100,7 @@ def pkg_config(ctx: Context, names: Sequence[str]) -> Iterator[Place]:
                 ctx.report.warn(f"pkg-config cannot read {watched}: {done.errors.strip()}")
             return done.output.strip()
 
-        return state.remembered(ctx, str, (args, settings), [program, watched], probe)
+        return state.cached_probe(ctx, str, (args, settings), [program, watched], probe)
 
     folders = ctx.paths("PKG_CONFIG_PATH") + (
         ctx.paths("PKG_CONFIG_LIBDIR")

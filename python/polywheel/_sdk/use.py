@@ -99,7 +99,7 @@ def identity(ctx: Context, parts: Iterable[Found]) -> str:
     def digest() -> str:
         return state.key_of([sha256(path) for path in files])
 
-    content = state.remembered(ctx, str, "content", files, digest) if files else ""
+    content = state.cached_probe(ctx, str, "content", files, digest) if files else ""
     return state.key_of(content, [(found.root, found.version) for found in parts])
 
 

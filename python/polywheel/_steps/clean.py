@@ -13,7 +13,7 @@ from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 from polywheel._steps import work_area
 from polywheel._steps.removal import check_removable, checked_out_dir
-from polywheel._toolchains.links import remove_links
+from polywheel._toolchains.symlinks import remove_links
 from polywheel._wheels import manifest
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from polywheel._backends.translate import translated
+from polywheel._backends.hipify import translated
 from polywheel._base.context import Context
 from polywheel._compile import engine
 from polywheel._config.table import FlagsTable

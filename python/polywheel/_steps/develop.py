@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from polywheel._base import files, state
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
-from polywheel._envs import environments, link_tree, packages, pinning
+from polywheel._envs import environments, packages, pinning, symlink_tree
 from polywheel._envs.installing import install_exactly, uninstall
 from polywheel._envs.model import Environment
 from polywheel._plan.model import Target
@@ -37,7 +37,7 @@ def editable_members(
 ) -> dict[str, bytes]:
     """Bring the editable tree up to date. Return the files that add it to an environment."""
     project, tree = target.project, target.work / "editable"
-    changed = link_tree.sync(tree, editable_tree(ctx, target))
+    changed = symlink_tree.sync(tree, editable_tree(ctx, target))
     if changed and starting:
         starting(f"files were added, rebuilt or removed ({changed})")
     backend = project.settings.backends.get(target.backend.name)

@@ -17,7 +17,7 @@ from polywheel._plan.model import Cell, Options
 from polywheel._steps import work_area
 from polywheel._steps.fetch import fetch
 from polywheel._steps.test_environment import test_requirements
-from polywheel._toolchains import bundle, lockfile, pins, select, store
+from polywheel._toolchains import bundle, lockfile, pins, select, stored
 from polywheel._toolchains.fetch import obtain
 from polywheel._toolchains.locking import gathered
 from polywheel._toolchains.model import STORE, Pin, Wanted
@@ -42,18 +42,18 @@ def export_project(
             for own in (toolchain for toolchain in toolchains if toolchain.origin != STORE):
                 ctx.report.note(f"{own.name} comes from {own.origin}, so the bundle leaves it out")
             for needed in (environment, _for_tests(ctx, project, cell, environment)):
-                wheels |= wheels_of(ctx, needed, cell.request.index)
+                wheels |= wheels_of(ctx, needed, cell.environment_spec.index)
     pinned = list(dict.fromkeys(gathered(ctx, project, item) for item in wanted))
-    paths = {name: store.download_path(ctx, digest) for name, digest in wheels.items()}
+    paths = {name: stored.download_path(ctx, digest) for name, digest in wheels.items()}
     bundle.write(ctx, path, pinned, paths)
     return pinned, sorted(wheels)
 
 
 def export_store(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
     known = [*lockfile.read(pins.of_bundles(ctx)), *lockfile.read(pins.of_store(ctx))]
-    pinned = list({pin.question: pin for pin in known if store.holds(ctx, pin)}.values())
+    pinned = list({pin.question: pin for pin in known if stored.holds(ctx, pin)}.values())
     carried = {pin.downloads for pin in pinned}
-    for entry in filter(None, map(store.read_entry, sorted(ctx.store.glob("toolchains/*")))):
+    for entry in filter(None, map(stored.read_entry, sorted(ctx.store.glob("toolchains/*")))):
         if entry.downloads not in carried:
             ctx.report.warn(
                 f"the bundle leaves out one {entry.name} ({entry.platform}): a later fetch took "
@@ -68,5 +68,7 @@ def export_store(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
 def _for_tests(ctx: Context, project: Project, cell: Cell, build: Environment) -> Environment:
     own = packages.versions(build.site_dirs[:1])
     same = [f"{name}=={own[name]}" for name in own if packages.framework_of(name)]
-    request = replace(cell.request, requirements=(*same, *test_requirements(ctx, project, cell)))
+    request = replace(
+        cell.environment_spec, requirements=(*same, *test_requirements(ctx, project, cell))
+    )
     return environments.ensure(ctx, request, ctx.report.note)

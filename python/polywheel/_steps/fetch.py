@@ -34,7 +34,7 @@ def fetch(
             if options.pip:
                 environment = environments.running(ctx)
             else:
-                environment = environments.ensure(ctx, cell.request, step.starting)
+                environment = environments.ensure(ctx, cell.environment_spec, step.starting)
         except CommandError as error:
             try:
                 if ctx.offline:  # Name all that is missing, so that one trip brings it.

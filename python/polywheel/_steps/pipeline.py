@@ -20,7 +20,7 @@ from polywheel._steps.fetch import fetch
 from polywheel._steps.generate import generate
 from polywheel._steps.plugin import plugin
 from polywheel._steps.wheel import check_shared, wheel
-from polywheel._toolchains import links
+from polywheel._toolchains import symlinks
 from polywheel._wheels import manifest
 from polywheel._wheels.model import Wheel
 
@@ -86,7 +86,7 @@ def _build(ctx: Context, target: Target, planned: Sequence[Target], until: str) 
     for note in target.backend.notes:
         ctx.report.note(note)
     settings = target.project.settings
-    links.sync(ctx, target.project, target.cell.backend, target.toolchains)
+    symlinks.sync(ctx, target.project, target.cell.backend, target.toolchains)
     files.remove(hooks.added_files(target))
     hooks.call(ctx, target, "after_fetch")
     generate(ctx, target)

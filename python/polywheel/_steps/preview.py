@@ -48,7 +48,7 @@ def preview(ctx: Context, project: Project, options: Options) -> list[dict[str, 
 def _at_hand(
     ctx: Context, project: Project, cell: Cell, to_fetch: list[str]
 ) -> tuple[Environment | None, tuple[Toolchain, ...]]:
-    request = cell.request
+    request = cell.environment_spec
     environment = environments.existing(ctx, request)
     if environment is None and not request.requirements and not ctx.offline:
         environment = environments.ensure(ctx, request, ctx.report.detail)  # Nothing to download.

@@ -13,7 +13,7 @@ from polywheel._base.context import Context
 from polywheel._config.model import Project
 from polywheel._envs import environments, packages, pinning, venvs
 from polywheel._envs.installing import install_exactly
-from polywheel._envs.model import Environment, EnvironmentRequest
+from polywheel._envs.model import Environment, EnvironmentSpec
 from polywheel._plan.model import Cell, Target
 from polywheel._wheels import dynamic
 from polywheel._wheels.model import Wheel
@@ -26,20 +26,22 @@ def test_requirements(ctx: Context, project: Project, cell: Cell) -> tuple[str, 
     """Return what tests need besides the built wheels, as far as the config alone tells."""
     table = dynamic.project_table(ctx, project)
     backend = project.settings.backends.get(cell.backend)
-    framework = [] if cell.request.layered or not cell.framework else [cell.framework]
+    framework = [] if cell.environment_spec.layered or not cell.framework else [cell.framework]
     wanted = [*framework, *table.get("dependencies", ()), *(backend.requires if backend else ())]
     own = {packages.canonical(project.name): table.get("optional-dependencies", {})}
     return _less_own([*wanted, *_tests_own(project)], own)
 
 
-def request_for(target: Target, requirements: Iterable[str]) -> EnvironmentRequest:
+def request_for(target: Target, requirements: Iterable[str]) -> EnvironmentSpec:
     """Ask for these packages beside the very release of the framework that the build used."""
     pinned = []
-    if target.framework and not target.cell.request.layered:
+    if target.framework and not target.cell.environment_spec.layered:
         name = target.framework.distribution
         version = packages.versions(target.environment.site_dirs)[name]
         pinned = [target.cell.framework or name, f"{name}=={version}"]
-    return replace(target.cell.request, requirements=tuple(dict.fromkeys([*pinned, *requirements])))
+    return replace(
+        target.cell.environment_spec, requirements=tuple(dict.fromkeys([*pinned, *requirements]))
+    )
 
 
 def prepare(

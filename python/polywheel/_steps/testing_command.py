@@ -44,7 +44,7 @@ def variables(ctx: Context, target: Target, environment: Environment) -> dict[st
     }
     if ctx.value("PYTEST_ADDOPTS"):
         ctx.report.note("the tests ignore PYTEST_ADDOPTS; give pytest's options after `--`")
-    if target.cell.request.layered:
+    if target.cell.environment_spec.layered:
         # A vendor's set-up script puts parts of its framework there. The wheels still come first.
         root = target.project.root
         kept = [str(path) for path in ctx.paths("PYTHONPATH") if not path.is_relative_to(root)]

@@ -21,7 +21,7 @@ from polywheel._base import files, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._base.freshness import sha256
-from polywheel._toolchains import lockfile, pins, store
+from polywheel._toolchains import lockfile, pins, stored
 from polywheel._toolchains.model import Pin
 from polywheel._toolchains.streams import CHUNK
 
@@ -41,17 +41,17 @@ _DAMAGE = (
 )
 
 
-class _Index(store.Versioned):
+class _Index(stored.Versioned):
     members: dict[str, str]
 
 
 def write(ctx: Context, path: Path, pinned: Sequence[Pin], wheels: Mapping[str, Path]) -> None:
     """Pack these toolchains, whose downloads the store must hold, and these wheels."""
-    with store.workshop(ctx, "downloads", path, str(path)) as scratch:
+    with stored.workshop(ctx, "downloads", path, str(path)) as scratch:
         lockfile.write(scratch / lockfile.NAME, pinned)
         members = {lockfile.NAME: scratch / lockfile.NAME}
         for name in sorted(name for pin in pinned for name in pin.downloads):
-            members[f"downloads/{name}"] = store.download_path(ctx, name)
+            members[f"downloads/{name}"] = stored.download_path(ctx, name)
         members |= {f"wheelhouse/{name}": wheels[name] for name in sorted(wheels)}
         digests = {name: sha256(source) for name, source in members.items()}
         for name, digest in digests.items():
@@ -72,8 +72,8 @@ def read(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
     if not path.is_file():
         raise ToolchainError(f"there is no file {path}", hint="make one with `invoke cache.export`")
     with (
-        store.writing(ctx, path.name),
-        store.workshop(ctx, "downloads", path, str(path)) as scratch,
+        stored.writing(ctx, path.name),
+        stored.workshop(ctx, "downloads", path, str(path)) as scratch,
     ):
         try:
             with tarfile.open(path) as archive:
@@ -114,7 +114,7 @@ def _extract(archive: tarfile.TarFile, path: Path, scratch: Path) -> set[str]:
     file = archive.extractfile(first) if first and fit else None
     if file is None:
         raise _damaged(path, f"it does not start with {_INDEX}")
-    expected = store.decoded(file.read(), _Index, VERSION, path).members
+    expected = stored.decoded(file.read(), _Index, VERSION, path).members
     found = set()
     while member := archive.next():
         name = member.name

@@ -18,7 +18,7 @@ from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.freshness import sha256
 from polywheel._config.model import Project
-from polywheel._toolchains import lockfile, manifest, pins, store
+from polywheel._toolchains import checksums, lockfile, pins, stored
 
 _KEYED = r"([\w.+]+-)*[0-9a-f]{20}(-[0-9a-f]{8}|\.json)?"
 _AREAS = {
@@ -66,11 +66,11 @@ def unused(ctx: Context, project: Project | None, days: float) -> list[Item]:
     kept = {item.path for item in everything if item.used > oldest and not item.unfinished}
     needed = set(protected)
     for item in everything:
-        entry = store.read_entry(item.path) if item.area == "toolchains" else None
+        entry = stored.read_entry(item.path) if item.area == "toolchains" else None
         if entry and not item.unfinished and (item.path in kept or protected >= {*entry.downloads}):
             kept.add(item.path)
             needed.update(entry.downloads)
-    kept.update(store.download_path(ctx, name) for name in needed)
+    kept.update(stored.download_path(ctx, name) for name in needed)
     return [item for item in everything if item.path not in kept]
 
 
@@ -85,7 +85,7 @@ def remove(ctx: Context, doomed: Sequence[Item]) -> list[Item]:
             if item.area in _WHOLE:
                 files.remove(item.path)
             else:
-                store.discard(item.path)
+                stored.discard(item.path)
         removed.append(item)
     _forget_bundled(ctx)
     return removed
@@ -101,10 +101,10 @@ def damage(ctx: Context) -> Iterator[tuple[Item, list[str]]]:
                 yield item, _snapshot_damage(item.path)
             elif area == "downloads":
                 yield item, ["its SHA-256 is wrong"] * (sha256(item.path) != item.path.name)
-            elif store.read_entry(item.path) is None:
+            elif stored.read_entry(item.path) is None:
                 yield item, ["its record is missing or damaged"]
             else:
-                yield item, manifest.differences(item.path)
+                yield item, checksums.differences(item.path)
 
 
 def _snapshot_damage(path: Path) -> list[str]:
@@ -118,7 +118,7 @@ def _snapshot_damage(path: Path) -> list[str]:
 def _forget_bundled(ctx: Context) -> None:
     """A bundle's pins outrank asking a registry only for as long as its files are here."""
     if pins.of_bundles(ctx).exists():
-        pins.edit(ctx, pins.of_bundles(ctx), lambda old: [p for p in old if store.holds(ctx, p)])
+        pins.edit(ctx, pins.of_bundles(ctx), lambda old: [p for p in old if stored.holds(ctx, p)])
 
 
 def _is_folder(path: Path) -> bool:
@@ -145,7 +145,7 @@ def _item(area: str, path: Path) -> Item:
                 used = max(used, status.st_atime)
             if file == path or file.parent == path:
                 used = max(used, status.st_mtime)
-    entry = store.read_entry(path) if area == "toolchains" else None
+    entry = stored.read_entry(path) if area == "toolchains" else None
     name = f"{entry.name} ({entry.platform})" if entry else path.name
     return Item(area, name, path, size, used)
 
@@ -153,7 +153,7 @@ def _item(area: str, path: Path) -> Item:
 @contextlib.contextmanager
 def _unless_busy(item: Item) -> Iterator[bool]:
     path = item.path.with_suffix("") if item.unfinished else item.path
-    lock = store.lock_of(path)
+    lock = stored.lock_of(path)
     if not lock.is_file():
         # A scratch file of `files.replacing` has no lock, so only its age says that it is left.
         yield not path.name.startswith(".") or time.time() - item.used > _ABANDONED_AFTER

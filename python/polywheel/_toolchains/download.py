@@ -12,7 +12,7 @@ from time import sleep
 from polywheel._base import locks, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
-from polywheel._toolchains import addresses, store
+from polywheel._toolchains import addresses, stored
 from polywheel._toolchains.failures import BadContent, Failed, OfflineError
 from polywheel._toolchains.streams import Ahead
 from polywheel._toolchains.transfer import Transfer, blocks
@@ -36,8 +36,8 @@ def download(
     anew: bool = False,
 ) -> str:
     """Return the file's SHA-256, which is its name in the store. `anew` ignores a copy there."""
-    partial = store.download_path(ctx, f"{sha256 or state.key_of(places)}.partial")
-    with locks.locked(ctx, store.lock_of(partial), name):
+    partial = stored.download_path(ctx, f"{sha256 or state.key_of(places)}.partial")
+    with locks.locked(ctx, stored.lock_of(partial), name):
         if sha256 and not anew and is_kept(ctx, name, sha256, consume):
             return sha256
         usable = [place for place in places if not (ctx.offline and addresses.is_remote(place))]
@@ -53,7 +53,7 @@ def download(
                 if transfer.resumed and isinstance(error, BadContent):
                     return attempt(place)  # The wrong part may have come from another place.
                 raise
-            transfer.keep_as(store.download_path(ctx, digest))
+            transfer.keep_as(stored.download_path(ctx, digest))
             return digest
 
         return _persist(ctx, name, usable, attempt, partial, hint)
@@ -61,7 +61,7 @@ def download(
 
 def is_kept(ctx: Context, name: str, sha256: str, consume: Consumer | None = None) -> bool:
     """Say whether the store has the file, unharmed. A damaged copy is removed."""
-    path = store.download_path(ctx, sha256)
+    path = stored.download_path(ctx, sha256)
     if not path.is_file():
         return False
     try:

@@ -11,7 +11,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, PolywheelError, ToolchainError
 from polywheel._base.freshness import sha256
 from polywheel._config.model import Project
-from polywheel._toolchains import addresses, exports, links, own, pins, platforms, select, store
+from polywheel._toolchains import addresses, exports, own, pins, platforms, select, stored, symlinks
 from polywheel._toolchains.failures import OfflineError
 from polywheel._toolchains.model import STORE, Pin, Toolchain, Wanted
 
@@ -39,7 +39,7 @@ def ensure(
     """Return all the toolchains of one build, and make the project's links match them."""
     fetched = tuple(found for _, found in obtain(ctx, project, wanted, starting, locked, sites))
     if project:
-        links.sync(ctx, project, wanted[0].backend if wanted else "", fetched)
+        symlinks.sync(ctx, project, wanted[0].backend if wanted else "", fetched)
     return fetched
 
 
@@ -82,11 +82,11 @@ def _users(ctx: Context, wanted: Wanted, sites: Sequence[Path]) -> Toolchain | N
 def _stored(ctx: Context, wanted: Wanted, pin: Pin) -> Toolchain | None:
     if not pin.downloads:
         return None
-    folder = store.folder_for(ctx, wanted, pin)
-    root = store.root_of(folder)
+    folder = stored.folder_for(ctx, wanted, pin)
+    root = stored.root_of(folder)
     if root is None:
         return None
-    if entry := store.read_entry(folder):
+    if entry := stored.read_entry(folder):
         platforms.check_programs(wanted, entry.programs)
     subdir = wanted.source.subdir if wanted.source else None
     if subdir and not (root / subdir).is_dir():
@@ -140,7 +140,7 @@ def _check_left_over(
         return
     if found.root.is_relative_to(ctx.store / "toolchains"):
         pin = pins.answer(ctx, project, pins.asked(wanted))
-        if not found.root.is_relative_to(store.folder_for(ctx, wanted, pin)):
+        if not found.root.is_relative_to(stored.folder_for(ctx, wanted, pin)):
             ctx.report.warn(
                 f"{found.origin} names a toolchain of the store that is not pinned as "
                 f"{wanted.name}. It is used; if it is left over from `invoke env`, open a new shell"
@@ -151,7 +151,7 @@ def _check_unchanged(ctx: Context, path: Path, pin: Pin) -> None:
     """Whoever replaces an archive on their own disk does not expect the old one's contents."""
     if not path.is_file():
         return
-    if state.remembered(ctx, str, "sha256", [path], lambda: sha256(path)) != pin.files[0].sha256:
+    if state.cached_probe(ctx, str, "sha256", [path], lambda: sha256(path)) != pin.files[0].sha256:
         raise ToolchainError(
             f"{path} is not the file that {pin.name} is pinned to",
             hint=f"to use it, correct any sha256 and run `invoke lock --update {pin.name}`",

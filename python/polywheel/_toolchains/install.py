@@ -11,7 +11,7 @@ from pathlib import Path
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._config.model import Project
-from polywheel._toolchains import addresses, pins, platforms, store
+from polywheel._toolchains import addresses, pins, platforms, stored
 from polywheel._toolchains.model import Pin, Wanted
 from polywheel._toolchains.sources import Job, source_of
 from polywheel._toolchains.transfer import blocks
@@ -21,8 +21,8 @@ from polywheel._toolchains.transfer import blocks
 def job_for(ctx: Context, wanted: Wanted) -> Iterator[Job]:
     assert wanted.source is not None
     with (
-        store.writing(ctx, wanted.name),
-        store.workshop(ctx, "toolchains", pins.asked(wanted).question, wanted.name) as scratch,
+        stored.writing(ctx, wanted.name),
+        stored.workshop(ctx, "toolchains", pins.asked(wanted).question, wanted.name) as scratch,
     ):
         yield Job(ctx, wanted.source, wanted.platform, wanted.base, scratch)
 
@@ -42,15 +42,15 @@ def install(ctx: Context, project: Project | None, wanted: Wanted) -> Pin:
 def unpacked(job: Job, wanted: Wanted, pin: Pin) -> Pin:
     """Store a toolchain if it passes every check. That is how a URL gets its first digest."""
     ctx, first = job.ctx, not pin.downloads
-    final = store.folder_for(ctx, wanted, pin)
-    if first or not store.root_of(final):
+    final = stored.folder_for(ctx, wanted, pin)
+    if first or not stored.root_of(final):
         made = job.scratch / "entry"
         pin, root = source_of(pin.source).install(job, pin, made / "tree", final / "tree")
         _check_md5(job, wanted, root)
         programs = platforms.of_programs(root)
         platforms.check_programs(wanted, programs)
         _add_aliases(job, wanted, root)
-        store.publish(ctx, made, root, store.folder_for(ctx, wanted, pin), pin, programs)
+        stored.publish(ctx, made, root, stored.folder_for(ctx, wanted, pin), pin, programs)
     mirrored = ctx.value("POLYWHEEL_MIRROR") and addresses.is_remote(pin.request[0])
     if first and mirrored and pins.is_unproven(ctx, pin):
         ctx.report.warn(

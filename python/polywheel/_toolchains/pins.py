@@ -33,7 +33,7 @@ def of_bundles(ctx: Context) -> Path:
 
 
 def in_force(ctx: Context, project: Project | None) -> Path:
-    return project.root / lockfile.NAME if project else of_store(ctx)
+    return project.lock_folder / lockfile.NAME if project else of_store(ctx)
 
 
 def asked(wanted: Wanted) -> Pin:
@@ -66,7 +66,7 @@ def find(ctx: Context, path: Path, request: Pin) -> Pin | None:
     if not path.exists():
         return None
     # Parsing a conda lock takes longer than all else that a hit does.
-    every = state.remembered(
+    every = state.cached_probe(
         ctx, list[Pin], ("lock", sha256(path)), (), lambda: lockfile.read(path)
     )
     pins = [pin for pin in every if pin.question == request.question]

@@ -10,8 +10,9 @@ from polywheel._base.freshness import sha256
 from polywheel._envs import packages
 from polywheel._envs.model import Environment
 from polywheel._envs.uv import run_uv, wheelhouse
-from polywheel._toolchains import addresses, registry, store
+from polywheel._toolchains import addresses, stored
 from polywheel._toolchains.download import download
+from polywheel._toolchains.sources import pypi_resolver
 
 
 def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict[str, str]:
@@ -32,9 +33,11 @@ def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict
             )
     wheels = {}
     flags = ["--no-deps", f"--python={environment.python}"]
-    with store.workshop(ctx, "downloads", environment.python, "an environment's wheels") as scratch:
+    with stored.workshop(
+        ctx, "downloads", environment.python, "an environment's wheels"
+    ) as scratch:
         for serves, requirements in by_index.items():
-            for release in registry.releases(ctx, requirements, flags, scratch, serves):
+            for release in pypi_resolver.releases(ctx, requirements, flags, scratch, serves):
                 name, (place, digest) = next(iter(release.files.items()))
                 digest = download(ctx, name, [place], digest)
                 if not name.endswith(".whl"):
@@ -48,10 +51,10 @@ def _built(
 ) -> tuple[str, str]:
     """Build an sdist here, since its own build requirements would not be there offline."""
     source, out = scratch / addresses.file_name(sdist), scratch / digest
-    source.hardlink_to(store.download_path(ctx, digest))
+    source.hardlink_to(stored.download_path(ctx, digest))
     args = ["build", "--wheel", f"--python={environment.python}", f"--out-dir={out}", str(source)]
     run_uv(ctx, args, what=f"building {sdist}")
     (wheel,) = out.glob("*.whl")
     digest = sha256(wheel)
-    wheel.replace(store.download_path(ctx, digest))
+    wheel.replace(stored.download_path(ctx, digest))
     return wheel.name, digest

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from polywheel._backends.registry import variable_stem
+from polywheel._backends.definitions import variable_stem
 from polywheel._config.model import Project
 from polywheel._plan.matrix import NO_BACKEND
 from polywheel._plan.model import Target

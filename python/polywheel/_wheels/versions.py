@@ -89,10 +89,10 @@ def scm_version(ctx: Context, project: Project) -> str:
     python = Path(sys.executable)
     if importlib.util.find_spec("setuptools_scm") is None:
         from polywheel._envs import environments, interpreters
-        from polywheel._envs.model import EnvironmentRequest
+        from polywheel._envs.model import EnvironmentSpec
 
         interpreter = interpreters.find_interpreter(ctx, None)
-        request = EnvironmentRequest(interpreter, (*asked, "setuptools-scm>=8.1"))
+        request = EnvironmentSpec(interpreter, (*asked, "setuptools-scm>=8.1"))
         python = environments.ensure(ctx, request, ctx.report.detail).python
     done = process.capture(
         ctx,

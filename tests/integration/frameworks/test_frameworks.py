@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from polywheel._config.model import ExtensionTable
 from polywheel._envs import environments
 from polywheel._envs.interpreters import find_interpreter
-from polywheel._envs.model import EnvironmentRequest
+from polywheel._envs.model import EnvironmentSpec
 from polywheel._frameworks.flags import contribution
 from polywheel._frameworks.probe import probe
 from tests.support.packages import evaluate
@@ -26,7 +26,7 @@ print(json.dumps([
 
 
 def test_the_flags_are_those_of_torchs_own_builder(ctx):
-    request = EnvironmentRequest(find_interpreter(ctx, None), ("torch==2.13.0",))
+    request = EnvironmentSpec(find_interpreter(ctx, None), ("torch==2.13.0",))
     environment = environments.ensure(ctx, request, ctx.report.note)
     torch = probe(ctx, environment, "torch==2.13.0")
     libraries, nvcc, hip = json.loads(evaluate(environment.python, TORCHS_OWN))

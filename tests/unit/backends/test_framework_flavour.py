@@ -3,7 +3,7 @@
 import pytest
 
 from polywheel._backends.flavour import check_flavour
-from polywheel._backends.resolve import request_for
+from polywheel._backends.resolve import backend_query
 from polywheel._base.errors import SdkError
 from tests.support.sdks import framework, project_with, put
 
@@ -24,7 +24,7 @@ def check(ctx, tmp_path):
             """,
         )
         torch = framework(site, flavour=flavour)
-        return check_flavour(request_for(ctx, project, name, torch), project)
+        return check_flavour(backend_query(ctx, project, name, torch), project)
 
     put(tmp_path / "op.cpp", '#include "op.h"\n')
     return run

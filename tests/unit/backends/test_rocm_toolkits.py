@@ -3,7 +3,7 @@
 import pytest
 
 from polywheel._backends import rocm
-from polywheel._backends.resolve import request_for
+from polywheel._backends.resolve import backend_query
 from tests.support.sdks import framework, put, script
 
 
@@ -25,7 +25,7 @@ def survey(ctx, root):
     def run(built_for=None, **variables):
         named = {"ROCM_HOME": "", "ROCM_PATH": root, "HIP_INCLUDE_DIR": ""} | variables
         given = ctx.with_env({name: str(text) for name, text in named.items()})
-        return rocm.survey(request_for(given, None, "rocm", built_for))
+        return rocm.survey(backend_query(given, None, "rocm", built_for))
 
     return run
 

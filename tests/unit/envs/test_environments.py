@@ -12,12 +12,12 @@ import pytest
 
 from polywheel._base import process
 from polywheel._base.errors import CommandError, ConfigError
-from polywheel._envs import environments, link_tree, packages, pip_settings, venvs
+from polywheel._envs import environments, packages, pip_settings, symlink_tree, venvs
 from polywheel._envs.installing import install_exactly
 from polywheel._envs.interpreters import find_interpreter
-from polywheel._envs.model import EnvironmentRequest
+from polywheel._envs.model import EnvironmentSpec
 from polywheel._envs.uv import wheelhouse
-from polywheel._toolchains import bundle, store
+from polywheel._toolchains import bundle, stored
 from polywheel._toolchains.wheelhouse import wheels_of
 from tests.support.packages import (
     evaluate,
@@ -43,7 +43,7 @@ def ctx(ctx, tmp_path, links):
 
 
 def ask(ctx, *requirements, python=None, **fields):
-    return EnvironmentRequest(find_interpreter(ctx, python and str(python)), requirements, **fields)
+    return EnvironmentSpec(find_interpreter(ctx, python and str(python)), requirements, **fields)
 
 
 def ensure(ctx, *requirements, **fields):
@@ -81,7 +81,7 @@ def test_a_killed_install_is_never_taken_for_an_environment(ctx):
         "from polywheel._envs import environments, installing, interpreters, model\n"
         "installing.install = lambda *_: os.kill(os.getpid(), 9)\n"
         "ctx = Context(os.environ)\n"
-        "request = model.EnvironmentRequest(interpreters.find_interpreter(ctx, None), ('alpha',))\n"
+        "request = model.EnvironmentSpec(interpreters.find_interpreter(ctx, None), ('alpha',))\n"
         "environments.ensure(ctx, request, print)\n"
     )
     assert subprocess.run([sys.executable, "-c", code], env=ctx.env).returncode == -signal.SIGKILL
@@ -278,7 +278,7 @@ def test_a_bundle_gives_each_backend_its_own_build_of_the_framework(ctx, tmp_pat
     wheels = {}
     for index in indexes.values():
         found = wheels_of(ctx, ensure(ctx, "torch==2.13.0", index=index), index)
-        wheels |= {name: store.download_path(ctx, digest) for name, digest in found.items()}
+        wheels |= {name: stored.download_path(ctx, digest) for name, digest in found.items()}
     bundle.write(ctx, tmp_path / "bundle.tar", [], wheels)
 
     shutil.rmtree(tmp_path / "indexes")
@@ -333,10 +333,10 @@ def test_the_systems_folders_keep_their_place_on_path():
 
 def test_a_link_tree_holds_exactly_what_is_wanted(tmp_path):
     tree, one, two = tmp_path / "tree", tmp_path / "one", tmp_path / "two"
-    assert link_tree.sync(tree, {"a/b/c.py": one, "a/d": one, "e/f.py": one}) == 3
+    assert symlink_tree.sync(tree, {"a/b/c.py": one, "a/d": one, "e/f.py": one}) == 3
     wanted = {"a/b": one, "a/d/g.py": one, "e/f.py": two}
-    link_tree.sync(tree, wanted)
-    assert link_tree.sync(tree, wanted) == 0
+    symlink_tree.sync(tree, wanted)
+    assert symlink_tree.sync(tree, wanted) == 0
     assert {name: (tree / name).readlink() for name in wanted} == wanted
-    link_tree.sync(tree, {"e/f.py": two})
+    symlink_tree.sync(tree, {"e/f.py": two})
     assert os.listdir(tree) == ["e"]

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from polywheel._base.errors import BuildError, ConfigError
-from polywheel._config.model import Project, Settings
+from polywheel._config.model import Project
 from polywheel._wheels import manifest
 from polywheel._wheels.index import write_indexes
 from tests.support.wheel_files import described, hand_packed
@@ -110,7 +110,7 @@ def test_forgetting_a_backend_removes_only_its_own_wheels_in_dist(ctx, tmp_path)
     dist = tmp_path / "dist"
     own, shared = known(dist, "acme_cpu-1.0"), known(dist, "acme-1.0", backends=["cpu", "cuda"])
     outside = known(dist, "../other-1.0")
-    project = Project(tmp_path, Settings(), {})
+    project = Project(root=tmp_path, name="acme", work=tmp_path / "work", lock_folder=tmp_path)
     assert manifest.forget(ctx, project, "cpu") == [own]
     assert outside.exists()
     assert manifest.forget(ctx, project, "cuda") == [shared]

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from polywheel._backends.flavour import check_flavour
-from polywheel._backends.resolve import request_for
+from polywheel._backends.resolve import backend_query
 from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
@@ -35,16 +35,6 @@ from polywheel._steps.fetch import fetch
 
 # Where pip, build and uv unpack or clone a project for one build.
 _THROWAWAY = re.compile(r"/(pip-(install|req-build|wheel)-|build-via-sdist-|sdists-v\d|git-v\d)")
-
-
-class _SetupProject(Project, frozen=True):
-    """A project with no table, whose work need not lie in its own folder."""
-
-    folder: Path
-
-    @property
-    def work(self) -> Path:
-        return self.folder
 
 
 def build(ctx: Context, command: Any, extensions: Sequence[Any]) -> None:
@@ -108,14 +98,21 @@ def _backend(torch: Framework | None, extensions: Sequence[Any]) -> str:
     return gpu_backend(torch) if any(map(needs_toolkit, extensions)) else "cpu"
 
 
-def _project(ctx: Context, command: Any, backend: str) -> _SetupProject:
+def _project(ctx: Context, command: Any, backend: str) -> Project:
     """Keep the work in the store when the sources' own folder will not last, or is read-only."""
     root, name = Path.cwd(), command.distribution.get_name()
     folder = root / "build" / "polywheel"
     if _THROWAWAY.search(str(root)) or not os.access(root, os.W_OK):
         folder = ctx.store / "dropin" / key_of(name) / "polywheel"
     settings = Settings(backends={backend: BackendTable()})
-    return _SetupProject(root, settings, {"project": {"name": name}}, folder)
+    return Project(
+        root=root,
+        name=name,
+        work=folder,
+        lock_folder=folder,
+        settings=settings,
+        pyproject={"project": {"name": name}},
+    )
 
 
 def _check_flavour(
@@ -129,7 +126,7 @@ def _check_flavour(
         for extension in filter(needs_toolkit, extensions)
     }
     described = replace(project, settings=Settings(extensions=tables))
-    check_flavour(request_for(ctx, project, backend, torch), described)
+    check_flavour(backend_query(ctx, project, backend, torch), described)
 
 
 def _plan(ctx: Context, project: Project, command: Any, extensions: Sequence[Any]) -> Target:
@@ -142,7 +139,7 @@ def _plan(ctx: Context, project: Project, command: Any, extensions: Sequence[Any
         cell = replace(cell, id=f"{cell.id}-{extensions[0].name}")
     work_area.claim(project, cell.backend)
     # A fetch records its pins in the project's folder, which for a setup.py is not ours to fill.
-    fetched = fetch(ctx, replace(project, root=project.work), options, cell)
+    fetched = fetch(ctx, project, options, cell)
     target = plan_target(ctx, project, options, cell, *fetched)
     binaries = tuple(binary_of(ctx, target, command, extension) for extension in extensions)
     # The notes name the default archs, which the project's own flags replace.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from polywheel._backends.registry import kind_of
-from polywheel._backends.resolve import request_for
+from polywheel._backends.definitions import kind_of
+from polywheel._backends.resolve import backend_query
 from polywheel._base.context import Context
 from polywheel._envs import environments
 from polywheel._frameworks.model import Framework
@@ -27,7 +27,7 @@ def with_torch(ctx: Context) -> Iterator[tuple[Context, Framework | None]]:
 
 
 def toolkit(ctx: Context, torch: Framework | None, backend: str) -> Search:
-    request = request_for(ctx, None, backend, torch, environments.running(ctx))
+    request = backend_query(ctx, None, backend, torch, environments.running(ctx))
     return kind_of(backend).survey(request).searches[0]
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from polywheel._base import files, process
 from polywheel._base.errors import CommandError, ToolchainError
 from polywheel._base.secrets import redact
-from polywheel._toolchains import addresses, store
+from polywheel._toolchains import addresses, stored
 from polywheel._toolchains.failures import BadContent, OfflineError
 from polywheel._toolchains.model import Pin
 from polywheel._toolchains.sources import Job
@@ -26,12 +26,12 @@ def resolve(job: Job, request: Pin) -> Pin:
 
 
 def gather(job: Job, pin: Pin) -> Pin:
-    kept = store.download_path(job.ctx, pin.downloads[0])
+    kept = stored.download_path(job.ctx, pin.downloads[0])
     return pin if kept.is_file() else _snapshot(job, pin, pin.commit)
 
 
 def install(job: Job, pin: Pin, tree: Path, final: Path) -> tuple[Pin, Path]:
-    kept = store.download_path(job.ctx, gather(job, pin).downloads[0])
+    kept = stored.download_path(job.ctx, gather(job, pin).downloads[0])
     try:
         unpack(f"{pin.name}.tar.gz", tree, blocks(kept), kept, keep=False)
     except BadContent:
@@ -58,7 +58,7 @@ def _snapshot(job: Job, pin: Pin, rev: str) -> Pin:
             failures += [f"{redact(place)}: {error.message}", *(f"  {d}" for d in error.details)]
             continue
         with (
-            files.replacing(store.download_path(ctx, pin.downloads[0])) as scratch,
+            files.replacing(stored.download_path(ctx, pin.downloads[0])) as scratch,
             tarfile.open(scratch, "w:gz", compresslevel=1) as archive,
         ):
             archive.add(folder, "source", filter=_not_history)

@@ -7,7 +7,7 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from polywheel._base.context import Context
-from polywheel._toolchains import store
+from polywheel._toolchains import stored
 from polywheel._toolchains.download import download
 from polywheel._toolchains.model import PinnedFile
 
@@ -31,5 +31,5 @@ def under_their_names(ctx: Context, packages: Sequence[PinnedFile], folder: Path
     folder.mkdir()
     links = [folder / Path(package.file).name for package in packages]
     for link, package in zip(links, packages, strict=True):
-        link.hardlink_to(store.download_path(ctx, package.sha256))
+        link.hardlink_to(stored.download_path(ctx, package.sha256))
     return links

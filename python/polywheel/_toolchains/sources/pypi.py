@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from polywheel._base.errors import CommandError, ToolchainError
 from polywheel._envs.uv import run_uv
-from polywheel._toolchains import addresses, platforms, registry
+from polywheel._toolchains import addresses, platforms
 from polywheel._toolchains.download import download, is_kept
 from polywheel._toolchains.failures import OfflineError
 from polywheel._toolchains.model import Pin, PinnedFile
-from polywheel._toolchains.sources import Job, packages
+from polywheel._toolchains.sources import Job, packages, pypi_resolver
 
 _LARGEST_SCRIPT = 1 << 20
 # uv goes through sh when the interpreter's path is long or holds a space.
@@ -88,11 +88,13 @@ def _machine(job: Job, pin: Pin) -> list[str]:
     return flags
 
 
-def _releases(job: Job, pin: Pin, requirements: list[str], *flags: str) -> list[registry.Release]:
+def _releases(
+    job: Job, pin: Pin, requirements: list[str], *flags: str
+) -> list[pypi_resolver.Release]:
     index = job.table.index and addresses.located(job.ctx, job.table.index, job.base)
     flags = (*flags, "--only-binary=:all:", *_machine(job, pin))
     try:
-        return registry.releases(job.ctx, requirements, flags, job.scratch, index)
+        return pypi_resolver.releases(job.ctx, requirements, flags, job.scratch, index)
     except CommandError as error:
         if job.ctx.offline:
             raise OfflineError(*requirements) from None

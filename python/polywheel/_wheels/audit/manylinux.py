@@ -50,7 +50,7 @@ def _verdict(ctx: Context, subject: Subject) -> str:
         if not own <= demands:
             demands |= own
             witnesses.append(name)
-    return state.remembered(
+    return state.cached_probe(
         ctx,
         str,
         ("auditwheel", sorted(demands)),

@@ -63,7 +63,7 @@ def _beyond_abi3(
         raise SdkError("abi3audit was not found", hint="run `pip install abi3audit`")
     exported = {name for name in binary.python_exports if not name.startswith("PyInit_")}
     question = ("abi3audit", oldest, sorted(used | exported))
-    reported = state.remembered(
+    reported = state.cached_probe(
         ctx, list[str], question, [spec.origin], lambda: _ask(ctx, content, oldest)
     )
     # abi3audit also lists the module's own functions whose names happen to start with `Py`.

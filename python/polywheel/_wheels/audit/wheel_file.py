@@ -12,7 +12,7 @@ from msgspec import Struct
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from polywheel._backends import registry
+from polywheel._backends import definitions
 from polywheel._backends.model import Arch
 from polywheel._base.context import Context
 from polywheel._base.errors import AuditError, ConfigError
@@ -83,7 +83,7 @@ def _from_requirements(path: Path, requires: list[str]) -> list[str]:
 
 def _usually_outside(ctx: Context) -> list[str]:
     """The frameworks, drivers and runtimes, which no wheel is expected to bring."""
-    tables = [registry.table_of(ctx, None, name) for name in registry.built_in_names()]
+    tables = [definitions.table_of(ctx, None, name) for name in definitions.built_in_names()]
     return [
         *(pattern for kind in KINDS.values() for pattern in kind.OUTSIDE),
         *(pattern for table in tables for pattern in table.outside),

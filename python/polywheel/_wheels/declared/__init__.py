@@ -153,5 +153,7 @@ def _project_table(
             framework.distribution, framework.version, stable_floor(target)
         )
         requirements.append(pin if settings.pin_framework else framework.distribution)
-    table = metadata.project_table(ctx, replace(target.project, settings=settings))
+    table = metadata.project_table(
+        ctx, replace(target.project, name=wheel.named.distribution, settings=settings)
+    )
     return metadata.requiring(table, requirements)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from polywheel._backends.registry import variable_stem
+from polywheel._backends.definitions import variable_stem
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, near_match
 from polywheel._config.declared_tables import DeclaredWheel

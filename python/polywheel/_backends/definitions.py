@@ -117,7 +117,7 @@ def _from_entry_point(ctx: Context, name: str) -> BackendTable | None:
 
     # Installing or removing a package changes its folder's times.
     folders = [os.path.abspath(entry) for entry in sys.path]
-    value = state.remembered(ctx, dict[str, str], ENTRY_POINTS, folders, probe).get(name)
+    value = state.cached_probe(ctx, dict[str, str], ENTRY_POINTS, folders, probe).get(name)
     if value is None:
         return None
     module, _, attribute = (text.strip() for text in value.partition(":"))

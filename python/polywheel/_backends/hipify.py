@@ -10,12 +10,12 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from polywheel._backends.includes import reach
 from polywheel._backends.model import Backend
 from polywheel._base import files, globs, process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._base.freshness import MISSING, Digests
+from polywheel._compile.includes import reach
 from polywheel._compile.model import Binary
 from polywheel._config.model import Project
 from polywheel._envs.model import Environment

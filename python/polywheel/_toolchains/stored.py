@@ -130,9 +130,9 @@ def publish(
     ctx: Context, made: Path, root: Path, folder: Path, pin: Pin, programs: tuple[str, ...]
 ) -> None:
     """Move `made`, which holds `tree`, into place with one rename."""
-    from polywheel._toolchains import manifest
+    from polywheel._toolchains import checksums
 
-    manifest.record(made)
+    checksums.record(made)
     inner = str(root.relative_to(made))
     entry = Entry(VERSION, pin.name, pin.platform, inner, pin.downloads, programs)
     state.save(made / "entry.json", entry)
