@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import errno
-import platform
 import struct
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from polywheel._base.errors import AuditError
+from polywheel._base.platforms import Platform, detect_host
 from polywheel._wheels.content import Content, head, opened
 
 if TYPE_CHECKING:
@@ -52,9 +52,13 @@ class Elf(Struct, frozen=True):
     cpu_level: int = 1
     """The x86-64 level that its notes demand."""
 
+    def runs_on(self, platform: Platform) -> bool:
+        """Say whether this is a library or program for the platform's processor."""
+        return self.processor == platform.machine
+
     @property
-    def is_host(self) -> bool:
-        return self.processor == platform.machine()
+    def is_host(self) -> bool:  # SHIM
+        return self.runs_on(detect_host())
 
     @property
     def is_module(self) -> bool:
