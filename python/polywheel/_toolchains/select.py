@@ -8,6 +8,7 @@ from pathlib import Path
 
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, near_match
+from polywheel._base.platforms import Platform
 from polywheel._config.model import Project
 from polywheel._config.toolchain_tables import ToolchainTable
 from polywheel._toolchains import catalog, platforms
@@ -20,7 +21,7 @@ def needed(
     project: Project | None,
     backend: str,
     extra: Sequence[str] = (),
-    platform: str | None = None,
+    platform: Platform | str | None = None,
 ) -> tuple[Wanted, ...]:
     """Return what a build of this backend uses: all that is switched on, and `extra` by name."""
     chosen = {
@@ -34,7 +35,9 @@ def needed(
     return tuple(chosen.values())
 
 
-def offered(project: Project | None, backend: str, platform: str | None = None) -> list[Wanted]:
+def offered(
+    project: Project | None, backend: str, platform: Platform | str | None = None
+) -> list[Wanted]:
     """Return every toolchain that applies to a backend, whether it is switched on or not."""
     return [wanted for wanted, _ in _offered(project, backend, platform)]
 
@@ -74,7 +77,7 @@ def llvm(project: Project | None, backend: str, platform: str) -> Wanted:
 
 
 def named(
-    project: Project | None, name: str, backend: str = "", platform: str | None = None
+    project: Project | None, name: str, backend: str = "", platform: Platform | str | None = None
 ) -> Wanted:
     """Return one toolchain. `llvm` for the backend `ascend` is `ascend-llvm`."""
     known = {**catalog.entries(), **_own(project)}
@@ -129,7 +132,7 @@ def _layers(project: Project | None, role_name: str, backend: str, asked: str = 
 
 
 def _offered(
-    project: Project | None, backend: str, platform: str | None
+    project: Project | None, backend: str, platform: Platform | str | None
 ) -> list[tuple[Wanted, list[Layer]]]:
     roles = dict.fromkeys(map(role, (*catalog.entries(), *_own(project))))
     stacks = (_layers(project, name, backend) for name in roles)
@@ -137,10 +140,12 @@ def _offered(
 
 
 def _wanted(
-    project: Project | None, layers: list[Layer], backend: str, platform: str | None
+    project: Project | None, layers: list[Layer], backend: str, platform: Platform | str | None
 ) -> Wanted:
     name = max((name for name, _ in layers), key=len)
     base = project.root if project else Path.cwd()
+    if isinstance(platform, Platform):
+        platform = platform.name
     return merged(name, layers, backend, platform or platforms.host(), base)
 
 
