@@ -1,4 +1,4 @@
-"""Reads names from requirements and from site-packages, without the cost of importing a parser."""
+"""Reads the names of distributions from requirements and from site-packages."""
 
 from __future__ import annotations
 
@@ -8,60 +8,98 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
+from packaging.utils import InvalidName, canonicalize_name
 
-_NAME = re.compile(r"\s*([A-Za-z0-9][A-Za-z0-9._-]*)\s*(?:$|[\[(<>=!~;@])")
-_PATH = re.compile(
-    r"([\w.\[\], -]+@\s*)?"
-    r"((?:~|[\w. -]+)/[^;]*?|\.\.?|[\w.+!-]+\.(?:whl|tar\.gz))"
-    r"(\[[\w., -]*\])?\s*(;.*)?"
+# The first of these characters ends a requirement's name: extras, a version, a marker or a URL.
+_END_OF_NAME = re.compile(r"[\[(<>=!~;@]")
+# pip and uv accept a path where PEP 508 allows only a URL, so `packaging` cannot parse these.
+_PATH_REQUIREMENT = re.compile(
+    r"""
+    (?P<name> [\w.\[\], -]+ @ \s* )?
+    (?P<path>
+        (?: ~ | [\w. -]+ ) / [^;]*?          # ~/a or vendor/a
+        | \.\.?                              # this folder or its parent
+        | [\w.+!-]+ \. (?: whl | tar\.gz )   # a file's bare name
+    )
+    (?P<extras> \[ [\w., -]* \] )?
+    \s*
+    (?P<marker> ;.* )?
+    """,
+    re.VERBOSE,
 )
-_FRAMEWORKS = {"torch": re.compile("torch"), "paddle": re.compile(r"paddlepaddle(-[a-z0-9]+)*")}
+# Each build of Paddle is a distribution of its own, such as paddlepaddle-xpu.
+_PADDLE_BUILD = re.compile(r"paddlepaddle(-[a-z0-9]+)*")
 
 
 class Installed(Struct, frozen=True):
+    """A distribution in a site-packages folder."""
+
     name: str
+    """In its canonical form."""
     version: str
     record: Path
-    """Its `.dist-info` or `.egg-info`."""
+    """The path of its `.dist-info` or `.egg-info`."""
 
 
 def canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+    """Return the spelling in which names are compared: `Foo_Bar` gives `foo-bar`."""
+    return canonicalize_name(name)
 
 
 def name_of(requirement: str) -> str | None:
     """Return the distribution that a requirement names. A bare path or URL names none."""
-    found = _NAME.match(requirement)
-    return canonical(found[1]) if found else None
+    # Only the name is parsed. The rest may be a path, which `Requirement` can refuse, or hold a
+    # mistake, which uv explains better.
+    name = _END_OF_NAME.split(requirement, maxsplit=1)[0].strip()
+    try:
+        return canonicalize_name(name, validate=True)
+    except InvalidName:
+        return None
 
 
 def anchored(requirement: str, root: Path) -> str:
-    """Make a requirement that is a path in the project, such as `./vendor/a.whl`, absolute."""
-    found = _PATH.fullmatch(requirement.strip())
-    if found is None:
+    """Turn a relative path in a requirement, such as `./vendor/a.whl`, into a `file:` URL.
+
+    The path is relative to `root`. Any other requirement is returned as it is.
+    """
+    match = _PATH_REQUIREMENT.fullmatch(requirement.strip())
+    if match is None:
         return requirement
-    name, path, extras, marker = found.groups("")
+    name, path, extras, marker = match.groups(default="")
     url = Path(os.path.normpath(root / os.path.expanduser(path))).as_uri()
     return f"{name}{url}{extras} {marker}".strip()
 
 
 def framework_of(distribution: str | None) -> str | None:
     """Return `torch` or `paddle` for a distribution that is a build of one."""
-    known = (name for name, names in _FRAMEWORKS.items() if names.fullmatch(distribution or ""))
-    return next(known, None)
+    if distribution == "torch":
+        return "torch"
+    if distribution and _PADDLE_BUILD.fullmatch(distribution):
+        return "paddle"
+    return None
 
 
 def installed(site_dirs: Iterable[Path]) -> dict[str, Installed]:
     """Return the distributions in these folders by name. An earlier folder hides a later one."""
-    found: dict[str, Installed] = {}
-    for folder in filter(os.path.isdir, site_dirs):
+    distributions: dict[str, Installed] = {}
+    for folder in site_dirs:
+        if not os.path.isdir(folder):
+            continue
+        # Every build lists its environment, so no metadata file is opened: the names suffice.
         for entry in sorted(os.listdir(folder)):
             if entry.endswith((".dist-info", ".egg-info")):
-                name, version, *_ = *entry.rpartition(".")[0].split("-"), ""
-                name = canonical(name)
-                found.setdefault(name, Installed(name, version, folder / entry))
-    return found
+                distribution = _from_record(folder / entry)
+                distributions.setdefault(distribution.name, distribution)
+    return distributions
 
 
 def versions(site_dirs: Iterable[Path]) -> dict[str, str]:
+    """Return the version of each distribution in these folders, by name."""
     return {name: package.version for name, package in installed(site_dirs).items()}
+
+
+def _from_record(record: Path) -> Installed:
+    """Read `NAME-VERSION.dist-info`, `NAME-VERSION-py3.11.egg-info` or `NAME.egg-info`."""
+    name, _, rest = record.stem.partition("-")
+    version = rest.partition("-")[0]
+    return Installed(name=canonical(name), version=version, record=record)

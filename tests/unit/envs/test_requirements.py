@@ -3,6 +3,7 @@
 from pathlib import Path
 from urllib.parse import unquote
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from packaging.requirements import Requirement
@@ -27,3 +28,28 @@ def test_a_requirement_has_the_name_that_packaging_gives_it(name, extras, versio
 def test_a_path_in_a_requirement_stays_whole(name, extras):
     found = Requirement(packages.anchored(f"a{extras} @ ./{name}; os_name == 'a'", Path("/a b")))
     assert (unquote(found.url), str(found.marker)) == (f"file:///a b/{name}", 'os_name == "a"')
+
+
+@pytest.mark.parametrize(
+    ("requirement", "name"),
+    [
+        ("My_Torch @ /a folder/torch.whl", "my-torch"),
+        ("torch=2", "torch"),
+        ("./vendor/a.whl", None),
+        ("~/a.whl[fast]", None),
+        ("git+https://example.org/a.git@main", None),
+        ("", None),
+    ],
+)
+def test_a_name_is_read_from_what_is_no_standard_requirement(requirement, name):
+    assert packages.name_of(requirement) == name
+
+
+def test_installed_distributions_are_read_from_their_folders_names(tmp_path):
+    for name in ("A_b-1.0+cpu.dist-info", "c-2.0-py3.11.egg-info", "d.e.egg-info", "module"):
+        (tmp_path / name).mkdir()
+    assert packages.versions([tmp_path, tmp_path / "gone"]) == {
+        "a-b": "1.0+cpu",
+        "c": "2.0",
+        "d-e": "",
+    }
