@@ -1,1 +1,1 @@
-"""What every other package stands on: errors, events, processes, files and freshness."""
+"""What every other package builds on: errors, events, processes, files, stamps and the store."""

@@ -1,4 +1,7 @@
-"""The surroundings of one run, passed to whatever needs them. Nothing reads `os.environ`."""
+"""The context of one run: its variables, its reporter and its host.
+
+A front makes the context and passes it down, so the library never reads `os.environ`.
+"""
 
 from __future__ import annotations
 
@@ -30,13 +33,15 @@ class Context:
     """The machine that polywheel runs on. What a build is *for* is its target's platform."""
 
     def changed(self, **fields: Any) -> Context:
+        """Return a copy with these fields replaced."""
         return replace(self, **fields)
 
     def with_env(self, variables: Mapping[str, str]) -> Context:
+        """Return a copy in which these variables are set too."""
         return replace(self, env={**self.env, **variables})
 
     def value(self, name: str) -> str | None:
-        """Return a variable. Empty means unset."""
+        """Return a variable without its surrounding spaces, or None if it is unset or empty."""
         return self.env.get(name, "").strip() or None
 
     def switch(self, name: str) -> bool | None:
@@ -54,12 +59,16 @@ class Context:
     def count(self, name: str) -> int | None:
         """Return a variable that holds a positive whole number."""
         text = self.value(name)
-        return None if text is None else positive_number(text, name)
+        if text is None:
+            return None
+        return positive_number(text, name)
 
     def path(self, name: str) -> Path | None:
         """Return a variable as an absolute path, with `~` expanded."""
         text = self.value(name)
-        return None if text is None else self.expand(text)
+        if text is None:
+            return None
+        return self.expand(text)
 
     def paths(self, name: str) -> list[Path]:
         """Return a variable that lists paths, with `;` or `:` between them."""
@@ -68,14 +77,19 @@ class Context:
 
     def expand(self, text: str, base: Path | None = None) -> Path:
         """Return a path as the user meant it: `~` expanded, and relative to `base`."""
+        # `expanduser` reads the process's HOME, which may not be this context's.
         home = self.value("HOME")
         if home and (text == "~" or text.startswith("~/")):
             text = home + text[1:]
-        return Path(os.path.abspath(os.path.join(base or "", os.path.expanduser(text))))
+        path = os.path.join(base or "", os.path.expanduser(text))
+        return Path(os.path.abspath(path))
 
     def which(self, program: str) -> Path | None:
-        found = shutil.which(program, path=self.env.get("PATH", os.defpath))
-        return Path(os.path.abspath(found)) if found else None
+        """Return the absolute path of a program on this context's PATH."""
+        path = shutil.which(program, path=self.env.get("PATH", os.defpath))
+        if path is None:
+            return None
+        return Path(os.path.abspath(path))
 
     @property
     def store(self) -> Path:
@@ -85,15 +99,18 @@ class Context:
 
     @property
     def offline(self) -> bool:
+        """Whether the user has forbidden downloads."""
         return bool(self.switch("POLYWHEEL_OFFLINE"))
 
     @property
     def in_ci(self) -> bool:
+        """Whether a CI service started this run."""
         # CI is not our variable, and some services set it to their own name.
         return (self.value("CI") or "0").lower() not in _OFF
 
 
 def positive_number(text: str, origin: str) -> int:
+    """Parse a whole number above zero. `origin` is the flag or variable that gave the text."""
     if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) == 0:
         raise ConfigError(
             f"{origin} is {text!r}, which is not a positive whole number",

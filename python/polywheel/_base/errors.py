@@ -15,7 +15,9 @@ class PolywheelError(Exception):
         self.hint = hint
 
     def __str__(self) -> str:
-        lines = [self.message, *(f"  {line}" for line in self.details)]
+        lines = [self.message]
+        for detail in self.details:
+            lines.append(f"  {detail}")
         if self.hint:
             lines.append(f"hint: {self.hint}")
         return "\n".join(lines)
@@ -51,7 +53,9 @@ class CommandError(BuildError):
 
 def near_match(word: str, known: Iterable[str]) -> str:
     """Return ` (did you mean X?)`, or an empty string when nothing is close."""
-    import difflib
+    import difflib  # Only an error needs it.
 
     close = difflib.get_close_matches(word.lower().replace("_", "-"), list(known), n=2)
-    return f" (did you mean {' or '.join(close)}?)" if close else ""
+    if not close:
+        return ""
+    return f" (did you mean {' or '.join(close)}?)"

@@ -1,19 +1,19 @@
-"""How the library tells a front what is happening."""
+"""What the user is told: the events that the library reports, and helpers for their text."""
 
 from __future__ import annotations
 
+import re
 
-def amount(count: int, unit: str = "B") -> str:
-    if unit != "B":
-        return str(count)
-    for name, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if count >= size:
-            return f"{count / size:.1f} {name}"
-    return f"{count} B"
+# The `user:password@` of a URL.
+_URL_USERINFO = re.compile(r"(?<=://)[^/\s]+@")
+# A URL up to its `?`, then its query, which may hold a token or a signature.
+_URL_QUERY = re.compile(r"(https?://[^\s?]+\?)[^\s'\"]+")
+# A private conda channel has its token in the path: `https://HOST/t/TOKEN/`. Group 2 is the token.
+CONDA_TOKEN = re.compile(r"(://[^/\s]+/t/)([^/\s]+)(?=/)")
 
 
 class Reporter:
-    """Receives events. This one drops them; a front overrides what it shows."""
+    """Receives events. This base class ignores them, and a front overrides those that it shows."""
 
     def note(self, message: str) -> None:
         """A choice or fact that the user should see."""
@@ -35,3 +35,22 @@ class Reporter:
 
     def step_finished(self, step: str, target: str, status: str, seconds: float) -> None:
         """A step ended. `status` is what the user reads, such as `up to date`."""
+
+
+def amount(count: int, unit: str = "B") -> str:
+    """Format a number of bytes, as in `1.5 MB`. A count in any other unit stays a plain number."""
+    if unit != "B":
+        return str(count)
+    for name, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.1f} {name}"
+    return f"{count} B"
+
+
+def redact(text: str) -> str:
+    """Hide the user, password, token and query of every URL in a message or a log line."""
+    if "://" not in text:  # Every line of a build's output passes through here.
+        return text
+    text = CONDA_TOKEN.sub(r"\1***", text)
+    text = _URL_USERINFO.sub("***@", text)
+    return _URL_QUERY.sub(r"\1***", text)

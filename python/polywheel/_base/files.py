@@ -12,29 +12,32 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch name beside `path`, which takes its place if the block succeeds."""
+    """Yield a temporary path, which is renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.urandom(6).hex()}.partial")
+    # A rename is atomic only within one file system, so the two paths share a folder.
+    temporary = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
-        yield scratch
-        os.replace(scratch, path)
+        yield temporary
+        os.replace(temporary, path)
     finally:
-        remove(scratch)
+        remove(temporary)
 
 
 def write(path: Path, content: str | bytes) -> bool:
-    """Write a file whole, unless it already holds this. Return whether it changed."""
-    data = content.encode(errors="surrogateescape") if isinstance(content, str) else content
+    """Write a file atomically, unless it has this content already. Return whether it changed."""
+    if isinstance(content, str):
+        # The text may hold file names that are not UTF-8, and they must keep their bytes.
+        content = content.encode(errors="surrogateescape")
     with contextlib.suppress(FileNotFoundError):
-        if path.read_bytes() == data:
+        if path.read_bytes() == content:
             return False
-    with replacing(path) as scratch:
-        scratch.write_bytes(data)
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
     return True
 
 
 def remove(path: Path) -> None:
-    """Remove a file, link or tree if it exists. A link's target is left alone."""
+    """Remove a file, symlink or folder if it exists. A symlink's target is left alone."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
@@ -42,15 +45,22 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     except PermissionError:
         # Copies of read-only trees keep their modes, and such a folder cannot be emptied.
-        path.chmod(stat.S_IRWXU)
-        for parent, folders, _ in os.walk(path):
-            for folder in (Path(parent, name) for name in folders):
-                if not folder.is_symlink():
-                    folder.chmod(stat.S_IRWXU)
+        _make_folders_writable(path)
         shutil.rmtree(path)
 
 
+def _make_folders_writable(root: Path) -> None:
+    """Give the owner full access to a folder and to every folder under it."""
+    root.chmod(stat.S_IRWXU)
+    for parent, subfolders, _ in os.walk(root):
+        for name in subfolders:
+            folder = Path(parent, name)
+            if not folder.is_symlink():  # chmod would change the target, which is not ours.
+                folder.chmod(stat.S_IRWXU)
+
+
 def fresh_folder(path: Path) -> Path:
+    """Make an empty folder in place of whatever is at `path`, and return it."""
     remove(path)
     path.mkdir(parents=True)
     return path

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 
 
 class Flags(Struct, frozen=True):
-    """Folders are absolute, or relative to the project. In a sum, the right side comes last."""
+    """Compile and link settings. Folders are absolute, or relative to the project."""
 
     include_dirs: tuple[str, ...] = ()
     system_include_dirs: tuple[str, ...] = ()
@@ -23,7 +23,8 @@ class Flags(Struct, frozen=True):
     libraries: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
     inherited_defines: tuple[str, ...] = ()
-    """CPython's, for C and C++ only. Any other word on the same macro wins."""
+    """CPython's macros, for C and C++ only. Any other -D or -U of the same macro wins."""
 
     def __add__(self, other: Flags) -> Flags:
+        """Join the two field by field, with the other's values last."""
         return Flags(*map(add, astuple(self), astuple(other)))

@@ -17,13 +17,21 @@ from polywheel._base.context import Context
 T = TypeVar("T")
 
 MISSING = "missing"
+"""The digest of a path at which there is no file."""
+
+_SECOND_NS = 1_000_000_000
 # File times tick coarsely, so a second write this soon after the first may not change them.
 _TICK_NS = 30_000_000
+# The same for a file system that keeps whole seconds. FAT keeps only the even ones.
+_WHOLE_SECONDS_TICK_NS = 2 * _SECOND_NS
+_CHANGES_SHOWN = 3
 
-_Known = dict[str, tuple[tuple[int, int, int, int], str]]
+# Maps a path to its signature and to the digest that it had with that signature.
+_DigestCache = dict[str, tuple[state.Signature, str]]
 
 
 def sha256(path: str | Path) -> str:
+    """Return the digest of a file's content."""
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while block := file.read(1 << 20):
@@ -36,39 +44,51 @@ class Digests:
 
     def __init__(self, ctx: Context, record: Path) -> None:
         self._record = record
-        self._known: _Known = state.load(ctx, record, _Known) or {}
+        self._cache: _DigestCache = state.load(ctx, record, _DigestCache) or {}
         self._changed = False
 
-    def of(self, path: str | Path, found: os.stat_result | None = None) -> str:
-        """`found` is the file's status, when the caller has just read it."""
+    def of(self, path: str | Path, status: os.stat_result | None = None) -> str:
+        """Return a file's digest, or `MISSING`. A caller that has its status saves a `stat`."""
         name = os.fspath(path)
-        seen = state.signature_of(found) if found else state.signature(name)
-        if seen is None:
+        signature = state.signature_of(status) if status else state.signature(name)
+        if signature is None:
             return MISSING
-        known = self._known.get(name)
-        if known and known[0] == seen:
-            return known[1]
-        started = time.time_ns()
+        cached = self._cache.get(name)
+        if cached:
+            cached_signature, cached_digest = cached
+            if cached_signature == signature:
+                return cached_digest
+        read_at = time.time_ns()
         try:
             digest = sha256(name)
         except IsADirectoryError:  # A folder may have a header's name, as `memory` does.
             return MISSING
-        whole_seconds = seen[2] % 1_000_000_000 == 0
-        if started - seen[2] > (2_000_000_000 if whole_seconds else _TICK_NS):
-            self._known[name] = (seen, digest)
+        if _next_write_would_show(signature, read_at):
+            self._cache[name] = (signature, digest)
             self._changed = True
         return digest
 
     def save(self) -> None:
+        """Keep the digests for the next run."""
         if self._changed:
-            state.save(self._record, self._known)
+            state.save(self._record, self._cache)
             self._changed = False
+
+
+def _next_write_would_show(signature: state.Signature, now_ns: int) -> bool:
+    """Say whether a file is old enough that any later write must change its signature."""
+    _size, _mtime_ns, ctime_ns, _inode = signature
+    age_ns = now_ns - ctime_ns
+    if ctime_ns % _SECOND_NS == 0:
+        return age_ns > _WHOLE_SECONDS_TICK_NS
+    return age_ns > _TICK_NS
 
 
 class _LastRun(Struct, frozen=True):
     """The content of a stamp file."""
 
     place: str
+    """The path of the stamp file when it was written."""
     inputs: dict[str, str]
     outputs: dict[str, str]
     discovered: dict[str, str] = field(default_factory=dict)
@@ -89,19 +109,24 @@ class Stamp:
         self._digests = digests
         self.inputs = dict(inputs)
         """Maps a name that the user knows (a file, `CXX`, `the settings`) to a digest."""
-        last = state.load(ctx, path, _LastRun)
+        self._last = state.load(ctx, path, _LastRun)
         # In a copy of a checkout, the recorded outputs are still those of the original.
-        self._last = last if last and last.place == str(path) else None
+        if self._last and self._last.place != str(path):
+            self._last = None
 
     @property
     def last_inputs(self) -> Mapping[str, str]:
         """The inputs of the last success. They stay readable after `forget`."""
-        return self._last.inputs if self._last else {}
+        if self._last is None:
+            return {}
+        return self._last.inputs
 
     @property
     def outputs(self) -> list[Path]:
         """The files that the last success wrote."""
-        return [Path(name) for name in self._last.outputs] if self._last else []
+        if self._last is None:
+            return []
+        return [Path(name) for name in self._last.outputs]
 
     def result(self, kind: type[T]) -> T | None:
         """Return the value that the last success recorded, if it is of this type."""
@@ -123,10 +148,10 @@ class Stamp:
             if self._digests.of(name) != digest:
                 return f"{os.path.basename(name)} changed"
         for name, digest in self._last.outputs.items():
-            now = self._digests.of(name)
-            if now == MISSING:
+            current = self._digests.of(name)
+            if current == MISSING:
                 return f"{os.path.basename(name)} is missing"
-            if now != digest:
+            if current != digest:
                 return f"{os.path.basename(name)} was altered"
         return None
 
@@ -160,11 +185,16 @@ def describe_changes(before: Mapping[str, str], after: Mapping[str, str]) -> str
     """Say how two sets of named digests differ, or return an empty string."""
     if before == after:
         return ""
-    changes = [
-        f"{name} {'changed' if name in before else 'is new'}"
-        for name, digest in after.items()
-        if before.get(name) != digest
-    ]
-    changes += [f"{name} is gone" for name in before if name not in after]
-    more = f" and {len(changes) - 3} more" if len(changes) > 3 else ""
-    return ", ".join(changes[:3]) + more
+    changes = []
+    for name, digest in after.items():
+        if name not in before:
+            changes.append(f"{name} is new")
+        elif before[name] != digest:
+            changes.append(f"{name} changed")
+    for name in before:
+        if name not in after:
+            changes.append(f"{name} is gone")
+    description = ", ".join(changes[:_CHANGES_SHOWN])
+    if len(changes) > _CHANGES_SHOWN:
+        description += f" and {len(changes) - _CHANGES_SHOWN} more"
+    return description

@@ -7,46 +7,70 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from types import FrameType
+from types import CodeType, FrameType
 
 
 @contextlib.contextmanager
 def held() -> Iterator[None]:
-    """Put off Ctrl-C, which inside `Popen` would lose a process that has already started."""
-    usual = signal.getsignal(signal.SIGINT)
-    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+    """Put off Ctrl-C until the block ends.
+
+    Inside `Popen`, an interrupt would lose a process that has already started.
+    """
+    previous_handler = signal.getsignal(signal.SIGINT)
+    # Python raises the interrupt only from a handler of its own, and only in the main thread.
+    if not callable(previous_handler) or threading.current_thread() is not threading.main_thread():
         yield
         return
-    caught: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    interrupted = False
+
+    def remember(number: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        interrupted = True
+
+    signal.signal(signal.SIGINT, remember)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, usual)
-        if caught:
+        signal.signal(signal.SIGINT, previous_handler)
+        if interrupted:
             signal.raise_signal(signal.SIGINT)
 
 
 @contextlib.contextmanager
 def never_dropped() -> Iterator[None]:
     """Repeat a Ctrl-C that lands in a finalizer, where Python would print it and carry on."""
-    usual = sys.unraisablehook
+    previous_hook = sys.unraisablehook
 
     def hook(dropped: sys.UnraisableHookArgs) -> None:
+        """Receive an exception that Python cannot raise, such as one from `__del__`."""
         if dropped.exc_type is KeyboardInterrupt:
-            # A signal sent from here would be handled in this hook, and dropped again.
-            sys.setprofile(repeat)
+            _interrupt_after_next_call(ignoring=hook.__code__)
         else:
-            usual(dropped)
-
-    def repeat(frame: FrameType, event: str, argument: object) -> None:
-        # After a call and not before it, since that call may be the one that cleans up.
-        if event in ("return", "c_return") and frame.f_code is not hook.__code__:
-            sys.setprofile(None)
-            signal.raise_signal(signal.SIGINT)
+            previous_hook(dropped)
 
     sys.unraisablehook = hook
     try:
         yield
     finally:
-        sys.unraisablehook = usual
+        sys.unraisablehook = previous_hook
+
+
+def _interrupt_after_next_call(ignoring: CodeType) -> None:
+    """Send SIGINT as soon as a function returns, other than this one and its caller, `ignoring`.
+
+    This borrows the profiler's callback, because Python has no other way to run code at a known
+    point after an unraisable hook has returned:
+
+    - A signal that the hook sends is handled inside the hook, and is dropped again.
+    - With a timer the run goes on meanwhile, and the signal may land in the middle of a cleanup.
+    - With a flag the run goes on until something checks it.
+    """
+    hook_code = (ignoring, _interrupt_after_next_call.__code__)
+
+    def on_event(frame: FrameType, event: str, argument: object) -> None:
+        # After a call and not before it, since that call may be the one that cleans up.
+        if event in ("return", "c_return") and frame.f_code not in hook_code:
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+
+    sys.setprofile(on_event)

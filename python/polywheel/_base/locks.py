@@ -13,7 +13,9 @@ from polywheel._base.context import Context
 
 @contextlib.contextmanager
 def locked(ctx: Context, path: Path, what: str, *, shared: bool = False) -> Iterator[None]:
-    """Hold a lock that the kernel drops if this process dies. Waiting for it says so.
+    """Hold a lock that the kernel drops if this process dies. The user is told of any wait.
+
+    `what` names the locked thing in that message.
 
     This is flock rather than the filelock package, whose import would double the time of a
     build with no change.
@@ -29,7 +31,7 @@ def locked(ctx: Context, path: Path, what: str, *, shared: bool = False) -> Iter
                 ctx.report.note(f"waiting for another polywheel process that is using {what}")
                 fcntl.flock(handle, mode)
             # The last holder may have removed the file, and then this lock keeps nobody out.
-            if _is_at(handle, path):
+            if _is_same_file(handle, path):
                 yield
                 return
         finally:
@@ -54,7 +56,8 @@ def try_locked(path: Path) -> Iterator[bool]:
         yield taken
 
 
-def _is_at(handle: int, path: Path) -> bool:
+def _is_same_file(handle: int, path: Path) -> bool:
+    """Say whether a path still leads to the file that is open."""
     try:
         return os.path.samestat(os.fstat(handle), os.stat(path))
     except FileNotFoundError:

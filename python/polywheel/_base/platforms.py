@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 
 class Platform(NamedTuple):
+    """An operating system on a kind of processor."""
+
     system: str
     """In lower case: `linux`."""
     machine: str

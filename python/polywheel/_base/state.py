@@ -1,4 +1,4 @@
-"""Records that polywheel keeps for itself and can always make again."""
+"""Cache keys, and the JSON records that polywheel keeps for itself and can always make again."""
 
 from __future__ import annotations
 
@@ -11,19 +11,26 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from polywheel._base import files
+from polywheel._base import files, store
 from polywheel._base.context import Context
 
 T = TypeVar("T")
 
+Signature = tuple[int, int, int, int]
+"""A file's size, mtime, ctime and inode. The times are in nanoseconds."""
+
+_KEY_LENGTH = 20
+
 
 def _encode_path(value: object) -> str:
+    """Encode a path, which msgspec does not know."""
     if isinstance(value, Path):
         return str(value)
     raise NotImplementedError(type(value))
 
 
 def _decode_path(kind: type, value: Any) -> Path:
+    """Decode a path, which msgspec does not know."""
     if kind is Path:
         return Path(value)
     raise NotImplementedError(kind)
@@ -40,21 +47,26 @@ def from_json(data: bytes, kind: type[T]) -> T:
 
 
 def key_of(*values: object) -> str:
-    """Return a short name that differs whenever the values do."""
-    return hashlib.sha256(to_json(values)).hexdigest()[:20]
+    """Return a short cache key that differs whenever the values do."""
+    return hashlib.sha256(to_json(values)).hexdigest()[:_KEY_LENGTH]
 
 
 @functools.cache
 def own_code() -> str:
-    """Return a key for polywheel itself. Projects pin it by commit, so its version will not do."""
+    """Return a cache key for polywheel's own code.
+
+    Projects pin polywheel by commit, and many commits share a version, so that will not do.
+    """
     digest = hashlib.sha256()
-    for folder, inner, names in os.walk(Path(__file__).parents[1]):
-        inner[:] = sorted(set(inner) - {"__pycache__"})
+    package = Path(__file__).parents[1]
+    for folder, subfolders, names in os.walk(package):
+        # Sorted, so that the key does not depend on the order in which the disk lists them.
+        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
         for name in sorted(names):
             if name.endswith(".py") and not name.startswith("."):
                 with open(f"{folder}/{name}", "rb", buffering=0) as file:
                     digest.update(file.read())
-    return digest.hexdigest()[:20]
+    return digest.hexdigest()[:_KEY_LENGTH]
 
 
 def load(ctx: Context, path: Path, kind: type[T]) -> T | None:
@@ -70,34 +82,42 @@ def load(ctx: Context, path: Path, kind: type[T]) -> T | None:
 
 
 def save(path: Path, value: object) -> None:
+    """Write a record atomically."""
     files.write(path, to_json(value))
 
 
-def signature(path: str | Path) -> tuple[int, int, int, int] | None:
-    """Return what changes whenever a file does, even if its timestamp is set back."""
+def signature(path: str | Path) -> Signature | None:
+    """Return a value that changes whenever a file does, or None if there is no such file."""
     try:
-        found = os.stat(path)
+        status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-    return signature_of(found)
+    return signature_of(status)
 
 
-def signature_of(found: os.stat_result) -> tuple[int, int, int, int]:
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+def signature_of(status: os.stat_result) -> Signature:
+    """Return the signature of a file whose status is at hand."""
+    # A program can set the mtime back, but not the ctime.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def cached_probe(
     ctx: Context,
     kind: type[T],
-    question: object,
+    cache_key: object,
     watched: Iterable[str | Path],
     probe: Callable[[], T],
 ) -> T:
-    """Return a probe's answer, asking again only when the question or a watched file changes."""
-    seen = [(os.fspath(path), signature(path)) for path in watched]
-    path = ctx.store / "facts" / f"{key_of(own_code(), question, seen)}.json"
-    answer = load(ctx, path, kind)
+    """Return what `probe` learns from a program, such as a compiler's version, through the store.
+
+    The probe runs again only when the cache key, a watched file or polywheel itself changes.
+    """
+    signatures = [(os.fspath(path), signature(path)) for path in watched]
+    key = key_of(own_code(), cache_key, signatures)
+    # No lock is needed: processes that race get the same answer, and each writes it atomically.
+    record = store.entry(ctx, "facts", f"{key}.json")
+    answer = load(ctx, record, kind)
     if answer is None:
         answer = probe()
-        save(path, answer)
+        save(record, answer)
     return answer

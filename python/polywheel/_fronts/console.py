@@ -10,8 +10,7 @@ import threading
 import time
 from typing import TYPE_CHECKING
 
-from polywheel._base.events import Reporter, amount
-from polywheel._base.secrets import redact
+from polywheel._base.events import Reporter, amount, redact
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

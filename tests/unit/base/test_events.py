@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polywheel._base.secrets import redact
+from polywheel._base.events import redact
 
 
 @given(st.text("XYZ%:@!$&+=~", min_size=1), st.text("ab '\n"), st.text("ab \n"))
