@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 
 from polywheel._backends.kind import BackendQuery
-from polywheel._base import globs, state
+from polywheel._base import state
 from polywheel._base.errors import SdkError
 from polywheel._compile.includes import reach
-from polywheel._config.model import ExtensionTable, ExtensionVariant, Project
+from polywheel._config.extensions import Extension, source_files
 
 _GPU_FLAVOURS = ("cuda", "rocm")
 _DEVICE_HEADER = re.compile(r"(ATen|c10)/(cuda|hip)/(?!Atomic\.cuh).*")
@@ -24,7 +23,7 @@ _INDEX_PATHS = {
 }
 
 
-def check_flavour(query: BackendQuery, project: Project) -> tuple[str, ...]:
+def check_flavour(query: BackendQuery) -> tuple[str, ...]:
     """Return notes. A CPU build serves any backend whose kernels stay behind a C header."""
     framework, name = query.framework, query.name
     wanted = query.table.framework_flavour or (name if name in _GPU_FLAVOURS else None)
@@ -35,14 +34,14 @@ def check_flavour(query: BackendQuery, project: Project) -> tuple[str, ...]:
         reason = f"tool.polywheel.backends.{name}.framework-flavour says so"
     elif framework.flavour != "cpu":
         # The store's copy is there to compile against. The user's own is the one that will run.
-        if framework.root.is_relative_to(query.ctx.store) and _suits_any_torch(query, project):
+        if framework.root.is_relative_to(query.ctx.store) and _suits_any_torch(query):
             return (
                 f"torch {framework.version} is a {framework.flavour} build; it lends only its "
                 f"stable ABI, and running the kernels takes a {name} build",
             )
         reason = f"a {framework.flavour} build cannot hand its tensors to {name} code"
     elif framework.name == "torch":
-        reason = _use_of_device_api(query, project)
+        reason = _use_of_device_api(query)
     if reason is None:
         return ()
     index = f"{framework.name}'s own index of {wanted} builds"
@@ -57,48 +56,46 @@ def check_flavour(query: BackendQuery, project: Project) -> tuple[str, ...]:
     )
 
 
-def _suits_any_torch(query: BackendQuery, project: Project) -> bool:
+def _suits_any_torch(query: BackendQuery) -> bool:
     """Say whether the binaries come out the same against every build of torch."""
-    extensions = list(_torch_extensions(query, project))
+    extensions = _torch_extensions(query)
     if not (extensions and query.framework and query.framework.name == "torch"):
         return False
-    return not _use_of_device_api(query, project) and all(
-        table.stable_abi and not any(path.endswith((".cu", ".hip")) for path in sources)
-        for _, table, _, sources in extensions
-    )
+    for extension in extensions:
+        has_device_code = any(path.endswith((".cu", ".hip")) for path in _sources(query, extension))
+        if has_device_code or not extension.stable_abi:
+            return False
+    return not _use_of_device_api(query)
 
 
-def _use_of_device_api(query: BackendQuery, project: Project) -> str | None:
+def _use_of_device_api(query: BackendQuery) -> str | None:
     """Return the first thing in the project that a CPU build of torch cannot provide."""
-    for name, table, variants, sources in _torch_extensions(query, project):
-        if table.feature:
+    for extension in _torch_extensions(query):
+        if extension.feature:  # The feature may turn out to be off.
             continue
-        for library in (item for one in (*variants, query.table) for item in one.libraries):
+        flags = extension.flags + extension.backend_flags
+        for library in (*flags.libraries, *query.table.libraries):
             if _DEVICE_LIBRARY.fullmatch(library):
-                return f"{name} links {library}"
-        folders = [folder for one in variants for folder in one.include_dirs]
-        if use := _device_include(query, sources, folders):
+                return f"{extension.name} links {library}"
+        use = _device_include(query, _sources(query, extension), list(flags.include_dirs))
+        if use:
             return use
     return None
 
 
-def _torch_extensions(
-    query: BackendQuery, project: Project
-) -> Iterator[tuple[str, ExtensionTable, list[ExtensionTable | ExtensionVariant], list[str]]]:
-    """Yield each one of this backend, with the tables that apply and its sources."""
-    for name, table in project.settings.extensions.items():
-        ours = query.name in (table.backends or [query.name])
-        if ours and table.use_framework and "torch" in (table.frameworks or ["torch"]):
-            variants: list[ExtensionTable | ExtensionVariant] = [table]
-            variants += filter(None, [table.per_backend.get(query.name)])
-            sources = [
-                path
-                for one in variants
-                for pattern in one.sources
-                for path in globs.expand(project.root, pattern, [str(project.work)])
-                if not globs.matches(path, table.exclude)
-            ]
-            yield name, table, variants, sources
+def _torch_extensions(query: BackendQuery) -> list[Extension]:
+    """Return the extensions that are built against both torch and this backend's SDK."""
+    extensions = []
+    for extension in query.extensions:
+        is_for_torch = not extension.frameworks or "torch" in extension.frameworks
+        if is_for_torch and extension.use_framework and extension.use_sdk:
+            extensions.append(extension)
+    return extensions
+
+
+def _sources(query: BackendQuery, extension: Extension) -> list[str]:
+    skip = [str(query.project.work)] if query.project else []
+    return list(source_files(query.ctx, query.root, extension, skip, must_match=False))
 
 
 def _device_include(query: BackendQuery, sources: list[str], folders: list[str]) -> str:

@@ -10,8 +10,11 @@ from msgspec import Struct
 
 from polywheel._backends.model import Arch, Backend
 from polywheel._base.context import Context
+from polywheel._base.platforms import Platform
 from polywheel._compile.model import Compilers
 from polywheel._config.backend_tables import BackendTable
+from polywheel._config.extensions import Extension, runs_plugin_script
+from polywheel._config.model import Project
 from polywheel._frameworks.model import Framework
 from polywheel._sdk.model import Place, Search
 from polywheel._toolchains.model import Toolchain
@@ -21,7 +24,9 @@ class BackendQuery(Struct, frozen=True):
     """One backend, with all that is known when its SDK is looked for."""
 
     ctx: Context
-    root: Path
+    project: Project | None
+    platform: Platform
+    """What the backend's binaries are to run on."""
     name: str
     table: BackendTable
     """The vendor's data, with the project's table laid over it."""
@@ -29,6 +34,20 @@ class BackendQuery(Struct, frozen=True):
     toolchains: tuple[Toolchain, ...] = ()
     site_dirs: tuple[Path, ...] = ()
     """Where the build environment's packages lie."""
+    extensions: tuple[Extension, ...] = ()
+    """The extensions that are to be built for it."""
+
+    @property
+    def root(self) -> Path:
+        """The folder to which the table's paths are relative."""
+        return self.project.root if self.project else Path.cwd()
+
+    @property
+    def only_ships_files(self) -> bool:
+        """Whether it packs ready-made device files and compiles nothing, and so needs no SDK."""
+        runs_plugin = self.project is not None and runs_plugin_script(self.project, self.name)
+        table = self.project.settings.backends.get(self.name) if self.project else None
+        return bool(table and table.device_files) and not self.extensions and not runs_plugin
 
     @property
     def fetch_sdk(self) -> bool | None:

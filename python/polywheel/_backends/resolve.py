@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -16,7 +15,9 @@ from polywheel._backends.model import Arch, Backend
 from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
+from polywheel._base.platforms import Platform
 from polywheel._compile.model import Compilers
+from polywheel._config.extensions import Extension, declared_extensions
 from polywheel._config.model import Project
 from polywheel._config.paths import table_flags
 from polywheel._envs.model import Environment
@@ -33,40 +34,40 @@ def backend_query(
     framework: Framework | None = None,
     environment: Environment | None = None,
     toolchains: Sequence[Toolchain] = (),
+    *,
+    platform: Platform | None = None,
+    extensions: Sequence[Extension] | None = None,
 ) -> BackendQuery:
+    """By default, the query is for this machine and for the extensions in the project's table."""
     site_dirs = [framework.root.parent] if framework else []
     site_dirs += environment.site_dirs if environment else ()
+    if extensions is None:
+        extensions = declared_extensions(ctx, project, name) if project else ()
     return BackendQuery(
-        ctx,
-        project.root if project else Path.cwd(),
-        name,
-        table_of(ctx, project, name),
-        framework,
-        tuple(toolchains),
-        tuple(dict.fromkeys(site_dirs)),
+        ctx=ctx,
+        project=project,
+        platform=platform or ctx.host,
+        name=name,
+        table=table_of(ctx, project, name),
+        framework=framework,
+        toolchains=tuple(toolchains),
+        site_dirs=tuple(dict.fromkeys(site_dirs)),
+        extensions=tuple(extensions),
     )
 
 
-def toolchains_to_fetch(
-    ctx: Context,
-    project: Project,
-    name: str,
-    framework: Framework | None,
-    environment: Environment | None = None,
-    toolchains: Sequence[Toolchain] = (),
-) -> tuple[str, ...]:
-    """Return the catalog entries that stand in for an SDK which this machine lacks."""
-    query = backend_query(ctx, project, name, framework, environment, toolchains)
-    check_flavour(query, project)
-    if only_ships_files(project, name):
+def toolchains_to_fetch(query: BackendQuery) -> tuple[str, ...]:
+    """Return the catalog entries that supply an SDK which this machine lacks."""
+    check_flavour(query)
+    if query.only_ships_files:
         return ()
-    survey = kind_of(name).survey(query)
+    survey = kind_of(query.name).survey(query)
     return (survey.fetchable,) if survey.fetchable and not is_host_only(query, survey) else ()
 
 
-def require_unfetchable(query: BackendQuery, project: Project, wanted: Sequence[Wanted]) -> None:
+def require_unfetchable(query: BackendQuery, wanted: Sequence[Wanted]) -> None:
     """Fail ahead of gigabytes of downloads when none of them can supply a missing part."""
-    if kind_of(query.name) is not vendor or only_ships_files(project, query.name):
+    if kind_of(query.name) is not vendor or query.only_ships_files:
         return
     survey = vendor.survey(query)
     if is_host_only(query, survey):
@@ -82,13 +83,8 @@ def require_unfetchable(query: BackendQuery, project: Project, wanted: Sequence[
     require(query.name, settled)
 
 
-def only_ships_files(project: Project, name: str) -> bool:
-    """Say whether a backend packs ready-made device files and compiles nothing, so needs no SDK."""
-    settings = project.settings
-    served = [table.backends for table in settings.extensions.values()]
-    served += [settings.plugin.backends] if settings.plugin else []
-    compiles = any(not backends or name in backends for backends in served)
-    return bool(settings.backends[name].device_files) and not compiles
+def only_ships_files(project: Project, name: str) -> bool:  # SHIM: use query.only_ships_files
+    return backend_query(Context({}), project, name).only_ships_files
 
 
 def is_host_only(query: BackendQuery, survey: Survey) -> bool:
@@ -111,12 +107,19 @@ def resolve_backend(
     environment: Environment,
     archs: tuple[str, ...],
 ) -> Backend:
+    # SHIM: use resolve
     query = backend_query(ctx, project, name, framework, environment, toolchains)
+    return resolve(query, compilers, archs)
+
+
+def resolve(query: BackendQuery, compilers: Compilers, archs: tuple[str, ...]) -> Backend:
+    """Find a backend's SDK and device compiler. `archs` are those given by `--arch`."""
+    ctx, name = query.ctx, query.name
     kind, table = kind_of(name), query.table
-    notes = check_flavour(query, project)
-    own = table_flags(ctx, project.root, table)
-    if only_ships_files(project, name):
-        suffix, _ = declared_names(ctx, project, name)
+    notes = check_flavour(query)
+    own = table_flags(ctx, query.root, table)
+    if query.project and query.only_ships_files:
+        suffix, _ = declared_names(ctx, query.project, name)
         backend = _from_parts(query, kind, Survey(), archs)
         backend = replace(backend, wheel_suffix=suffix, needs_device=name != "cpu")
     elif is_host_only(query, survey := kind.survey(query)):

@@ -6,37 +6,42 @@ import re
 
 from msgspec.structs import replace
 
-from polywheel._base.context import Context
 from polywheel._base.flags import Flags
-from polywheel._config.model import ExtensionTable
+from polywheel._config.extensions import Extension, FrameworkFlags
 from polywheel._frameworks.kinds import KINDS
-from polywheel._frameworks.model import Contribution, Framework
+from polywheel._frameworks.model import Framework
+
+_ABI_MACRO = "_GLIBCXX_USE_CXX11_ABI"
 
 
-def contribution(
-    ctx: Context,
-    framework: Framework,
-    name: str,
-    table: ExtensionTable,
-    device_language: str | None,
-) -> Contribution:
-    def standard(own: tuple[str, ...]) -> tuple[str, ...]:
-        # nvcc warns about a second -std, so ours gives way.
-        chosen = any(re.match(r"--?std(=|$)", flag) for flag in own)
-        return () if chosen else (f"-std=c++{framework.cxx_standard}",)
+def extension_flags(
+    framework: Framework, extension: Extension, device_language: str | None
+) -> FrameworkFlags:
+    """Return what an extension needs to build against a framework.
 
-    abi = "_GLIBCXX_USE_CXX11_ABI"
-    own_abi = any(abi in item for item in (*table.defines, *table.cxx_flags))
+    `device_language` is `cuda` or `hip` if the extension has such sources.
+    """
+    project_flags = extension.flags
+    defines = []
+    if not any(_ABI_MACRO in flag for flag in (*project_flags.defines, *project_flags.cxx_flags)):
+        defines.append(f"{_ABI_MACRO}={framework.cxx11_abi:d}")
     common = Flags(
         system_include_dirs=framework.include_dirs,
-        defines=() if own_abi else (f"{abi}={framework.cxx11_abi:d}",),
-        cxx_flags=standard(table.cxx_flags),
-        cuda_flags=standard(table.cuda_flags),
-        hip_flags=standard(table.hip_flags),
+        defines=tuple(defines),
+        cxx_flags=_standard_flag(framework, project_flags.cxx_flags),
+        cuda_flags=_standard_flag(framework, project_flags.cuda_flags),
+        hip_flags=_standard_flag(framework, project_flags.hip_flags),
         library_dirs=framework.library_dirs,
     )
-    own = KINDS[framework.name].contribution(framework, name, table, device_language)
-    return replace(own, flags=common + own.flags)
+    particular = KINDS[framework.name].extension_flags(framework, extension, device_language)
+    return replace(particular, flags=common + particular.flags)
+
+
+def _standard_flag(framework: Framework, project_flags: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the framework's `-std`, unless the project gives one: nvcc warns about a second."""
+    if any(re.match(r"--?std(=|$)", flag) for flag in project_flags):
+        return ()
+    return (f"-std=c++{framework.cxx_standard}",)
 
 
 def script_variables(framework: Framework) -> dict[str, str]:
@@ -51,4 +56,5 @@ def script_variables(framework: Framework) -> dict[str, str]:
 
 
 def outside(framework: Framework) -> tuple[str, ...]:
+    """Return patterns of the libraries that the framework brings, which no wheel may bundle."""
     return KINDS[framework.name].OUTSIDE

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from polywheel._config.model import ExtensionTable
+from polywheel._config.extensions import Extension, FrameworkFlags
 from polywheel._frameworks import paddle, torch
-from polywheel._frameworks.model import Contribution, Framework
+from polywheel._frameworks.model import Framework
 
 
 class Kind(Protocol):
-    @property
-    def VERSION_FILE(self) -> str:
-        """Names the release and its commit. Relative to the package, like the libraries."""
+    """What the module of each framework defines."""
 
     @property
-    def LIBRARY_DIRS(self) -> tuple[str, ...]: ...
+    def VERSION_FILE(self) -> str:
+        """The file in its package that names the release and its commit."""
+
+    @property
+    def LIBRARY_DIRS(self) -> tuple[str, ...]:
+        """The folders in its package that hold its libraries."""
 
     @property
     def INCLUDE_DIRS(self) -> tuple[str, ...]:
-        """Relative to the package's `include`. A release may lack some."""
+        """Its header folders, relative to the package's `include`. A release may lack some."""
 
     @property
     def OUTSIDE(self) -> tuple[str, ...]:
@@ -27,11 +30,12 @@ class Kind(Protocol):
 
     @property
     def PROBE(self) -> str:
-        """Code that imports it and leaves its facts in `answer`."""
+        """Code that imports it and leaves a description of the build in `answer`."""
 
-    def contribution(
-        self, framework: Framework, name: str, table: ExtensionTable, device_language: str | None
-    ) -> Contribution: ...
+    def extension_flags(
+        self, framework: Framework, extension: Extension, device_language: str | None
+    ) -> FrameworkFlags:
+        """Return the macros and libraries that are particular to this framework."""
 
 
 KINDS: dict[str, Kind] = {"torch": torch, "paddle": paddle}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from polywheel._base.flags import Flags
-from polywheel._config.model import ExtensionTable
-from polywheel._frameworks.model import Contribution, Framework
+from polywheel._config.extensions import Extension, FrameworkFlags
+from polywheel._frameworks.model import Framework
 
 VERSION_FILE = "version/__init__.py"
 LIBRARY_DIRS = ("base", "libs")
@@ -34,25 +34,32 @@ answer = {
 }
 """
 
-_DEVICE_DEFINES = {("cuda", "cuda"): ("PADDLE_WITH_CUDA",), ("rocm", "hip"): ("PADDLE_WITH_HIP",)}
+# By Paddle's flavour and the language of the extension's device sources.
+_DEVICE_DEFINES = {("cuda", "cuda"): "PADDLE_WITH_CUDA", ("rocm", "hip"): "PADDLE_WITH_HIP"}
 
 
-def contribution(
-    framework: Framework, name: str, table: ExtensionTable, device_language: str | None
-) -> Contribution:
-    defines: tuple[str, ...] = _DEVICE_DEFINES.get((framework.flavour, device_language or ""), ())
-    on_device = bool(defines)
-    if table.abi != "cpython":
-        defines += ("PADDLE_NO_PYTHON",)
-    return Contribution(
+def extension_flags(
+    framework: Framework, extension: Extension, device_language: str | None
+) -> FrameworkFlags:
+    """Return the macros and libraries that Paddle's own builder would give an extension."""
+    defines = ["PADDLE_WITH_CUSTOM_KERNEL"]
+    cuda_flags = ["--expt-relaxed-constexpr"]
+    hip_flags = []
+    device_define = _DEVICE_DEFINES.get((framework.flavour, device_language or ""))
+    if device_define:
+        defines.append(device_define)
+        cuda_flags += ["-DEIGEN_USE_GPU", "-DNVCC"]
+        hip_flags += ["-DEIGEN_USE_GPU", "-DEIGEN_USE_HIP"]
+    if extension.abi != "cpython":
+        defines.append("PADDLE_NO_PYTHON")
+    return FrameworkFlags(
         flags=Flags(
-            defines=("PADDLE_WITH_CUSTOM_KERNEL", *defines),
-            cuda_flags=("--expt-relaxed-constexpr", *(("-DEIGEN_USE_GPU", "-DNVCC") * on_device)),
-            hip_flags=("-DEIGEN_USE_GPU", "-DEIGEN_USE_HIP") * on_device,
+            defines=tuple(defines),
+            cuda_flags=tuple(cuda_flags),
+            hip_flags=tuple(hip_flags),
             # Ops use symbols of the libraries that libpaddle needs, and perhaps none of its own.
             link_flags=("-Wl,--push-state,--no-as-needed,-lpaddle,--pop-state",),
         ),
-        module_defines=(f"PADDLE_EXTENSION_NAME={name.rpartition('.')[2]}",),
+        module_defines=(f"PADDLE_EXTENSION_NAME={extension.name.rpartition('.')[2]}",),
         precompile=("paddle/extension.h",),
-        stable_abi=None,
     )

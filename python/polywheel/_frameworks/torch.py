@@ -6,8 +6,8 @@ import re
 
 from polywheel._base.errors import ConfigError
 from polywheel._base.flags import Flags
-from polywheel._config.model import ExtensionTable
-from polywheel._frameworks.model import Contribution, Framework
+from polywheel._config.extensions import Extension, FrameworkFlags
+from polywheel._frameworks.model import Framework
 
 VERSION_FILE = "version.py"
 LIBRARY_DIRS = ("lib",)
@@ -33,15 +33,16 @@ answer = {
 """
 
 _UMBRELLAS = ("torch/extension.h", "torch/torch.h", "torch/script.h", "torch/all.h", "ATen/ATen.h")
-_NVCC = (
+# The next three are what torch's own builder passes. An integration test compares them with it.
+_NVCC_FLAGS = (
     "-D__CUDA_NO_HALF_OPERATORS__",
     "-D__CUDA_NO_HALF_CONVERSIONS__",
     "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
     "-D__CUDA_NO_HALF2_OPERATORS__",
     "--expt-relaxed-constexpr",
 )
-_HIP = ("__HIP_PLATFORM_AMD__=1", "USE_ROCM=1", "HIPBLAS_V2")
-_HIPCC = (
+_HIP_DEFINES = ("__HIP_PLATFORM_AMD__=1", "USE_ROCM=1", "HIPBLAS_V2")
+_HIP_FLAGS = (
     "-DCUDA_HAS_FP16=1",
     "-D__HIP_NO_HALF_OPERATORS__=1",
     "-D__HIP_NO_HALF_CONVERSIONS__=1",
@@ -49,87 +50,125 @@ _HIPCC = (
 )
 _FIRST_STABLE = (2, 9)
 
+Release = tuple[int, int]
+"""A major and a minor version."""
 
-def contribution(
-    framework: Framework, name: str, table: ExtensionTable, device_language: str | None
-) -> Contribution:
-    own_target = _own_target(name, table)
-    stable = _stable_abi(framework, name, table.stable_abi, own_target)
+
+def extension_flags(
+    framework: Framework, extension: Extension, device_language: str | None
+) -> FrameworkFlags:
+    """Return the macros and libraries that torch's own builder would give an extension."""
+    macro_release = _release_in_target_macro(extension)
+    stable_release = _stable_release(framework, extension, macro_release)
     # A CPU build has no device libraries, and kernels behind a C header need none.
     on_device = (framework.flavour, device_language) in (("cuda", "cuda"), ("rocm", "hip"))
-    defines = list(_HIP) if on_device and device_language == "hip" else []
-    if stable:
-        libraries = ["torch_cpu", *([f"torch_{device_language}"] if on_device else [])]
+    defines: list[str] = []
+    if on_device and device_language == "hip":
+        defines += _HIP_DEFINES
+
+    if stable_release:
+        major, minor = stable_release
+        libraries = ["torch_cpu"]
         if on_device:
+            libraries.append(f"torch_{device_language}")
             defines.append("USE_CUDA")  # It declares the stream functions, for HIP too.
-        if own_target is None:
-            defines.append(f"TORCH_TARGET_VERSION={stable[0] << 56 | stable[1] << 48:#018x}")
+        if macro_release is None:
+            defines.append(f"TORCH_TARGET_VERSION={major << 56 | minor << 48:#018x}")
     else:
         libraries = ["c10", "torch", "torch_cpu"]
-        if table.abi == "cpython":
+        if extension.abi == "cpython":
             libraries.append("torch_python")
         if on_device:
             libraries += [f"c10_{device_language}", f"torch_{device_language}"]
         defines += ["TORCH_API_INCLUDE_EXTENSION_H", *framework.defines]
-    return Contribution(
+
+    return FrameworkFlags(
         flags=Flags(
             defines=tuple(defines),
-            cuda_flags=_NVCC,
-            hip_flags=_HIPCC if framework.flavour == "rocm" else (),
+            cuda_flags=_NVCC_FLAGS,
+            hip_flags=_HIP_FLAGS if framework.flavour == "rocm" else (),
             libraries=tuple(libraries),
         ),
-        module_defines=(f"TORCH_EXTENSION_NAME={name.rpartition('.')[2]}",),
-        precompile=() if stable else _UMBRELLAS,
-        stable_abi=f"{stable[0]}.{stable[1]}" if stable else None,
+        module_defines=(module_name_macro(extension.name),),
+        # The stable ABI has small headers of its own, and may not include these.
+        precompile=() if stable_release else _UMBRELLAS,
+        stable_abi=_spelled(stable_release) if stable_release else None,
     )
 
 
-def _own_target(name: str, table: ExtensionTable) -> tuple[int, int] | None:
-    """Return the release that the user's own TORCH_TARGET_VERSION names."""
-    given = (*table.defines, *table.cxx_flags, *table.cuda_flags, *table.hip_flags)
-    for item in given:
-        found = re.fullmatch(r"(?:-D\s*)?TORCH_TARGET_VERSION=(.*)", item)
-        if found is None:
+def module_name_macro(extension_name: str) -> str:
+    """Return the macro from which PYBIND11_MODULE takes the module's name."""
+    return f"TORCH_EXTENSION_NAME={extension_name.rpartition('.')[2]}"
+
+
+def _release_in_target_macro(extension: Extension) -> Release | None:
+    """Return the release that the project's own TORCH_TARGET_VERSION names, if it sets one."""
+    flags = extension.flags
+    for flag in (*flags.defines, *flags.cxx_flags, *flags.cuda_flags, *flags.hip_flags):
+        macro = re.fullmatch(r"(?:-D\s*)?TORCH_TARGET_VERSION=(.*)", flag)
+        if macro is None:
             continue
-        text = re.sub(r"(?i)(?<=[0-9a-f])u?l{0,2}\b|[\s()']", "", found[1])
-        if re.fullmatch(r"(?i)0x[0-9a-f]+|[1-9][0-9]*", text):
-            return int(text, 0) >> 56, int(text, 0) >> 48 & 0xFF
-        parts = re.fullmatch(r"(?:0\+)?(\d+)<<56[|+](?:0\+)?(\d+)<<48", text)
-        parts = parts or re.fullmatch(r"TORCH_VERSION_(\d+)_(\d+)_\d+", text)
-        if parts:
-            return int(parts[1]), int(parts[2])
-        raise ConfigError(
-            f"extension {name} sets TORCH_TARGET_VERSION={found[1]}, which names no release",
-            hint='remove it, and write stable-abi = "2.10"',
-        )
+        release = _parse_target_version(macro[1])
+        if release is None:
+            raise ConfigError(
+                f"extension {extension.name} sets TORCH_TARGET_VERSION={macro[1]}, "
+                "which names no release",
+                hint='remove it, and write stable-abi = "2.10"',
+            )
+        return release
     return None
 
 
-def _stable_abi(
-    framework: Framework, name: str, setting: str | None, own: tuple[int, int] | None
-) -> tuple[int, int] | None:
-    target = own if setting is None else _release(setting)
-    if setting is None and target is None:
+def _parse_target_version(expression: str) -> Release | None:
+    """Read a C expression whose top byte is the major version, and whose next is the minor."""
+    # Drop integer suffixes such as ULL, blanks, brackets and digit separators.
+    text = re.sub(r"(?i)(?<=[0-9a-f])u?l{0,2}\b|[\s()']", "", expression)
+    if re.fullmatch(r"(?i)0x[0-9a-f]+|[1-9][0-9]*", text):
+        number = int(text, 0)
+        return number >> 56, number >> 48 & 0xFF
+    shifted = re.fullmatch(r"(?:0\+)?(\d+)<<56[|+](?:0\+)?(\d+)<<48", text)
+    parts = shifted or re.fullmatch(r"TORCH_VERSION_(\d+)_(\d+)_\d+", text)
+    if parts:
+        return int(parts[1]), int(parts[2])
+    return None
+
+
+def _stable_release(
+    framework: Framework, extension: Extension, macro_release: Release | None
+) -> Release | None:
+    """Return the oldest torch to serve through the stable ABI, by `stable-abi` or by the macro."""
+    name, setting = extension.name, extension.stable_abi
+    if setting is not None:
+        release, shown = _release_of(setting), setting
+    elif macro_release is not None:
+        release, shown = macro_release, _spelled(macro_release)
+    else:
         return None
-    hint = 'write the oldest torch to serve, 2.9 or later, as in stable-abi = "2.10"'
-    if target is None or target < _FIRST_STABLE:
-        shown = setting or "{}.{}".format(*target or ())
-        raise ConfigError(f"extension {name}: torch {shown} has no stable ABI", hint=hint)
-    if own and own != target:
+    if release is None or release < _FIRST_STABLE:
+        raise ConfigError(
+            f"extension {name}: torch {shown} has no stable ABI",
+            hint='write the oldest torch to serve, 2.9 or later, as in stable-abi = "2.10"',
+        )
+    if macro_release and macro_release != release:
         raise ConfigError(
             f"extension {name} has stable-abi {setting} and a TORCH_TARGET_VERSION for "
-            f"{own[0]}.{own[1]}",
+            f"{_spelled(macro_release)}",
             hint="remove the macro; stable-abi sets it",
         )
-    if target > (_release(framework.version) or target):
+    installed = _release_of(framework.version)
+    if installed and release > installed:
         raise ConfigError(
-            f"extension {name} targets the stable ABI of torch {target[0]}.{target[1]}, "
+            f"extension {name} targets the stable ABI of torch {_spelled(release)}, "
             f"but is built against {framework.version}",
             hint="build against that release or a later one",
         )
-    return target
+    return release
 
 
-def _release(version: str) -> tuple[int, int] | None:
-    found = re.match(r"(\d+)\.(\d+)", version.strip())
-    return (int(found[1]), int(found[2])) if found else None
+def _release_of(version: str) -> Release | None:
+    match = re.match(r"(\d+)\.(\d+)", version.strip())
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def _spelled(release: Release) -> str:
+    return "{}.{}".format(*release)

@@ -10,7 +10,7 @@ from polywheel._base.context import positive_number
 from polywheel._base.errors import ConfigError
 
 if TYPE_CHECKING:
-    from polywheel._plan.model import Options
+    from polywheel._plan.options import Options
 
 Many = str | Iterable[str] | None
 
@@ -54,7 +54,7 @@ def options(
     locked: bool = False,
     pytest_args: Sequence[str] = (),
 ) -> Options:
-    from polywheel._plan.model import Options
+    from polywheel._plan.options import Options
 
     if sanitize and sanitize.lower() != "address":
         raise ConfigError(f"--sanitize {sanitize} is not known", hint="use `--sanitize address`")

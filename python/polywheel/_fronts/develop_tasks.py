@@ -17,7 +17,8 @@ from polywheel._fronts.step_tasks import trailing_arguments
 
 if TYPE_CHECKING:
     from polywheel._config.model import Project
-    from polywheel._plan.model import Cell, Options
+    from polywheel._plan.options import Options
+    from polywheel._plan.request import Request
 
 _HELP = {
     **{name: text for name, text in arguments.HELP.items() if name != "shard"},
@@ -59,14 +60,12 @@ def _task(name: str) -> Task[Any]:
 
 
 def _develop(ctx: Context, flags: dict[str, Any], replace: bool, command: list[str]) -> None:
-    from msgspec import structs
-
     from polywheel._base import process
     from polywheel._steps import develop, pipeline, run_variables
 
     ctx, project = open_project(ctx)
-    options = structs.replace(arguments.options(**flags), editable=True)
-    with pipeline.built(ctx, project, options, _one_cell(ctx, project, options)) as target:
+    request = _editable_request(ctx, project, arguments.options(**flags))
+    with pipeline.compiled(ctx, request) as target:
         environment = develop.develop(ctx, target, replace)
     if not command:
         activate = shlex.quote(str(environment.python.with_name("activate")))
@@ -90,21 +89,24 @@ def _spelled(flags: dict[str, Any]) -> Iterator[str]:
             yield from [f"--{name}"] if value is True else [f"--{name}", value]
 
 
-def _one_cell(ctx: Context, project: Project, options: Options) -> Cell:
+def _editable_request(ctx: Context, project: Project, options: Options) -> Request:
+    """Return the request for the first selected target, and say which others there are."""
     from msgspec.structs import replace
 
     from polywheel._backends.choice import switched_on
     from polywheel._plan import matrix
+    from polywheel._plan.request import Packaging, steps_up_to
 
     if not options.backends and not options.only:
         first, *others = switched_on(ctx, project)
         options = replace(options, backends=(first,))
         if others:
             ctx.report.note(f"using backend {first}; --backend chooses {' or '.join(others)}")
-    cell, *rest = matrix.cells(ctx, project, options)
+    request, *rest = matrix.requests(ctx, project, options, steps_up_to("compile"))
     if rest:
-        ctx.report.note(f"using {cell.id}; --only chooses {' or '.join(c.id for c in rest)}")
-    return cell
+        other_ids = " or ".join(other.cell.id for other in rest)
+        ctx.report.note(f"using {request.cell.id}; --only chooses {other_ids}")
+    return replace(request, mode=replace(request.mode, editable=True), packaging=Packaging())
 
 
 TASKS = [*map(_task, _TASKS)]

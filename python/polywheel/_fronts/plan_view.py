@@ -1,54 +1,160 @@
-"""Prints a plan."""
+"""Shows a plan as text or JSON, with no download and no change to the project."""
 
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from polywheel._base.context import Context
-from polywheel._base.errors import ConfigError
+from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.model import Project
-from polywheel._plan.matrix import declared_targets
-from polywheel._plan.model import Options
-from polywheel._steps.preview import preview
+from polywheel._plan import matrix, wheel_names
+from polywheel._plan.model import PluginRun, Target
+from polywheel._plan.options import Options
+from polywheel._plan.planner import Planner
+from polywheel._plan.request import STEPS, Cell
+from polywheel._steps import fetch
+from polywheel._wheels.declared import declared_names
 
-_VALUES = ("python", "framework", "layout", "compiler", "jobs", "pch", "unity", "compiler_cache")
+View = dict[str, Any]
+"""One target, as `plan --json` prints it."""
+
+# The values that the text form shows with the flag, variable or key that they came from.
+_SETTINGS = ("python", "framework", "layout", "compiler", "jobs", "pch", "unity", "compiler_cache")
 
 
 def show(ctx: Context, project: Project, options: Options, form: str) -> None:
+    """Print the plan. The exit status is a failure only if no target at all can be built."""
     if form not in ("text", "json", "github"):
         raise ConfigError(f"--format {form} is not known", hint="use text, json or github")
     if form == "github":
-        print(json.dumps({"include": declared_targets(ctx, project, options)}))
+        print(json.dumps({"include": matrix.targets_for_ci(ctx, project, options)}))
         return
-    targets = preview(ctx, project, options)
+    views = _views(ctx, project, options)
     if form == "json":
-        print(json.dumps({"project": project.name, "targets": targets}, indent=2))
+        print(json.dumps({"project": project.name, "targets": views}, indent=2))
     else:
-        for target in targets:
-            print(target["id"])
-            for name, value in _rows(target):
+        for view in views:
+            print(view["id"])
+            for name, value in _rows(view):
                 print(f"  {name:<15} " + value.replace("\n", "\n" + " " * 18))
-    if all("error" in target for target in targets) and targets:
+    if views and all("error" in view for view in views):
         raise SystemExit(1)
 
 
-def _rows(target: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    for name in _VALUES:
-        if target.get(name) is not None:
-            origin = target["origins"].get(name, "the default")
-            yield name.replace("_", "-"), f"{target[name]} (from {origin})"
-    yield from target.get("sdk", {}).items()
-    for kind in ("toolchain", "feature"):
-        yield from ((kind, f"{name}: {text}") for name, text in target.get(f"{kind}s", {}).items())
-    for run in target.get("plugin", ()):
+def _views(ctx: Context, project: Project, options: Options) -> list[View]:
+    """Describe each target. One that lacks an SDK has `error`; a mistake in the input raises."""
+    planner = Planner(ctx)
+    views = []
+    for request in matrix.requests(ctx, project, options, STEPS):
+        view = _view_of_cell(request.cell)
+        try:
+            fetched, view["to_fetch"] = fetch.dry_run(ctx, request)
+            if fetched:
+                view |= _view_of_target(ctx, planner.plan(request, fetched))
+        except SdkError as error:
+            view["error"] = str(error)
+        views.append(view)
+    planner.check_wheel_names()
+    return views
+
+
+def _view_of_cell(cell: Cell) -> View:
+    """Describe what is known of a target before anything is fetched."""
+    return {
+        "id": cell.id,
+        "backend": cell.backend,
+        "python": ".".join(map(str, cell.python.version)),
+        "interpreter": str(cell.python.executable),
+        "framework": cell.framework,
+        "origins": dict(cell.origins),
+        "to_fetch": [],
+    }
+
+
+def _view_of_target(ctx: Context, target: Target) -> View:
+    """Describe what the planner decided."""
+    speed, compiler = target.graph.speed, target.graph.compilers.cxx
+    toolchains = {tool.name: f"{tool.root} (from {tool.origin})" for tool in target.toolchains}
+    features = {}
+    for feature in target.features:
+        features[feature.name] = f"{'on' if feature.enabled else 'off'}: {feature.reason}"
+    extensions = {}
+    for module in target.modules:
+        extensions[module.name] = {"abi": module.abi, "sources": list(module.sources)}
+    return {
+        "layout": target.packaging.layout,
+        "archs": [arch.name for arch in target.backend.archs],
+        "compiler": f"{' '.join(compiler.argv)} ({compiler.family} {compiler.version})",
+        "jobs": speed.jobs or "as many as CPUs and memory allow",
+        "pch": speed.pch,
+        "unity": speed.unity,
+        "compiler_cache": speed.cache,
+        "origins": _origins(ctx, target),
+        "sdk": target.backend.origins,
+        "notes": list(target.backend.notes),
+        "toolchains": toolchains,
+        "features": features,
+        "plugin": [_view_of_plugin_run(target.project, run) for run in target.plugin_runs],
+        "extensions": extensions,
+        "wheels": [*wheel_names.describe(target), *declared_names(ctx, target)],
+        "work": os.path.relpath(target.work, target.project.root),
+    }
+
+
+def _view_of_plugin_run(project: Project, run: PluginRun) -> View:
+    assert project.settings.plugin is not None
+    return {
+        "script": str(run.prebuilt or project.settings.plugin.script),
+        "archs": [arch.name for arch in run.archs],
+        "outputs": [os.path.relpath(path, project.root) for path in run.outputs],
+    }
+
+
+def _origins(ctx: Context, target: Target) -> dict[str, str]:
+    """Name the flag, variable or key that gave each setting its value."""
+    written_keys = target.project.pyproject["tool"]["polywheel"]
+
+    def origin(key: str, *variables: str, default: str = "the default") -> str:
+        for variable in variables:
+            if ctx.value(variable):
+                return variable
+        return f"tool.polywheel.{key}" if key in written_keys else default
+
+    jobs = "--jobs" if target.request.jobs else origin("jobs", "MAX_JOBS", default="detection")
+    return {
+        **target.cell.origins,
+        "layout": origin("layout"),
+        "compiler": origin("compiler", "CXX", "POLYWHEEL_COMPILER", default="PATH"),
+        "jobs": jobs,
+        "pch": origin("pch", "POLYWHEEL_PCH"),
+        "unity": origin("unity", "POLYWHEEL_UNITY"),
+        "compiler_cache": origin("compiler-cache", "POLYWHEEL_COMPILER_CACHE"),
+    }
+
+
+def _rows(view: View) -> Iterator[tuple[str, str]]:
+    """Yield the two columns of the text form."""
+    for name in _SETTINGS:
+        if view.get(name) is not None:
+            origin = view["origins"].get(name, "the default")
+            yield name.replace("_", "-"), f"{view[name]} (from {origin})"
+    yield from view.get("sdk", {}).items()
+    for name, text in view.get("toolchains", {}).items():
+        yield "toolchain", f"{name}: {text}"
+    for name, text in view.get("features", {}).items():
+        yield "feature", f"{name}: {text}"
+    for run in view.get("plugin", ()):
         archs = f" for {', '.join(run['archs'])}" if run["archs"] else ""
         yield "plugin", run["script"] + archs
-    for name, extension in target.get("extensions", {}).items():
+    for name, extension in view.get("extensions", {}).items():
         count = len(extension["sources"])
-        yield "extension", f"{name} ({extension['abi']}, {count} source{'s' * (count != 1)})"
-    for key, name in (("wheels", "wheel"), ("notes", "note"), ("to_fetch", "to fetch")):
-        yield from ((name, text) for text in target.get(key, ()))
-    if "error" in target:
-        yield "cannot build", target["error"]
+        noun = "source" if count == 1 else "sources"
+        yield "extension", f"{name} ({extension['abi']}, {count} {noun})"
+    for key, label in (("wheels", "wheel"), ("notes", "note"), ("to_fetch", "to fetch")):
+        for text in view.get(key, ()):
+            yield label, text
+    if "error" in view:
+        yield "cannot build", view["error"]

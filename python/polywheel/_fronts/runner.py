@@ -42,7 +42,8 @@ def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **f
     """`flags` are those of `arguments.options`."""
     with boundary(verbose) as ctx:
         with importing():
-            from polywheel._plan.matrix import backend_names
+            from polywheel._plan import matrix
+            from polywheel._plan.request import steps_up_to
             from polywheel._steps import pipeline, work_area
 
         options = arguments.options(**flags)
@@ -52,14 +53,16 @@ def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **f
 
             with work_area.held(ctx, project):
                 former = () if options.backends else work_area.claimed(project)
-                for backend in dict.fromkeys((*backend_names(project, options), *former)):
+                for backend in dict.fromkeys((*matrix.backend_names(project, options), *former)):
                     clean(ctx, project, backend)
             return
         until = "test" if step == "build" else step
         if options.pytest_args and until != "test":
             # nox hands the same arguments to every session of a run, so this is no error.
             ctx.report.warn(f"{step} runs no tests, and ignores {' '.join(options.pytest_args)}")
-        outcomes = pipeline.run(ctx, project, options, until)
+        outcomes = pipeline.run(
+            ctx, project, matrix.requests(ctx, project, options, steps_up_to(until))
+        )
         _summarise(ctx, outcomes)
         if any(outcome.error for outcome in outcomes):
             raise SystemExit(1)
@@ -70,15 +73,15 @@ def _summarise(ctx: Context, outcomes: list[Outcome]) -> None:
     assert isinstance(console, Console)
     lines = [] if outcomes else ["this shard has no target"]
     for outcome in outcomes:
-        seconds = console.seconds.get(outcome.cell.id, {})
+        seconds = console.seconds.get(outcome.request.cell.id, {})
         result = "FAILED" if outcome.error else outcome.tests or "ok"
-        lines.append(f"{outcome.cell.id}: {result}")
+        lines.append(f"{outcome.request.cell.id}: {result}")
         lines.append("  " + ", ".join(f"{step} {time:.2f} s" for step, time in seconds.items()))
         lines += [f"  {os.path.relpath(w.path)}  {amount(w.size)}" for w in outcome.wheels]
     print("", *lines, sep="\n", file=sys.stdout, flush=True)
     failures: dict[str, list[str]] = {}
     for outcome in outcomes:
         if outcome.error:
-            failures.setdefault(str(outcome.error), []).append(outcome.cell.id)
+            failures.setdefault(str(outcome.error), []).append(outcome.request.cell.id)
     for text, targets in failures.items():
         console.error(f"{', '.join(targets)}: {text}" if len(outcomes) > 1 else text)

@@ -2,211 +2,270 @@
 
 from __future__ import annotations
 
-import os
 import re
 from pathlib import Path
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from polywheel._base import globs
+from polywheel._backends import hipify
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._base.flags import Flags
 from polywheel._base.state import key_of
 from polywheel._compile.compilers import default_flags, environment_flags
 from polywheel._compile.model import Binary
-from polywheel._config.model import ExtensionTable, ExtensionVariant
+from polywheel._config.extensions import Extension, FrameworkFlags, source_files
 from polywheel._config.paths import table_flags, tidy
 from polywheel._config.table import FlagsTable
-from polywheel._frameworks.flags import contribution
+from polywheel._envs.model import Interpreter
+from polywheel._frameworks.flags import extension_flags
 from polywheel._frameworks.model import Framework
+from polywheel._plan import plugin
 from polywheel._plan.build_files import generated_folders
-from polywheel._plan.facts import Facts
 from polywheel._plan.model import KernelLibrary, Module, PluginRun
+from polywheel._plan.request import Request
+from polywheel._plan.tools import Tools
 
-MAX_SOURCES = 100_000
-_ARCHIVE = re.compile(r"\.[ao]$")
-_SHARED = re.compile(r"(^|/)lib[^/]*\.so(\.\d+)*$")
+_ARCHIVE_OR_OBJECT = re.compile(r"\.[ao]$")
+_SHARED_LIBRARY = re.compile(r"(^|/)lib[^/]*\.so(\.\d+)*$")
+
+
+class Binaries(Struct):
+    """A target's shared libraries, for the compile step and for the steps after it."""
+
+    binaries: list[Binary] = field(default_factory=list)
+    """How to build each kernel library and each module."""
+    kernel_libraries: list[KernelLibrary] = field(default_factory=list)
+    modules: list[Module] = field(default_factory=list)
+    translations: list[hipify.Translation] = field(default_factory=list)
+    framework_include_dirs: list[str] = field(default_factory=list)
 
 
 class BinaryPlanner:
+    """Decides the sources, the flags and the place of each of one target's binaries."""
+
     def __init__(
         self,
         ctx: Context,
-        facts: Facts,
-        runs: tuple[PluginRun, ...],
-        shared: Path,
-        stable_framework: Framework | None,
+        request: Request,
+        tools: Tools,
+        plugin_runs: tuple[PluginRun, ...],
+        stable_abi_framework: Framework | None,
     ) -> None:
-        self._stable_framework = stable_framework
-        self._ctx = ctx
-        self._facts = facts
-        self._runs = runs
-        self._shared = shared
-        self._root = facts.project.root
-        options = facts.options
-        cflags = facts.cell.oldest_python.cflags
-        self._defaults = default_flags(ctx, cflags, options.debug, options.sanitize)
-        self._callers = environment_flags(ctx)
-        device = facts.compilers.device
+        self._ctx = ctx.with_env(tools.variables)
+        self._request = request
+        self._tools = tools
+        self._plugin_runs = plugin_runs
+        self._stable_abi_framework = stable_abi_framework
+        self._project = request.project
+        self._shared_work = request.work.parent
+        self._result = Binaries()
+
+        # The oldest Python's flags are used for all, so that the Pythons can share objects.
+        cflags, mode = request.cell.oldest_python.cflags, request.mode
+        self._default_flags = default_flags(self._ctx, cflags, mode.debug, mode.sanitize)
+        self._caller_flags = environment_flags(self._ctx)
+        device = tools.compilers.device
         self._device_runtime = device.link if device else Flags()
 
-    def kernel_libraries(self) -> list[tuple[KernelLibrary, Binary]]:
-        """Link each run's archives whole, under one SONAME, so that the loader can pick one."""
-        facts = self._facts
-        stem = re.sub(r"\W", "_", f"{facts.project.name}_{facts.backend.name}")
+    def plan(self, sources_exist: bool) -> Binaries:
+        """Plan every binary. Unless `sources_exist`, a source pattern may match nothing yet."""
+        if self._request.packaging.layout == "split":
+            for run in self._plugin_runs:
+                self._add_kernel_library(run)
+        for extension in self._request.extensions:
+            if self._conditions_hold(extension):
+                self._add_extension(extension, sources_exist)
+        return self._result
+
+    def _conditions_hold(self, extension: Extension) -> bool:
+        """Say whether the target has the framework and the feature that an extension is for."""
+        framework = self._tools.framework
+        if extension.frameworks and not (framework and framework.name in extension.frameworks):
+            return False
+        enabled = {feature.name for feature in self._tools.features if feature.enabled}
+        return not extension.feature or extension.feature in enabled
+
+    def _add_kernel_library(self, run: PluginRun) -> None:
+        """Link a run's archives whole. All archs share one SONAME, so the loader can pick one."""
+        archives = _outputs_matching(run, _ARCHIVE_OR_OBJECT)
+        if not archives:
+            return
+        backend = self._tools.backend
+        stem = re.sub(r"\W", "_", f"{self._project.name}_{backend.name}")
         soname = f"lib{stem}_kernels.so"
-        planned = []
-        for run in self._runs:
-            if archives := _named(run, _ARCHIVE):
-                arch = run.archs[0] if run.archs else None
-                flags = self._defaults + facts.backend.flags + self._device_runtime
-                # A sanitizer's runtime is preloaded, and so is undefined at the link.
-                strict = Flags(link_flags=() if facts.options.sanitize else ("-Wl,-z,defs",))
-                binary = Binary(
-                    name=f"{soname} ({arch.name})" if arch else soname,
-                    output=run.out.with_name(soname),
-                    sources=(),
-                    flags=flags + self._plugin_links() + strict + self._callers,
-                    link_inputs=_named(run, _SHARED),
-                    whole_archives=archives,
-                    soname=soname,
-                )
-                planned.append((KernelLibrary(arch, binary.output), binary))
-        return planned
+        arch = run.archs[0] if run.archs else None
 
-    def extensions(
-        self, kernels: tuple[KernelLibrary, ...], tolerant: bool
-    ) -> list[tuple[Module, Binary]]:
-        """`tolerant` allows for sources that `generate` has yet to write."""
-        facts = self._facts
-        enabled = {feature.name for feature in facts.features if feature.enabled}
-        framework = facts.framework.name if facts.framework else None
-        return [
-            self._extension(name, table, kernels, tolerant)
-            for name, table in facts.project.settings.extensions.items()
-            if facts.backend.name in (table.backends or facts.project.settings.backends)
-            and (table.sources or facts.backend.name in table.per_backend)
-            and (not table.frameworks or framework in table.frameworks)
-            and (not table.feature or table.feature in enabled)
-        ]
+        flags = self._default_flags + backend.flags + self._flags_for_plugin_archives()
+        # A sanitizer's runtime is preloaded, and so is undefined at the link.
+        if not self._request.mode.sanitize:
+            flags += Flags(link_flags=("-Wl,-z,defs",))
+        binary = Binary(
+            name=f"{soname} ({arch.name})" if arch else soname,
+            output=run.out.with_name(soname),
+            sources=(),
+            flags=flags + self._caller_flags,
+            link_inputs=_outputs_matching(run, _SHARED_LIBRARY),
+            whole_archives=archives,
+            soname=soname,
+        )
+        self._result.binaries.append(binary)
+        self._result.kernel_libraries.append(KernelLibrary(arch, binary.output))
 
-    def _extension(
-        self, name: str, table: ExtensionTable, kernels: tuple[KernelLibrary, ...], tolerant: bool
-    ) -> tuple[Module, Binary]:
-        ctx, facts = self._ctx, self._facts
-        variant = table.per_backend.get(facts.backend.name, ExtensionVariant())
-        sources = self._sources(name, (*table.sources, *variant.sources), table.exclude, tolerant)
-        own = table_flags(ctx, self._root, table) + table_flags(ctx, self._root, variant)
-        python = facts.cell.python if table.abi == "cpython" else facts.cell.oldest_python
-        if table.abi != "none" and not any(
-            Path(d, "Python.h").exists() for d in python.include_dirs
-        ):
+    def _add_extension(self, extension: Extension, sources_exist: bool) -> None:
+        root = self._project.root
+        skip = generated_folders(self._ctx, self._project)
+        sources = source_files(self._ctx, root, extension, skip, must_match=sources_exist)
+        python = self._python_for(extension)
+        framework, framework_flags = self._framework_for(extension, sources)
+        plugin_inputs, plugin_flags = self._plugin_for(extension)
+        link_inputs = (*plugin_inputs, *extension.link_inputs)
+
+        # Targets that agree on all of these get the same file, which is then linked once.
+        mode = self._request.mode
+        axes = (python.abi_tag, framework and framework.root, self._tools.backend.archs)
+        folder_key = key_of((*axes, plugin_inputs), mode.debug, mode.sanitize)[:8]
+        binary = Binary(
+            name=extension.name,
+            output=self._shared_work / "lib" / folder_key / _file_name(extension, python),
+            sources=sources,
+            flags=self._flags_for(extension, framework_flags.flags, plugin_flags),
+            module_defines=framework_flags.module_defines,
+            python_include_dirs=python.include_dirs,
+            precompile=framework_flags.precompile,
+            link_inputs=link_inputs,
+            rpaths=extension.rpaths,
+            links_as_cxx=extension.link_as_cxx,
+            openmp=extension.openmp,
+            separable=extension.separable,
+            device_link_flags=extension.device_link_flags,
+        )
+        self._result.binaries.append(self._translated(binary))
+        self._result.modules.append(
+            Module(
+                name=extension.name,
+                file=binary.output,
+                abi=extension.abi,
+                uses_framework=framework is not None,
+                stable_abi=framework_flags.stable_abi,
+                sources=sources,
+            )
+        )
+        if framework:
+            self._result.framework_include_dirs += framework.include_dirs
+
+    def _python_for(self, extension: Extension) -> Interpreter:
+        """Return the Python to compile against. A module that serves several takes the oldest."""
+        cell = self._request.cell
+        python = cell.python if extension.abi == "cpython" else cell.oldest_python
+        has_headers = any(Path(folder, "Python.h").exists() for folder in python.include_dirs)
+        if extension.require_python_headers and not has_headers:
             raise SdkError(
-                f"{name} needs Python.h, and {python.executable} has no development headers",
+                f"{extension.name} needs Python.h, "
+                f"and {python.executable} has no development headers",
                 hint="install them (python3-dev on Debian), or choose another with --python",
             )
-        flags = self._defaults + self._limited_api(name, table, own)
-        binary = Binary(name, Path(), sources, flags, python_include_dirs=python.include_dirs)
+        return python
 
-        framework, stable_abi = facts.framework if table.use_framework else None, None
-        if framework:
-            device = facts.compilers.device
-            on_device = device and any(source.endswith(device.suffixes) for source in sources)
-            language = device.language if device and on_device else None
-            added = contribution(ctx, framework, name, table, language)
-            if added.stable_abi and self._stable_framework:
-                framework = self._stable_framework
-                added = contribution(ctx, framework, name, table, language)
-            flags += added.flags
-            stable_abi = added.stable_abi
-            binary = replace(
-                binary, module_defines=added.module_defines, precompile=added.precompile
-            )
-        flags += facts.backend.flags
-        for feature in facts.features:
-            if feature.name == table.feature:
-                flags += feature.flags
-        inputs: tuple[Path, ...] = ()
-        if table.use_plugin and self._runs:
-            run = self._runs[0]
-            archives = (kernels[0].file,) if kernels else _named(run, _ARCHIVE)
-            inputs = archives + _named(run, _SHARED)
-            own += self._plugin_headers(run)
-            if archives and not kernels:
-                own += self._device_runtime + self._plugin_links()
+    def _framework_for(
+        self, extension: Extension, sources: tuple[str, ...]
+    ) -> tuple[Framework | None, FrameworkFlags]:
+        """Return the framework that an extension is compiled against, and what that adds."""
+        framework = self._tools.framework
+        if extension.framework_flags is not None:
+            return framework, extension.framework_flags
+        if framework is None or not extension.use_framework:
+            return None, FrameworkFlags()
 
-        suffix = {"cpython": python.ext_suffix, "abi3": ".abi3.so", "none": ".so"}[table.abi]
-        options = facts.options
-        axes = (python.abi_tag, framework and framework.root, facts.backend.archs, inputs)
-        folder = self._shared / "lib" / key_of(axes, options.debug, options.sanitize)[:8]
-        binary = replace(
-            binary,
-            output=folder / (name.replace(".", "/") + suffix),
-            flags=flags + own + self._callers,
-            link_inputs=inputs,
-            openmp=table.openmp,
-            separable=table.separable,
+        device, device_language = self._tools.compilers.device, None
+        if device and any(source.endswith(device.suffixes) for source in sources):
+            device_language = device.language
+        flags = extension_flags(framework, extension, device_language)
+        if flags.stable_abi and self._stable_abi_framework:
+            framework = self._stable_abi_framework
+            flags = extension_flags(framework, extension, device_language)
+        return framework, flags
+
+    def _plugin_for(self, extension: Extension) -> tuple[tuple[Path, ...], Flags]:
+        """Return the plugin's files that an extension links, and the flags that go with them."""
+        if not extension.use_plugin or not self._plugin_runs:
+            return (), Flags()
+        # Every arch's kernel library has the same SONAME and functions, so the first will do.
+        run = self._plugin_runs[0]
+        folders = plugin.include_dirs(self._project, run)
+        flags = Flags(
+            include_dirs=tuple(tidy(self._ctx, self._project.root, path) for path in folders)
         )
-        return Module(name, binary.output, table.abi, bool(framework), stable_abi), binary
+        if self._result.kernel_libraries:
+            kernels: tuple[Path, ...] = (self._result.kernel_libraries[0].file,)
+        else:
+            kernels = _outputs_matching(run, _ARCHIVE_OR_OBJECT)
+            if kernels:
+                flags += self._flags_for_plugin_archives()
+        return kernels + _outputs_matching(run, _SHARED_LIBRARY), flags
 
-    def _plugin_headers(self, run: PluginRun) -> Flags:
-        plugin = self._facts.project.settings.plugin
-        assert plugin
-        folders = (path.replace("{plugin}", str(run.out)) for path in plugin.include_dirs)
-        return Flags(include_dirs=tuple(tidy(self._ctx, self._root, path) for path in folders))
+    def _flags_for_plugin_archives(self) -> Flags:
+        """Return the libraries that the plugin's archives need, which they cannot name."""
+        table = self._project.settings.plugin
+        assert table is not None
+        needs = FlagsTable(libraries=table.libraries, link_flags=table.link_flags)
+        return self._device_runtime + table_flags(self._ctx, self._project.root, needs)
 
-    def _plugin_links(self) -> Flags:
-        plugin = self._facts.project.settings.plugin
-        assert plugin
-        table = FlagsTable(libraries=plugin.libraries, link_flags=plugin.link_flags)
-        return table_flags(self._ctx, self._root, table)
+    def _flags_for(
+        self, extension: Extension, framework_flags: Flags, plugin_flags: Flags
+    ) -> Flags:
+        """Join all of an extension's flags. Where two disagree, the later one wins."""
+        first, last = self._default_flags, self._caller_flags
+        if extension.base_flags is not None:
+            first, last = extension.base_flags, Flags()
+        project_flags = extension.flags + extension.backend_flags
 
-    def _limited_api(self, name: str, table: ExtensionTable, own: Flags) -> Flags:
-        if table.abi != "abi3":
+        flags = first + self._limited_api_flags(extension, project_flags) + framework_flags
+        if extension.use_sdk:
+            flags += self._tools.backend.flags
+        for feature in self._tools.features:
+            if feature.name == extension.feature:
+                flags += feature.flags
+        flags += project_flags + plugin_flags + last
+        if extension.compile_c_as_cxx:
+            flags = replace(flags, c_flags=("-x", "c++", *flags.cxx_flags))
+        return flags
+
+    def _limited_api_flags(self, extension: Extension, project_flags: Flags) -> Flags:
+        """Define Py_LIMITED_API for an abi3 module, unless the project does so itself."""
+        if extension.abi != "abi3":
             return Flags()
-        python = self._facts.cell.oldest_python
+        python = self._request.cell.oldest_python
         if python.abi_tag.endswith("t"):
             raise ConfigError(
-                f"{name} is abi3, which a free-threaded Python cannot load",
+                f"{extension.name} is abi3, which a free-threaded Python cannot load",
                 hint="leave that Python out with tool.polywheel.matrix.exclude",
             )
-        if any(define.startswith("Py_LIMITED_API") for define in own.defines):
+        if any(define.startswith("Py_LIMITED_API") for define in project_flags.defines):
             return Flags()
-        return Flags(defines=("Py_LIMITED_API=0x{:02X}{:02X}0000".format(*python.version),))
+        major, minor, _ = python.version
+        return Flags(defines=(f"Py_LIMITED_API=0x{major:02X}{minor:02X}0000",))
 
-    def _sources(
-        self, name: str, patterns: tuple[str, ...], exclude: tuple[str, ...], tolerant: bool
-    ) -> tuple[str, ...]:
-        skip = generated_folders(self._ctx, self._facts.project)
-        found: dict[str, None] = {}
-        unmatched = []
-        for pattern in patterns:
-            if pattern.startswith(("/", "~")):
-                pattern = tidy(self._ctx, self._root, pattern)
-            paths = globs.expand(self._root, pattern, skip)
-            if paths != [os.path.normpath(pattern)]:
-                # Editors and archivers leave files such as `._op.cpp` beside the real ones.
-                paths = [path for path in paths if not re.search(r"(^|/)\.[_#][^/]*$", path)]
-            found |= dict.fromkeys(paths)
-            if not paths:
-                unmatched.append(pattern)
-        where = f'tool.polywheel.extensions."{name}".sources'
-        if unmatched and not tolerant:
-            raise ConfigError(
-                f"{where}: nothing matches {', '.join(unmatched)}",
-                hint=f"paths are relative to {self._root}; correct the pattern or remove it",
-            )
-        if len(found) > MAX_SOURCES:
-            raise ConfigError(
-                f"{where} names {len(found)} files, and the limit is {MAX_SOURCES}",
-                hint="narrow the patterns",
-            )
-        kept = tuple(sorted(p for p in found if not (exclude and globs.matches(p, exclude))))
-        if found and not kept and not tolerant:
-            raise ConfigError(f"{where}: `exclude` leaves none of them", hint="narrow `exclude`")
-        return kept
+    def _translated(self, binary: Binary) -> Binary:
+        """Where CUDA sources must become HIP, plan that and compile the translations instead."""
+        framework = self._tools.framework
+        if framework is None or not hipify.is_needed(self._tools.backend, framework, binary):
+            return binary
+        translation, binary = hipify.plan_translation(
+            self._project.root, self._shared_work, framework, binary
+        )
+        self._result.translations.append(translation)
+        return binary
 
 
-def _named(run: PluginRun, kind: re.Pattern[str]) -> tuple[Path, ...]:
-    return tuple(path for path in run.outputs if kind.search(path.name))
+def _file_name(extension: Extension, python: Interpreter) -> str:
+    """Return a module's path below the root of a wheel."""
+    if extension.file_name:
+        return extension.file_name
+    suffixes = {"cpython": python.ext_suffix, "abi3": ".abi3.so", "none": ".so"}
+    return extension.name.replace(".", "/") + suffixes[extension.abi]
+
+
+def _outputs_matching(run: PluginRun, pattern: re.Pattern[str]) -> tuple[Path, ...]:
+    return tuple(path for path in run.outputs if pattern.search(path.name))

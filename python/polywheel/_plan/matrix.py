@@ -1,11 +1,11 @@
-"""The cells of backend x Python x framework that a run covers."""
+"""Expands the matrix of backend x Python x framework into cells, and cells into requests."""
 
 from __future__ import annotations
 
 import fnmatch
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import TypeVar
 
 from msgspec import Struct
@@ -15,223 +15,328 @@ from polywheel._backends.definitions import check_name
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, MissingInterpreterError
 from polywheel._config.backend_tables import BackendTable
+from polywheel._config.extensions import declared_extensions
 from polywheel._config.model import MatrixCell, Project
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._envs.model import EnvironmentSpec, Interpreter
 from polywheel._envs.packages import anchored
 from polywheel._frameworks.installed import INSTALLED, interpreter_with_framework
 from polywheel._frameworks.probe import label
-from polywheel._plan.model import Cell, Options
+from polywheel._plan.options import Options
+from polywheel._plan.request import NO_BACKEND, BuildMode, Cell, Packaging, Request
 
 T = TypeVar("T")
 
-NO_BACKEND = "none"
+_INCLUDE_KEY = "tool.polywheel.matrix.include"
 
 
-class _Choice(Struct, frozen=True):
+class _Combination(Struct, frozen=True):
+    """One value of each axis, as the config or a flag spells it. None is the axis's default."""
+
     backend: str
     python: str | None
     framework: str | None
     origins: dict[str, str]
 
 
+def requests(
+    ctx: Context, project: Project, options: Options, steps: tuple[str, ...]
+) -> list[Request]:
+    """Return a request for each target that the config and the flags select."""
+    packaging = Packaging(layout=project.settings.layout, declared_wheels=True, portable=True)
+    return [
+        Request(
+            project=project,
+            cell=cell,
+            extensions=declared_extensions(ctx, project, cell.backend),
+            steps=steps,
+            mode=BuildMode(debug=options.debug, sanitize=options.sanitize),
+            packaging=packaging,
+            archs=options.archs,
+            jobs=options.jobs,
+            locked=options.locked,
+            pytest_args=options.pytest_args,
+        )
+        for cell in cells(ctx, project, options)
+    ]
+
+
+def cells(ctx: Context, project: Project, options: Options) -> tuple[Cell, ...]:
+    """Return the selected cells whose Python is on this machine."""
+    combinations = _combinations(ctx, project, options)
+    pythons = _find_interpreters(ctx, project, options, combinations)
+    oldest = _oldest_interpreter(ctx, project, options, list(pythons.values()))
+    by_id: dict[str, Cell] = {}
+    for combination in combinations:
+        python = pythons.get(combination.python)
+        if python is None or _is_excluded(project, combination, _minor_version(python)):
+            continue
+        cell = _cell(ctx, project, combination, python, oldest)
+        first = by_id.setdefault(cell.id, cell)
+        if first.environment_spec != cell.environment_spec:
+            raise ConfigError(
+                f"two targets would both be called {cell.id}",
+                details=[f"{c.python.executable}  {c.framework or ''}" for c in (first, cell)],
+                hint="keep one Python and one framework for each minor version",
+            )
+    return _select(by_id, options)
+
+
+def running_cell(ctx: Context, project: Project, backend: str, framework: str | None) -> Cell:
+    """Return the one cell of a build for the interpreter that polywheel runs in."""
+    python = find_interpreter(ctx, None)
+    return _cell(ctx, project, _Combination(backend, None, framework, {}), python, python)
+
+
+def targets_for_ci(ctx: Context, project: Project, options: Options) -> list[dict[str, str]]:
+    """List the targets for other machines to build. A Python named by version need not be here."""
+    by_id = {}
+    for combination in _combinations(ctx, project, options):
+        numbered = re.fullmatch(r"(3\.\d+)(?:\.\d+)?(t?)", combination.python or "")
+        if numbered:
+            python = find_interpreter(ctx, None)
+            version = numbered[1] + numbered[2]
+        else:
+            python = _find_interpreter(ctx, project, options, combination.python)
+            version = _minor_version(python)
+        if _is_excluded(project, combination, version):
+            continue
+        target_id = _target_id(ctx, combination, "py" + version.replace(".", ""), python)
+        by_id[target_id] = {
+            "id": target_id,
+            "backend": combination.backend,
+            "python": version,
+            "framework": combination.framework or "",
+        }
+    return list(_select(by_id, options))
+
+
 def backend_names(project: Project, options: Options) -> tuple[str, ...]:
-    """Return the backends that were asked for, or all that the project declares."""
+    """Return the backends that `--backend` names, or else all that the project declares."""
     for name in options.backends:
         if name != NO_BACKEND:
             check_name(project, name)
     return options.backends or tuple(project.settings.backends)
 
 
-def _backends(ctx: Context, project: Project, options: Options) -> tuple[str, ...]:
-    by_flag = options.backends or options.only
-    return backend_names(project, options) if by_flag else switched_on(ctx, project)
+def _combinations(ctx: Context, project: Project, options: Options) -> list[_Combination]:
+    """Return every combination of the axes, before `exclude` and `--only` remove any."""
+    # A flag outranks the BUILD_WITH_X variables.
+    if options.backends or options.only:
+        backends = backend_names(project, options)
+    else:
+        backends = switched_on(ctx, project)
+    combinations = []
+    for backend in backends:
+        combinations += _combinations_of_backend(ctx, project, options, backend)
+    return combinations
 
 
-def cells(ctx: Context, project: Project, options: Options) -> tuple[Cell, ...]:
-    choices = [
-        choice
-        for backend in _backends(ctx, project, options)
-        for choice in _choices(ctx, project, options, backend)
-    ]
-    pythons = _interpreters(ctx, project, options, [choice.python for choice in choices])
-    oldest = _oldest(ctx, project, options, list(pythons.values()))
-    found: dict[str, Cell] = {}
-    for choice in choices:
-        python = pythons.get(choice.python)
-        if python is None or _excluded(project, options, choice, _minor(python)):
-            continue
-        cell = _cell(ctx, project, choice, python, oldest)
-        earlier = found.setdefault(cell.id, cell)
-        if earlier.environment_spec != cell.environment_spec:
-            raise ConfigError(
-                f"two targets would both be called {cell.id}",
-                details=[f"{c.python.executable}  {c.framework or ''}" for c in (earlier, cell)],
-                hint="keep one Python and one framework for each minor version",
-            )
-    return _selected(found, options)
-
-
-def declared_targets(ctx: Context, project: Project, options: Options) -> list[dict[str, str]]:
-    """List the targets for other machines to build. A Python named by version need not be here."""
-    found = {}
-    for backend in _backends(ctx, project, options):
-        for choice in _choices(ctx, project, options, backend):
-            minor = re.fullmatch(r"(3\.\d+)(\.\d+)?(t?)", choice.python or "")
-            python = _find(ctx, project, options, None if minor else choice.python)
-            version = minor[1] + minor[3] if minor else _minor(python)
-            if not _excluded(project, options, choice, version):
-                name = _id(ctx, choice, "py" + version.replace(".", ""), python)
-                axes = {"backend": backend, "python": version, "framework": choice.framework or ""}
-                found[name] = {"id": name, **axes}
-    return list(_selected(found, options))
-
-
-def _id(ctx: Context, choice: _Choice, python_label: str, python: Interpreter) -> str:
-    framework = [label(ctx, choice.framework, python)] if choice.framework else []
-    return "-".join([choice.backend, python_label, *framework])
-
-
-def _choices(ctx: Context, project: Project, options: Options, backend: str) -> Iterator[_Choice]:
+def _combinations_of_backend(
+    ctx: Context, project: Project, options: Options, backend: str
+) -> list[_Combination]:
+    """Return a backend's Pythons times its frameworks, and what `matrix.include` adds."""
     settings = project.settings
     if backend == NO_BACKEND:
-        python = options.pythons[0] if options.pythons else None
-        yield _Choice(backend, python, None, {})
-        return
-    own = settings.backends[backend].framework
-    frameworks = options.frameworks or (settings.framework if own is None else own)
-    pythons = options.pythons or (() if options.pip else settings.python)
-    if options.pip and len(frameworks) > 1:
-        frameworks = (INSTALLED,)
-    key = "framework" if own is None else f"backends.{backend}.framework"
-    origins = {
-        "python": "--python" if options.pythons else "python" if pythons else "",
-        "framework": "--framework" if options.frameworks else key if frameworks else "",
-    }
-    origins = {
-        axis: text if text.startswith("--") else f"tool.polywheel.{text}" if text else "the default"
-        for axis, text in origins.items()
-    }
-    for python, framework in itertools.product(pythons or [None], frameworks or [None]):
-        if framework == INSTALLED and not python and not options.pip:
-            python = str(interpreter_with_framework(ctx).executable)
-        yield _Choice(backend, python, framework, origins)
-    if options.pip or options.pythons or options.frameworks:
-        return
-    for extra in settings.matrix.include:
-        if (extra.backend or backend).lower() == backend:
-            for python, framework in itertools.product(
-                [extra.python] if extra.python else pythons or [None],
-                [extra.framework] if extra.framework else frameworks or [None],
-            ):
-                included = dict.fromkeys(origins, "tool.polywheel.matrix.include")
-                yield _Choice(backend, python, framework, included)
+        return [_Combination(backend, next(iter(options.pythons), None), None, {})]
 
-
-def _find(ctx: Context, project: Project, options: Options, request: str | None) -> Interpreter:
-    if request and "/" in request and request not in options.pythons:
-        request = str(ctx.expand(request, project.root))
-    return find_interpreter(ctx, request)
-
-
-def _interpreters(
-    ctx: Context, project: Project, options: Options, requests: list[str | None]
-) -> dict[str | None, Interpreter]:
-    found, missing = {}, {}
-    for request in dict.fromkeys(requests):
-        try:
-            found[request] = _find(ctx, project, options, request)
-        except MissingInterpreterError as error:
-            missing[request] = error
-    for request, problem in missing.items():
-        if options.only and found and not _may_select(options.only, request):
-            continue
-        if options.pythons or ctx.in_ci or not found:
-            raise problem
-        ctx.report.warn(f"skipping the targets for Python {request}: {problem.message}")
-    return found
-
-
-def _may_select(patterns: tuple[str, ...], python: str | None) -> bool:
-    name = "py" + "".join((python or "").split(".")[:2])
-    return any(
-        name in pattern or "-py3" not in pattern or "py3*" in pattern for pattern in patterns
+    configured, framework_key = (
+        settings.backends[backend].framework,
+        f"backends.{backend}.framework",
+    )
+    if configured is None:
+        configured, framework_key = settings.framework, "framework"
+    pythons, python_origin = _axis("--python", options.pythons, "python", settings.python)
+    frameworks, framework_origin = _axis(
+        "--framework", options.frameworks, framework_key, configured
     )
 
+    combinations = []
+    origins = {"python": python_origin, "framework": framework_origin}
+    for python, framework in itertools.product(pythons, frameworks):
+        if framework == INSTALLED and not python:
+            python = str(interpreter_with_framework(ctx).executable)
+        combinations.append(_Combination(backend, python, framework, origins))
+    if options.pythons or options.frameworks:
+        return combinations
 
-def _oldest(
+    origins = dict.fromkeys(origins, _INCLUDE_KEY)
+    for entry in settings.matrix.include:
+        if entry.backend and entry.backend.lower() != backend:
+            continue
+        entry_pythons = [entry.python] if entry.python else pythons
+        entry_frameworks = [entry.framework] if entry.framework else frameworks
+        for python, framework in itertools.product(entry_pythons, entry_frameworks):
+            combinations.append(_Combination(backend, python, framework, origins))
+    return combinations
+
+
+def _axis(
+    flag: str, from_flag: Sequence[str], key: str, from_config: Sequence[str]
+) -> tuple[Sequence[str | None], str]:
+    """Return the values of one axis, and where they came from."""
+    if from_flag:
+        return from_flag, flag
+    if from_config:
+        return from_config, f"tool.polywheel.{key}"
+    return [None], "the default"
+
+
+def _find_interpreter(
+    ctx: Context, project: Project, options: Options, name: str | None
+) -> Interpreter:
+    # A path in the config is relative to the project, and one in a flag to the current folder.
+    if name and "/" in name and name not in options.pythons:
+        name = str(ctx.expand(name, project.root))
+    return find_interpreter(ctx, name)
+
+
+def _find_interpreters(
+    ctx: Context, project: Project, options: Options, combinations: list[_Combination]
+) -> dict[str | None, Interpreter]:
+    """Find each Python once. A contributor may lack some configured ones, but CI may not."""
+    interpreters, missing = {}, {}
+    for name in dict.fromkeys(combination.python for combination in combinations):
+        try:
+            interpreters[name] = _find_interpreter(ctx, project, options, name)
+        except MissingInterpreterError as error:
+            missing[name] = error
+    for name, problem in missing.items():
+        if options.only and interpreters and not _could_match(options.only, name):
+            continue
+        if options.pythons or ctx.in_ci or not interpreters:
+            raise problem
+        ctx.report.warn(f"skipping the targets for Python {name}: {problem.message}")
+    return interpreters
+
+
+def _could_match(patterns: tuple[str, ...], python: str | None) -> bool:
+    """Say whether `--only` could select a target of this Python, which is absent and has no id."""
+    python_label = "py" + "".join((python or "").split(".")[:2])
+    for pattern in patterns:
+        takes_any_python = "-py3" not in pattern or "py3*" in pattern
+        if takes_any_python or python_label in pattern:
+            return True
+    return False
+
+
+def _oldest_interpreter(
     ctx: Context, project: Project, options: Options, selected: list[Interpreter]
 ) -> Interpreter:
-    """Count every configured Python, so that `--python` does not change an abi3 wheel."""
+    """Return the Python that abi3 modules are built against."""
     candidates = list(selected)
-    for request in project.settings.python if options.pythons and not options.pip else ():
-        try:
-            candidates.append(_find(ctx, project, options, request))
-        except MissingInterpreterError as error:
-            ctx.report.detail(f"abi3 modules cannot be built for Python {request}: {error.message}")
-    return min(candidates, key=lambda python: (python.abi_tag.endswith("t"), python.version[:2]))
+    if options.pythons:
+        # Every configured Python counts, so that `--python` does not change an abi3 wheel.
+        for name in project.settings.python:
+            try:
+                candidates.append(_find_interpreter(ctx, project, options, name))
+            except MissingInterpreterError as error:
+                ctx.report.detail(
+                    f"abi3 modules cannot be built for Python {name}: {error.message}"
+                )
+    return min(candidates, key=lambda python: (_is_free_threaded(python), python.version[:2]))
 
 
-def _minor(python: Interpreter) -> str:
-    return "{}.{}".format(*python.version) + "t" * python.abi_tag.endswith("t")
+def _is_free_threaded(python: Interpreter) -> bool:
+    return python.abi_tag.endswith("t")
 
 
-def _excluded(project: Project, options: Options, choice: _Choice, version: str) -> bool:
-    def drops(rule: MatrixCell) -> bool:
-        spellings = (None, choice.python, version)
-        return (
-            (rule.backend or choice.backend).lower() == choice.backend
-            and rule.python in spellings
-            and (rule.framework or choice.framework or "").replace(" ", "")
-            == (choice.framework or "").replace(" ", "")
-        )
+def _minor_version(python: Interpreter) -> str:
+    """Return `3.12`, or `3.13t` for a free-threaded Python."""
+    major, minor, _ = python.version
+    return f"{major}.{minor}t" if _is_free_threaded(python) else f"{major}.{minor}"
 
-    included = "tool.polywheel.matrix.include" in choice.origins.values()
-    return not options.pip and not included and any(map(drops, project.settings.matrix.exclude))
+
+def _is_excluded(project: Project, combination: _Combination, version: str) -> bool:
+    """Apply `matrix.exclude`, which never removes what `matrix.include` added."""
+    if _INCLUDE_KEY in combination.origins.values():
+        return False
+    return any(_matches(rule, combination, version) for rule in project.settings.matrix.exclude)
+
+
+def _matches(rule: MatrixCell, combination: _Combination, version: str) -> bool:
+    """Say whether a rule names a combination. An axis that the rule leaves out matches anything."""
+    if rule.backend and rule.backend.lower() != combination.backend:
+        return False
+    if rule.python not in (None, combination.python, version):
+        return False
+    if not rule.framework:
+        return True
+    return rule.framework.replace(" ", "") == (combination.framework or "").replace(" ", "")
+
+
+def _target_id(
+    ctx: Context, combination: _Combination, python_label: str, python: Interpreter
+) -> str:
+    parts = [combination.backend, python_label]
+    if combination.framework:
+        parts.append(label(ctx, combination.framework, python))
+    return "-".join(parts)
 
 
 def _cell(
-    ctx: Context, project: Project, choice: _Choice, python: Interpreter, oldest: Interpreter
+    ctx: Context,
+    project: Project,
+    combination: _Combination,
+    python: Interpreter,
+    oldest: Interpreter,
 ) -> Cell:
-    table = project.settings.backends.get(choice.backend, BackendTable())
-    layered = choice.framework == INSTALLED
-    framework = (choice.framework,) if choice.framework and not layered else ()
-    tools = (*project.settings.build_requires, *table.build_requires)
-    requirements = (*framework, *(anchored(tool, project.root) for tool in tools))
-    index = table.index
-    if index and "://" not in index:
-        index = ctx.expand(index, project.root).as_uri()
     # The limited API does not reach a free-threaded Python.
-    alone = python.abi_tag.endswith("t") or python.version[:2] == oldest.version[:2]
+    if _is_free_threaded(python) or python.version[:2] == oldest.version[:2]:
+        oldest = python
     return Cell(
-        id=_id(ctx, choice, python.label, python),
-        backend=choice.backend,
+        id=_target_id(ctx, combination, python.label, python),
+        # polywheel does not cross-compile, so this is where the host becomes the target.
+        platform=ctx.host,
+        backend=combination.backend,
         python=python,
-        framework=choice.framework,
-        environment_spec=EnvironmentSpec(python, requirements, index, layered),
-        oldest_python=python if alone else oldest,
-        origins=choice.origins,
+        framework=combination.framework,
+        environment_spec=_environment_spec(ctx, project, combination, python),
+        oldest_python=oldest,
+        origins=combination.origins,
     )
 
 
-def _selected(found: dict[str, T], options: Options) -> tuple[T, ...]:
-    if not found:
+def _environment_spec(
+    ctx: Context, project: Project, combination: _Combination, python: Interpreter
+) -> EnvironmentSpec:
+    """Describe the build environment: the framework, and the project's `build-requires`."""
+    table = project.settings.backends.get(combination.backend, BackendTable())
+    uses_installed_framework = combination.framework == INSTALLED
+    requirements = []
+    if combination.framework and not uses_installed_framework:
+        requirements.append(combination.framework)
+    for requirement in (*project.settings.build_requires, *table.build_requires):
+        requirements.append(anchored(requirement, project.root))
+    index = table.index
+    if index and "://" not in index:
+        index = ctx.expand(index, project.root).as_uri()
+    return EnvironmentSpec(python, tuple(requirements), index, uses_installed_framework)
+
+
+def _select(by_id: dict[str, T], options: Options) -> tuple[T, ...]:
+    """Apply `--only` and `--shard`."""
+    if not by_id:
         raise ConfigError(
             "tool.polywheel.matrix.exclude leaves no target to build",
             hint="choose another backend or Python, or shorten that list",
         )
-    for pattern in options.only:
-        if not fnmatch.filter(found, pattern):
+    matching_ids: set[str] = set()
+    for pattern in options.only or ("*",):
+        matches = fnmatch.filter(by_id, pattern)
+        if not matches:
             raise ConfigError(
-                f"--only {pattern} matches no target", hint=f"the targets are {', '.join(found)}"
+                f"--only {pattern} matches no target", hint=f"the targets are {', '.join(by_id)}"
             )
-    chosen = [
-        cell
-        for name, cell in found.items()
-        if not options.only or any(fnmatch.fnmatch(name, pattern) for pattern in options.only)
-    ]
-    if options.shard:
-        # Neighbours share the most work, so each shard takes a run of them.
-        index, count = options.shard
-        chosen = [c for i, c in enumerate(chosen) if i * count // len(chosen) == index - 1]
-    return tuple(chosen)
+        matching_ids.update(matches)
+    selected = [item for target_id, item in by_id.items() if target_id in matching_ids]
+    if not options.shard:
+        return tuple(selected)
+
+    # Neighbours share the most work, so each shard takes a run of them.
+    shard, shard_count = options.shard
+    in_shard = []
+    for position, item in enumerate(selected):
+        if position * shard_count // len(selected) + 1 == shard:
+            in_shard.append(item)
+    return tuple(in_shard)

@@ -1,4 +1,4 @@
-"""A plan: what was asked for, and everything decided from it."""
+"""The plan of one target: everything that was decided from its request."""
 
 from __future__ import annotations
 
@@ -6,49 +6,22 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from polywheel._backends.hipify import Translation
 from polywheel._backends.model import Arch, Backend, Feature
+from polywheel._base.platforms import Platform
 from polywheel._compile.model import Graph
 from polywheel._config.model import Project
-from polywheel._envs.model import Environment, EnvironmentSpec, Interpreter
+from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
+from polywheel._plan.options import Options as Options  # SHIM
+from polywheel._plan.request import BuildMode, Packaging, Request
+from polywheel._plan.request import Cell as Cell  # SHIM
 from polywheel._toolchains.model import Toolchain
 
 
-class Options(Struct, frozen=True):
-    """The flags of one run."""
+class PluginRun(Struct, frozen=True, kw_only=True):
+    """One run of the plugin script."""
 
-    backends: tuple[str, ...] = ()
-    pythons: tuple[str, ...] = ()
-    frameworks: tuple[str, ...] = ()
-    archs: tuple[str, ...] = ()
-    only: tuple[str, ...] = ()
-    shard: tuple[int, int] | None = None
-    jobs: int | None = None
-    debug: bool = False
-    sanitize: str | None = None
-    locked: bool = False
-    pytest_args: tuple[str, ...] = ()
-    editable: bool = False
-    pip: bool = False
-    """A build for pip: one self-contained wheel, made in the running interpreter."""
-
-
-class Cell(Struct, frozen=True):
-    """One cell of backend x Python x framework, as known before anything is fetched."""
-
-    id: str
-    backend: str
-    python: Interpreter
-    framework: str | None
-    """A requirement, or `installed`."""
-    environment_spec: EnvironmentSpec
-    """The build environment."""
-    oldest_python: Interpreter
-    """What abi3 modules are compiled against, so that one build serves every Python."""
-    origins: dict[str, str]
-
-
-class PluginRun(Struct, frozen=True):
     archs: tuple[Arch, ...]
     """One arch in the `split` layout, and all of them in `single`."""
     out: Path
@@ -56,8 +29,9 @@ class PluginRun(Struct, frozen=True):
     outputs: tuple[Path, ...]
     variables: dict[str, str]
     identities: dict[str, str]
-    """The tools whose change makes it run again."""
+    """A key for each tool and variable whose change makes the script run again."""
     prebuilt: Path | None = None
+    """A vendor's built plugin, which is copied in place of running the script."""
     programs: tuple[Path, ...] = ()
     """Programs on PATH that the script names."""
 
@@ -71,6 +45,8 @@ class Module(Struct, frozen=True):
     abi: str
     uses_framework: bool
     stable_abi: str | None
+    sources: tuple[str, ...] = ()
+    """As the project has them, even where translations of them are compiled."""
 
 
 class KernelLibrary(Struct, frozen=True):
@@ -81,11 +57,10 @@ class KernelLibrary(Struct, frozen=True):
     file: Path
 
 
-class Target(Struct, frozen=True):
-    cell: Cell
-    project: Project
-    options: Options
-    layout: str
+class Target(Struct, frozen=True, kw_only=True):
+    """Every decision about one cell's build. The steps read it and decide nothing."""
+
+    request: Request
     work: Path
     """This target's own folder. Debug, sanitized and editable builds each have another."""
     environment: Environment
@@ -97,10 +72,35 @@ class Target(Struct, frozen=True):
     variables: dict[str, str]
     """Laid over the caller's for generate commands, hooks and the compile."""
     plugin_runs: tuple[PluginRun, ...]
+    translations: tuple[Translation, ...]
+    """The runs of hipify that write some of the graph's sources."""
     graph: Graph
+    """What the compile step builds."""
+    search_folders: tuple[tuple[str, str], ...]
+    """Each header or library folder that the config names for this target, after its key."""
     modules: tuple[Module, ...]
     kernel_libraries: tuple[KernelLibrary, ...]
 
     @property
+    def project(self) -> Project:
+        return self.request.project
+
+    @property
+    def cell(self) -> Cell:
+        return self.request.cell
+
+    @property
     def id(self) -> str:
-        return self.cell.id
+        return self.request.cell.id
+
+    @property
+    def platform(self) -> Platform:
+        return self.request.cell.platform
+
+    @property
+    def mode(self) -> BuildMode:
+        return self.request.mode
+
+    @property
+    def packaging(self) -> Packaging:
+        return self.request.packaging

@@ -1,127 +1,181 @@
-"""Plans the runs of the plugin script."""
+"""Plans the runs of the plugin script, and the variables that the project's scripts are given."""
 
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from pathlib import Path
 
-from polywheel._backends.model import Arch
+from polywheel._backends.model import Arch, Backend
 from polywheel._backends.prebuilt import prebuilt_plugin
 from polywheel._base.context import Context
 from polywheel._base.state import key_of
+from polywheel._config.extensions import runs_plugin_script
+from polywheel._config.model import Project
+from polywheel._envs import packages
 from polywheel._frameworks.flags import script_variables
 from polywheel._plan import build_files
-from polywheel._plan.facts import Facts
 from polywheel._plan.model import PluginRun
+from polywheel._plan.request import Request
+from polywheel._plan.tools import Tools
 
 
-def build_variables(facts: Facts, archs: tuple[Arch, ...]) -> dict[str, str]:
+def plan_runs(ctx: Context, request: Request, tools: Tools) -> tuple[PluginRun, ...]:
+    """Plan one run for each arch in the `split` layout, and else one for all archs."""
+    project, backend, mode = request.project, tools.backend, request.mode
+    table = project.settings.plugin
+    if table is None or not runs_plugin_script(project, backend.name):
+        return ()
+    reads = build_files.reads(ctx, project, table)
+    prebuilt = prebuilt_plugin(
+        ctx, project, backend.name, tools.toolchains, tools.environment, tools.framework
+    )
+    identities = _identities(ctx, request, tools, reads.variables)
+    programs = _programs_on_path(ctx.with_env(tools.variables), tools, reads.words)
+
+    # A script is told only of the axes that it reads, so targets that differ in others share a run.
+    axis_variables: dict[str, str] = {}
+    if "python" in reads.axes:
+        axis_variables |= python_variables(request, tools)
+    if "framework" in reads.axes and tools.framework:
+        axis_variables |= script_variables(tools.framework)
+        identities["the framework"] = tools.framework.identity
+
+    arch_groups = [backend.archs]
+    if request.packaging.layout == "split" and backend.archs:
+        arch_groups = [(arch,) for arch in backend.archs]
+    runs = []
+    for archs in arch_groups:
+        key = key_of(axis_variables, archs, mode.debug, mode.sanitize, mode.editable)[:8]
+        arch_label = archs[0].tag if len(archs) == 1 else "all"
+        out = request.work.parent / "plugin" / f"{arch_label}-{key}" / "out"
+        arch_variables = _arch_variables(backend, archs)
+        variables = {
+            **build_variables(request, tools, archs),
+            **axis_variables,
+            **arch_variables,
+            **_flag_variables(ctx, request, tools, arch_variables),
+            "POLYWHEEL_PLUGIN_OUT": str(out),
+            "POLYWHEEL_PLUGIN_WORK": str(out.with_name("work")),
+        }
+        runs.append(
+            PluginRun(
+                archs=archs,
+                out=out,
+                outputs=tuple(out / os.path.normpath(name) for name in table.outputs),
+                variables=variables,
+                identities=identities,
+                prebuilt=prebuilt,
+                programs=programs,
+            )
+        )
+    return tuple(runs)
+
+
+def include_dirs(project: Project, run: PluginRun) -> list[str]:
+    """Return the folders of the plugin's headers, with `{plugin}` filled in."""
+    table = project.settings.plugin
+    assert table is not None
+    return [folder.replace("{plugin}", str(run.out)) for folder in table.include_dirs]
+
+
+def build_variables(request: Request, tools: Tools, archs: tuple[Arch, ...]) -> dict[str, str]:
     """Return what every script of the project is told about the build."""
-    options = facts.options
-    return facts.exported | {
-        "POLYWHEEL_BACKEND": facts.backend.name,
+    mode = request.mode
+    return tools.variables | {
+        "POLYWHEEL_BACKEND": tools.backend.name,
         "POLYWHEEL_ARCHS": ";".join(name for arch in archs for name in arch.spellings),
-        "POLYWHEEL_DEBUG": str(int(options.debug or bool(options.sanitize))),
-        "POLYWHEEL_SANITIZE": options.sanitize or "",
-        "POLYWHEEL_EDITABLE": str(int(options.editable)),
-        "POLYWHEEL_HOST_ONLY": str(int(facts.backend.host_only)),
+        "POLYWHEEL_DEBUG": str(int(mode.for_debugging)),
+        "POLYWHEEL_SANITIZE": mode.sanitize or "",
+        "POLYWHEEL_EDITABLE": str(int(mode.editable)),
+        "POLYWHEEL_HOST_ONLY": str(int(tools.backend.host_only)),
     }
 
 
-def python_variables(facts: Facts) -> dict[str, str]:
-    python = facts.cell.python
+def python_variables(request: Request, tools: Tools) -> dict[str, str]:
+    """Return what a script needs to build a module for the target's Python."""
+    python = request.cell.python
     return {
-        "POLYWHEEL_PYTHON": str(facts.environment.python),
+        "POLYWHEEL_PYTHON": str(tools.environment.python),
         "POLYWHEEL_PYTHON_INCLUDE_DIRS": ";".join(python.include_dirs),
         "POLYWHEEL_PYTHON_EXT_SUFFIX": python.ext_suffix,
     }
 
 
-def plan_runs(ctx: Context, facts: Facts, layout: str, shared: Path) -> tuple[PluginRun, ...]:
-    project, backend = facts.project, facts.backend
-    plugin = project.settings.plugin
-    if not plugin or backend.name not in (plugin.backends or set(project.settings.backends)):
-        return ()
-    reads = build_files.reads(ctx, project, plugin)
-    prebuilt = prebuilt_plugin(
-        ctx, project, backend.name, facts.toolchains, facts.environment, facts.framework
-    )
-    axes: dict[str, str] = {}
-    identities = {
-        "the C compiler": facts.compilers.c.identity,
-        "the C++ compiler": facts.compilers.cxx.identity,
-        "the SDK": backend.identity,
-        "build-requires": key_of(_installed_tools(facts)),
-        **{f"toolchain {tool.name}": tool.identity for tool in facts.toolchains},
-        **{name: key_of(ctx.env[name]) for name in reads.variables if ctx.value(name)},
-    }
-    if "python" in reads.axes:
-        axes |= python_variables(facts)
-    if "framework" in reads.axes and facts.framework:
-        axes |= script_variables(facts.framework)
-        identities["the framework"] = facts.framework.identity
-    programs = _programs(ctx.with_env(facts.exported), facts, reads.words)
-
-    runs = []
-    apart = layout == "split" and backend.archs
-    for archs in [(arch,) for arch in backend.archs] if apart else [backend.archs]:
-        options = facts.options
-        key = key_of(axes, archs, options.debug, options.sanitize, options.editable)[:8]
-        out = shared / "plugin" / f"{archs[0].tag if len(archs) == 1 else 'all'}-{key}" / "out"
-        # One run for several CPU levels must suit the lowest, which comes first.
-        own = archs[0].variables if len(archs) == 1 or (archs and not backend.needs_device) else {}
-        variables = build_variables(facts, archs) | axes | own | _flags(ctx, facts, own)
-        variables["POLYWHEEL_PLUGIN_OUT"] = str(out)
-        variables["POLYWHEEL_PLUGIN_WORK"] = str(out.with_name("work"))
-        outputs = tuple(out / os.path.normpath(name) for name in plugin.outputs)
-        runs.append(PluginRun(archs, out, outputs, variables, identities, prebuilt, programs))
-    return tuple(runs)
+def _arch_variables(backend: Backend, archs: tuple[Arch, ...]) -> dict[str, str]:
+    """Return the variables that narrow a run to its arch. A run for several GPUs has none."""
+    if len(archs) == 1:
+        return archs[0].variables
+    # One run for several CPU levels must suit the lowest, which comes first.
+    if archs and not backend.needs_device:
+        return archs[0].variables
+    return {}
 
 
-def _flags(ctx: Context, facts: Facts, own: dict[str, str]) -> dict[str, str]:
-    """Join our flags, the SDK's, the caller's and the arch's, which nothing may undo."""
-    options, root = facts.options, str(facts.project.root)
-    linking = [f"-fsanitize={options.sanitize}"] if options.sanitize else []
-    if options.debug or options.sanitize:
-        compiling = ["-g", "-O0", "-fPIC", *linking]
+def _flag_variables(
+    ctx: Context, request: Request, tools: Tools, arch_variables: dict[str, str]
+) -> dict[str, str]:
+    """Return CFLAGS, CXXFLAGS and LDFLAGS for the script."""
+    mode, root = request.mode, str(request.project.root)
+    link_flags = [f"-fsanitize={mode.sanitize}"] if mode.sanitize else []
+    if mode.for_debugging:
+        compile_flags = ["-g", "-O0", "-fPIC", *link_flags]
     else:
+        compile_flags = ["-O3", "-fPIC"]
         # Scripts split CFLAGS at spaces, and no quoting suits both sh and make.
-        plain = shlex.quote(root) == root and "=" not in root
-        compiling = ["-O3", "-fPIC", *([f"-ffile-prefix-map={root}=."] if plain else [])]
-    return {
-        name: " ".join(
-            filter(None, [*ours, facts.exported.get(name), ctx.value(name), own.get(name)])
-        )
-        for name, ours in (("CFLAGS", compiling), ("CXXFLAGS", compiling), ("LDFLAGS", linking))
+        if shlex.quote(root) == root and "=" not in root:
+            compile_flags.append(f"-ffile-prefix-map={root}=.")
+
+    variables = {}
+    defaults = {"CFLAGS": compile_flags, "CXXFLAGS": compile_flags, "LDFLAGS": link_flags}
+    for name, default in defaults.items():
+        # The arch's flags come last, so that neither the SDK's nor the caller's can undo them.
+        parts = [*default, tools.variables.get(name), ctx.value(name), arch_variables.get(name)]
+        variables[name] = " ".join(filter(None, parts))
+    return variables
+
+
+def _identities(
+    ctx: Context, request: Request, tools: Tools, variable_names: tuple[str, ...]
+) -> dict[str, str]:
+    """Return a key for each tool and variable that could change the script's result."""
+    identities = {
+        "the C compiler": tools.compilers.c.identity,
+        "the C++ compiler": tools.compilers.cxx.identity,
+        "the SDK": tools.backend.identity,
+        "build-requires": key_of(_installed_build_requirements(request, tools)),
     }
+    for toolchain in tools.toolchains:
+        identities[f"toolchain {toolchain.name}"] = toolchain.identity
+    for name in variable_names:
+        if ctx.value(name):
+            identities[name] = key_of(ctx.env[name])
+    return identities
 
 
-def _installed_tools(facts: Facts) -> list[str]:
-    """Name the build requirements with their versions, alike for every Python."""
-    table = facts.project.settings.backends[facts.backend.name]
-    asked = (*facts.project.settings.build_requires, *table.build_requires)
-    if not asked:
+def _installed_build_requirements(request: Request, tools: Tools) -> list[str]:
+    """List `build-requires` and the versions installed for it, alike for every Python."""
+    settings = request.project.settings
+    requirements = [*settings.build_requires, *settings.backends[tools.backend.name].build_requires]
+    if not requirements:
         return []
-    names = {re.sub(r"[-.]", "_", re.split(r"[^\w.-]", text.lower())[0]) for text in asked}
-    installed = [
-        entry
-        for folder in facts.environment.site_dirs
-        if folder.is_dir()
-        for entry in os.listdir(folder)
-        if entry.endswith(".dist-info") and entry.lower().split("-")[0] in names
-    ]
-    return [*asked, *sorted(installed)]
+    names = set(map(packages.name_of, requirements))
+    versions = packages.versions(tools.environment.site_dirs)
+    installed = [f"{name}=={version}" for name, version in versions.items() if name in names]
+    return [*requirements, *sorted(installed)]
 
 
-def _programs(ctx: Context, facts: Facts, words: frozenset[str]) -> tuple[Path, ...]:
-    found: dict[str, Path | None] = {}
-    own = [str(folder) for folder in facts.environment.bin_dirs]
-    for folder in (*own, *ctx.env.get("PATH", "").split(os.pathsep)):
-        if os.path.isabs(folder) and os.path.isdir(folder) and os.access(folder, os.R_OK):
-            for name in words.intersection(os.listdir(folder)):
-                # The environment's own programs are told apart by their versions.
-                found.setdefault(name, None if folder in own else Path(folder, name))
-    paths = filter(None, found.values())
-    return tuple(sorted(path for path in paths if path.is_file() and os.access(path, os.R_OK)))
+def _programs_on_path(ctx: Context, tools: Tools, words: frozenset[str]) -> tuple[Path, ...]:
+    """Return the programs that PATH gives for words of the script."""
+    environment_folders = [str(folder) for folder in tools.environment.bin_dirs]
+    remaining = set(words)
+    programs = []
+    for folder in (*environment_folders, *ctx.env.get("PATH", "").split(os.pathsep)):
+        if not (os.path.isabs(folder) and os.path.isdir(folder) and os.access(folder, os.R_OK)):
+            continue
+        names = remaining.intersection(os.listdir(folder))
+        remaining -= names
+        # The environment's own programs are already tracked, by their packages' versions.
+        if folder not in environment_folders:
+            programs += [Path(folder, name) for name in names]
+    return tuple(sorted(path for path in programs if path.is_file() and os.access(path, os.R_OK)))

@@ -46,13 +46,13 @@ def planned(target: Target) -> tuple[PlannedWheel, ...]:
     """Return the target's wheels, less the declared ones."""
     project, backend, settings = target.project, target.backend, target.project.settings
     placed = not settings.extensions or any(table.extensions for table in settings.wheels.values())
-    if settings.wheels and placed and not (settings.package or target.options.pip):
+    if settings.wheels and placed and target.packaging.declared_wheels and not settings.package:
         return ()
     tags = python_tags(target, {module.abi for module in target.modules})
-    if target.options.pip:
+    if target.packaging.promised_metadata:
         # pip refuses a wheel whose name or version differs from the metadata that it was given.
         return (PlannedWheel("single", project.pyproject["project"]["name"], "", *tags),)
-    if target.layout == "single":
+    if target.packaging.layout == "single":
         labels = [backend.local_label, _framework_label(target)] if settings.local_version else []
         labels = labels or ["host" if backend.host_only else ""]
         return (PlannedWheel("single", project.name, _local(*labels, variant(target)), *tags),)
@@ -66,7 +66,7 @@ def planned(target: Target) -> tuple[PlannedWheel, ...]:
 
 def arch_wheels(target: Target) -> tuple[Arch, ...]:
     """Return the archs that get a wheel of their own."""
-    if target.layout != "split":
+    if target.packaging.layout != "split":
         return ()
     if has_device_sources(target) and not target.plugin_runs and not device_files(target):
         return ()  # The extensions hold all the device code, and they stay with the backend.
@@ -108,14 +108,16 @@ def series(version: str) -> str:
 
 def variant(target: Target) -> str:
     """Name a build that must never be taken for a release."""
-    if target.options.sanitize:
-        return "asan" if target.options.sanitize == "address" else target.options.sanitize
-    return "debug" if target.options.debug else ""
+    if target.mode.sanitize:
+        return "asan" if target.mode.sanitize == "address" else target.mode.sanitize
+    return "debug" if target.mode.debug else ""
 
 
 def output_folder(target: Target) -> Path:
     # Installers prefer the longer local version, so a debug wheel must not lie beside a release.
-    return target.work / "dist" if target.options.pip else target.project.dist / variant(target)
+    return (
+        target.project.dist / variant(target) if target.packaging.portable else target.work / "dist"
+    )
 
 
 def import_name(package: str) -> str:

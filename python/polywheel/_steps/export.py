@@ -13,7 +13,8 @@ from polywheel._envs import environments, packages
 from polywheel._envs.model import Environment
 from polywheel._envs.uv import wheelhouse
 from polywheel._plan import matrix
-from polywheel._plan.model import Cell, Options
+from polywheel._plan.options import Options
+from polywheel._plan.request import Cell
 from polywheel._steps import work_area
 from polywheel._steps.fetch import fetch
 from polywheel._steps.test_environment import test_requirements
@@ -31,10 +32,12 @@ def export_project(
     wanted: list[Wanted] = []
     wheels: dict[str, str] = {}
     with work_area.held(ctx, project):
-        for cell in matrix.cells(ctx, project, options):
+        for request in matrix.requests(ctx, project, options, steps=("fetch",)):
+            cell = request.cell
             work_area.claim(project, cell.backend)
             more = [select.named(project, name, cell.backend) for name in extra]
-            environment, toolchains = fetch(ctx, project, options, cell)
+            fetched = fetch(ctx, request)
+            environment, toolchains = fetched.environment, fetched.toolchains
             added = obtain(ctx, project, more, ctx.report.note, options.locked)
             toolchains += tuple(toolchain for _, toolchain in added)
             names = tuple(toolchain.name for toolchain in toolchains if toolchain.origin == STORE)

@@ -34,7 +34,7 @@ def call(ctx: Context, target: Target, hook: str) -> dict[str, str]:
         "backend": target.backend.name,
         "archs": [arch.name for arch in target.backend.archs],
         "features": [feature.name for feature in target.features if feature.enabled],
-        "editable": target.options.editable,
+        "editable": target.mode.editable,
         "debug": target.graph.debug,
         "root": target.project.root,
         "python": target.environment.python,

@@ -1,4 +1,4 @@
-"""The chain of steps, from fetch to test, for every target of a run."""
+"""The chain of steps, from fetch to test. Every front runs its requests through here."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.errors import PolywheelError
 from polywheel._config.model import Project
-from polywheel._plan import matrix, wheel_names
-from polywheel._plan.model import Cell, Options, Target
-from polywheel._plan.targets import plan_target
+from polywheel._plan.model import Target
+from polywheel._plan.planner import Planner, may_generate_sources
+from polywheel._plan.request import Request
 from polywheel._steps import hooks, work_area
 from polywheel._steps.compile import compile_target
 from polywheel._steps.fetch import fetch
@@ -26,81 +26,92 @@ from polywheel._wheels.model import Wheel
 
 
 class Outcome(Struct):
-    """How far one target got."""
+    """How far one request got."""
 
-    cell: Cell
+    request: Request
     target: Target | None = None
     wheels: tuple[Wheel, ...] = ()
     tests: str | None = None
     error: PolywheelError | None = None
 
 
-def run(ctx: Context, project: Project, options: Options, until: str) -> list[Outcome]:
-    """Bring every target up to a step. One that fails does not stop the others."""
-    outcomes = [Outcome(cell) for cell in matrix.cells(ctx, project, options)]
+def run(ctx: Context, project: Project, requests: Sequence[Request]) -> list[Outcome]:
+    """Run the steps of each request. A target that fails does not stop the others."""
+    outcomes = [Outcome(request) for request in requests]
+    planner = Planner(ctx)
     with work_area.held(ctx, project):
-        planned: list[Target] = []
+        # All are planned before any is built, so that a clash of names costs no compile.
         for outcome in outcomes:
-            with _noting_failure(outcome):
-                work_area.claim(project, outcome.cell.backend)
-                fetched = fetch(ctx, project, options, outcome.cell, building=until != "fetch")
-                if until != "fetch":
-                    given = (ctx, project, options, outcome.cell, *fetched)
-                    outcome.target = _checked(ctx, plan_target(*given, earlier=planned))
-                    planned.append(outcome.target)
-        wheel_names.check_distinct(planned)
+            with _recording_failure(outcome):
+                outcome.target = _fetch_and_plan(ctx, planner, outcome.request)
+        planner.check_wheel_names()
+
         for outcome in outcomes:
-            if outcome.target:
-                with _noting_failure(outcome):
-                    target = _build(ctx, outcome.target, planned, until)
-                    if until in ("wheel", "test"):
-                        others = [made for other in outcomes for made in other.wheels]
-                        outcome.wheels = wheel(ctx, target)
-                        check_shared(target, outcome.wheels, others)
-                        manifest.record(ctx, target, outcome.wheels, None)
-                    if until == "test":
-                        _test(ctx, target, outcome)
+            if outcome.target is None:
+                continue
+            with _recording_failure(outcome):
+                target = _build(ctx, planner, outcome.target)
+                if "wheel" in target.request.steps:
+                    earlier_wheels = [made for other in outcomes for made in other.wheels]
+                    outcome.wheels = wheel(ctx, target)
+                    check_shared(target, outcome.wheels, earlier_wheels)
+                    manifest.record(ctx, target, outcome.wheels, None)
+                if "test" in target.request.steps:
+                    _test(ctx, target, outcome)
     return outcomes
 
 
 @contextlib.contextmanager
-def built(ctx: Context, project: Project, options: Options, cell: Cell) -> Iterator[Target]:
-    """Compile one target, and keep the checkout to ourselves while the caller uses it."""
-    with work_area.held(ctx, project):
-        work_area.claim(project, cell.backend)
-        fetched = fetch(ctx, project, options, cell, building=True)
-        target = plan_target(ctx, project, options, cell, *fetched)
-        yield _build(ctx, target, (), "compile")
+def compiled(ctx: Context, request: Request) -> Iterator[Target]:
+    """Compile one request, and keep other runs out while the caller uses the binaries."""
+    planner = Planner(ctx)
+    with work_area.held(ctx, request.project):
+        target = _fetch_and_plan(ctx, planner, request)
+        assert target is not None
+        yield _build(ctx, planner, target)
 
 
-def _checked(ctx: Context, target: Target) -> Target:
-    """Refuse a bad table of declared wheels before anything is compiled."""
-    if target.project.settings.wheels:
+def _fetch_and_plan(ctx: Context, planner: Planner, request: Request) -> Target | None:
+    """Return None for a request that only fetches, which must work with no compiler or SDK."""
+    work_area.claim(request.project, request.cell.backend)
+    fetched = fetch(ctx, request)
+    if request.steps == ("fetch",):
+        return None
+    target = planner.plan(request, fetched)
+    if request.project.settings.wheels and request.packaging.declared_wheels:
         from polywheel._wheels.declared import declared_names
 
-        declared_names(ctx, target)
+        declared_names(ctx, target)  # Refuse a bad table before anything is compiled.
     return target
 
 
-def _build(ctx: Context, target: Target, planned: Sequence[Target], until: str) -> Target:
-    for note in target.backend.notes:
-        ctx.report.note(note)
-    settings = target.project.settings
+def _build(ctx: Context, planner: Planner, target: Target) -> Target:
+    """Run the steps from generate to compile. Return the plan, with any generated sources."""
+    request = target.request
+    if request.show_backend_notes:
+        for note in target.backend.notes:
+            ctx.report.note(note)
+    # Backends can share a symlink's path, and another one may have been fetched since this one.
     symlinks.sync(ctx, target.project, target.cell.backend, target.toolchains)
+
     files.remove(hooks.added_files(target))
     hooks.call(ctx, target, "after_fetch")
     generate(ctx, target)
-    if settings.generate or settings.hooks:
-        given = (target.project, target.options, target.cell, target.environment, target.toolchains)
-        target = plan_target(ctx, *given, generated=True, earlier=planned)
-    plugin(ctx, target, hooks.call(ctx, target, "before_plugin"))
-    if until != "plugin":
+    if may_generate_sources(request):
+        target = planner.plan_again(target)
+
+    if "plugin" in request.steps:
+        hook_variables = hooks.call(ctx, target, "before_plugin")
+        plugin(ctx, target, hook_variables)
+    if "compile" in request.steps:
         compile_target(ctx, target)
         hooks.call(ctx, target, "after_compile")
     return target
 
 
 def _test(ctx: Context, target: Target, outcome: Outcome) -> None:
+    """Run the test step, and record its result in the manifest whether it passes or not."""
+    # Imported here, so that a run which stops before the tests does not pay for it.
     from polywheel._steps.testing import test
 
     wheels = outcome.wheels
@@ -115,7 +126,7 @@ def _test(ctx: Context, target: Target, outcome: Outcome) -> None:
 
 
 @contextlib.contextmanager
-def _noting_failure(outcome: Outcome) -> Iterator[None]:
+def _recording_failure(outcome: Outcome) -> Iterator[None]:
     try:
         yield
     except PolywheelError as error:

@@ -29,7 +29,7 @@ def variables(
     # Once it is named, the loader takes a backend even where none of its devices is seen.
     if name := backend_variable(target.project):
         env[name] = target.backend.name
-    if target.options.sanitize:
+    if target.mode.sanitize:
         env = prepend(env, "LD_PRELOAD", sanitizer_runtime(ctx, target.graph.compilers))
         # pytest holds a test's stderr and loses it when ASan ends the process, hence the file.
         # CPython never frees all that it allocates, and CUDA maps memory in ASan's gap.
@@ -44,7 +44,7 @@ def variables(
 def show_sanitizer_reports(ctx: Context, target: Target) -> list[str]:
     """Show what ASan wrote during the last run, and return its one-line summaries."""
     folder = _reports_folder(target)
-    if not target.options.sanitize or not folder.is_dir():
+    if not target.mode.sanitize or not folder.is_dir():
         return []
     texts = [(folder / name).read_text(errors="replace") for name in sorted(os.listdir(folder))]
     lines = [line for text in texts for line in text.partition("Shadow bytes")[0].splitlines()]

@@ -14,7 +14,8 @@ from polywheel._config.model import Project
 from polywheel._envs import environments, packages, pinning, venvs
 from polywheel._envs.installing import install_exactly
 from polywheel._envs.model import Environment, EnvironmentSpec
-from polywheel._plan.model import Cell, Target
+from polywheel._plan.model import Target
+from polywheel._plan.request import Cell
 from polywheel._wheels import dynamic
 from polywheel._wheels.model import Wheel
 

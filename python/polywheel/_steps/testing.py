@@ -28,8 +28,8 @@ def test(ctx: Context, target: Target, wheels: tuple[Wheel, ...]) -> str:
     with running(ctx, "test", target.id, target.work) as step:
         arguments = testing_command.selection(target)
         step.starting("the wheels must load" if arguments is None else "tests run every time")
-        if arguments is None and target.options.pytest_args:
-            unused = " ".join(target.options.pytest_args)
+        if arguments is None and target.request.pytest_args:
+            unused = " ".join(target.request.pytest_args)
             ctx.report.warn(f"the project has no tests, so nothing takes {unused}")
         step.status = _outcome(step.ctx, target, wheels, arguments)
         return step.status
@@ -86,7 +86,7 @@ def _pytest(
     problems = run_variables.show_sanitizer_reports(ctx, target)
 
     if code == _NOTHING_COLLECTED and counts is not None and not problems:
-        asked_for = target.options.pytest_args or target.project.settings.test.paths
+        asked_for = target.request.pytest_args or target.project.settings.test.paths
         if counts.get("skipped") or not asked_for:
             return counts
         raise BuildError(
@@ -94,7 +94,7 @@ def _pytest(
             hint="check what follows `--`, and tool.polywheel.test.paths",
         )
     # With no counts, something ended pytest before its summary, even if with status 0.
-    if code or problems or (counts is None and not target.options.pytest_args):
+    if code or problems or (counts is None and not target.request.pytest_args):
         failed = counts and (counts.get("failed") or counts.get("error"))
         cause = _tally(counts or {}) if failed else f"pytest {process.describe_exit(code)}"
         raise BuildError(

@@ -58,7 +58,7 @@ def variables(ctx: Context, target: Target, environment: Environment) -> dict[st
 def selection(target: Target) -> list[str] | None:
     """Return pytest's arguments, or None when the project has no tests."""
     root, paths = target.project.root, target.project.settings.test.paths
-    given = list(target.options.pytest_args)
+    given = list(target.request.pytest_args)
     named = False
     for index, word in enumerate(given):
         if word.startswith("-") or (index and given[index - 1] in _TAKES_A_VALUE.split()):
@@ -126,7 +126,7 @@ def _inside_a_package(target: Target, path: str) -> bool:
 def _workers(ctx: Context, target: Target, devices: int) -> list[str]:
     """Return xdist's description of each worker. With devices, each sees one of its own."""
     if not devices:
-        return ["popen"] * (target.options.jobs or min(machine.measure().cpus, _MOST_WORKERS))
+        return ["popen"] * (target.request.jobs or min(machine.measure().cpus, _MOST_WORKERS))
     names = target.backend.devices.visible if target.backend.devices else ()
     if not names:
         return ["popen"] * devices

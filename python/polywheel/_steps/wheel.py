@@ -23,7 +23,7 @@ def wheel(ctx: Context, target: Target) -> tuple[Wheel, ...]:
     with running(ctx, "wheel", target.id, target.work) as step:
         digests = Digests(ctx, target.work / "wheel-digests.json")
         wheels = _own_wheels(step, target, digests) if planned(target) else ()
-        if target.project.settings.wheels and not target.options.pip:
+        if target.project.settings.wheels and target.packaging.declared_wheels:
             from polywheel._wheels.declared import declared_wheels
 
             wheels += declared_wheels(step.ctx, target, digests, step.starting, wheels)

@@ -86,7 +86,7 @@ def assemble(
             _check_unclaimed(target, folder / packed.name, earlier)
         released = not (policy.local or variant(target))
         budget = target.project.settings.size_budget if released else None
-        sha256 = pack(ctx, packed, members, dist_info, target.options.jobs, budget)
+        sha256 = pack(ctx, packed, members, dist_info, target.request.jobs, budget)
         naming_extras = (f"{tree.package}/_native.py", *described)
         shared = {path: contents[path] for path in contents if path not in naming_extras}
         payload = key_of(shared) if plan.role == "front" else ""

@@ -35,7 +35,7 @@ def has_ptx(arch: Arch) -> bool:
 
 def own_extras(target: Target) -> Extras:
     backend = target.backend
-    if target.layout != "split" or backend.host_only:
+    if target.packaging.layout != "split" or backend.host_only:
         return {}
     return _extras(backend.name, backend.wheel_suffix, arch_wheels(target))
 
@@ -52,7 +52,7 @@ def front_extras(ctx: Context, target: Target, siblings: Iterable[Published]) ->
     A backend that was built under other names, with `--arch` or another toolkit, adds those,
     until its `archs` are edited.
     """
-    if target.layout != "split":
+    if target.packaging.layout != "split":
         return {}
     built = own_extras(target)
     for sibling in siblings:
@@ -86,7 +86,7 @@ def table_for(
 ) -> dict[str, Any]:
     """Return the `[project]` table of one wheel. `table` has the version that they all share."""
     project, framework, version = target.project, target.framework, table["version"]
-    if target.options.pip:
+    if target.packaging.promised_metadata:
         found = (framework.distribution, framework.version) if framework else None
         return metadata.pip_table(project, table, target.backend.name, found)
     needs = list(target.backend.requires)

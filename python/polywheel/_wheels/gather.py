@@ -20,7 +20,7 @@ _LOADABLE = re.compile(r"\.so(\.\d+)*$")
 
 def gather(ctx: Context, target: Target) -> Tree:
     project = target.project
-    tree = Tree(main_package(project), target.backend.name, target.layout == "split")
+    tree = Tree(main_package(project), target.backend.name, target.packaging.layout == "split")
     if tree.split and tree.package is None:
         raise ConfigError(
             "the `split` layout needs a package to hold its loader",

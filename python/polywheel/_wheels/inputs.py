@@ -41,7 +41,7 @@ def platform_override(ctx: Context, target: Target) -> str | None:
             hint="give one such as linux_x86_64 or manylinux_2_28_x86_64",
         )
     # pip installs its wheel on this machine, which may not take the tag.
-    return ".".join(sorted(tag.split("."))) if tag and not target.options.pip else None
+    return ".".join(sorted(tag.split("."))) if tag and target.packaging.portable else None
 
 
 def inputs_of(

@@ -150,12 +150,12 @@ def _note_wheel(manifest: Manifest, target: Target, name: str, wheel: Wheel) -> 
             for other in manifest.targets.values():
                 if name in other.wheels:
                     other.tests = None
-    shared_front = target.layout == "split" and name.endswith("-any.whl")
+    shared_front = target.packaging.layout == "split" and name.endswith("-any.whl")
     manifest.wheels[name] = WheelEntry(
         wheel.sha256,
         wheel.size,
         sorted(backends),
-        single=target.layout == "single",
+        single=target.packaging.layout == "single",
         host=target.backend.host_only and not shared_front,
         debug=bool(variant(target)),
     )
@@ -168,7 +168,7 @@ def _describe(target: Target, wheels: list[str]) -> TargetEntry:
         used[compilers.device.language] = compilers.device.compiler
     return TargetEntry(
         backend=target.backend.name,
-        layout=target.layout,
+        layout=target.packaging.layout,
         python=".".join(map(str, target.cell.python.version)),
         framework=f"{framework.distribution}=={framework.version}" if framework else None,
         archs=[arch.name for arch in target.backend.archs],

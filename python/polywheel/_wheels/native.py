@@ -10,8 +10,8 @@ from typing import Any
 
 from polywheel._backends.definitions import variable_stem
 from polywheel._config.model import Project
-from polywheel._plan.matrix import NO_BACKEND
 from polywheel._plan.model import Target
+from polywheel._plan.request import NO_BACKEND
 from polywheel._plan.wheel_names import arch_wheels, device_files, planned, stable_floor
 from polywheel._wheels.extra_files import device_folder
 from polywheel._wheels.family import Extras, has_ptx

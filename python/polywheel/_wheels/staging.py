@@ -105,8 +105,7 @@ def _preloaded(tree: Tree, binaries: dict[str, Elf]) -> list[str]:
 
 
 def _is_stripped(target: Target, file: Path) -> bool:
-    options = target.options
-    if options.debug or options.sanitize or options.editable:
+    if target.mode.for_debugging or target.mode.editable:
         return False
     flags = next(binary.flags for binary in target.graph.binaries if binary.output == file)
     levels = [

@@ -6,11 +6,11 @@ import zipfile
 
 from msgspec.structs import replace
 
-from polywheel._config.model import ExtensionTable
+from polywheel._config.extensions import Extension
 from polywheel._envs import environments
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._envs.model import EnvironmentSpec
-from polywheel._frameworks.flags import contribution
+from polywheel._frameworks.flags import extension_flags
 from polywheel._frameworks.probe import probe
 from tests.support.packages import evaluate
 
@@ -31,10 +31,10 @@ def test_the_flags_are_those_of_torchs_own_builder(ctx):
     torch = probe(ctx, environment, "torch==2.13.0")
     libraries, nvcc, hip = json.loads(evaluate(environment.python, TORCHS_OWN))
 
-    plain = contribution(ctx, torch, "a", ExtensionTable(), None).flags
+    plain = extension_flags(torch, Extension(name="a"), None).flags
     assert list(plain.libraries) == libraries
     assert list(plain.cuda_flags) == ["-std=c++20", *nvcc]
-    rocm = contribution(ctx, replace(torch, flavour="rocm"), "a", ExtensionTable(), "hip").flags
+    rocm = extension_flags(replace(torch, flavour="rocm"), Extension(name="a"), "hip").flags
     assert set(hip) <= {*rocm.hip_flags, *(f"-D{name}" for name in rocm.defines)}
 
 

@@ -5,7 +5,7 @@ import pytest
 from polywheel._backends.choice import choose_backend
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._plan import matrix
-from polywheel._plan.model import Options
+from polywheel._plan.options import Options
 from polywheel._sdk import places
 from tests.support.sdks import cuda_toolkit, kunlunxin_sdk, project_with, put
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from polywheel._backends.resolve import toolchains_to_fetch
+from polywheel._backends.resolve import backend_query, toolchains_to_fetch
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._sdk import places
 from tests.support.sdks import cuda_toolkit, framework, project_with, put, resolve, script
@@ -33,7 +33,7 @@ def path_with(ctx, *roots):
 
 def to_fetch(ctx, root, built_for=None, table=""):
     project = project_with(ctx, root, f"[tool.polywheel.backends.cuda]\n{table}")
-    return toolchains_to_fetch(ctx, project, "cuda", built_for)
+    return toolchains_to_fetch(backend_query(ctx, project, "cuda", built_for))
 
 
 def test_with_no_toolkit_one_is_fetched_or_the_build_fails(ctx, tmp_path):

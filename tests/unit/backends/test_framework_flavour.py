@@ -24,7 +24,7 @@ def check(ctx, tmp_path):
             """,
         )
         torch = framework(site, flavour=flavour)
-        return check_flavour(backend_query(ctx, project, name, torch), project)
+        return check_flavour(backend_query(ctx, project, name, torch))
 
     put(tmp_path / "op.cpp", '#include "op.h"\n')
     return run

@@ -8,16 +8,21 @@ import pytest
 from msgspec.structs import replace
 
 from polywheel._base.errors import CommandError, ConfigError, SdkError
-from polywheel._config.model import ExtensionTable
+from polywheel._base.flags import Flags
+from polywheel._config.extensions import Extension
 from polywheel._envs import venvs
 from polywheel._envs.interpreters import find_interpreter
-from polywheel._frameworks.flags import contribution
+from polywheel._frameworks.flags import extension_flags
 from polywheel._frameworks.installed import interpreter_with_framework
 from polywheel._frameworks.model import Framework
 from polywheel._frameworks.probe import label, probe
 from tests.support.packages import make_torch, make_venv, snapshot, without_settings
 
 TORCH = Framework("torch", "torch", "2.13.0+cpu", "cpu", None, True, 20, Path(), (), (), "")
+
+
+def extension(name, abi="cpython", stable_abi=None, **flags):
+    return Extension(name=name, abi=abi, stable_abi=stable_abi, flags=Flags(**flags))
 
 
 @pytest.fixture
@@ -95,7 +100,7 @@ def test_a_wrong_or_broken_framework_is_explained(ctx, with_torch):
 
 def test_the_cxx11_abi_can_be_overridden(ctx, with_torch):
     found = probe(ctx.with_env({"ENABLE_CXX11_ABI": "0"}), with_torch(), "installed")
-    flags = contribution(ctx, found, "a._C", ExtensionTable(), None).flags
+    flags = extension_flags(found, Extension(name="a._C"), None).flags
     assert "_GLIBCXX_USE_CXX11_ABI=0" in flags.defines
     assert "was built with 1" in ctx.report.warnings[0]
 
@@ -136,7 +141,7 @@ def test_labels(ctx, request_, expected):
 )
 def test_only_libraries_that_the_build_has_are_linked(ctx, flavour, language, table, libraries):
     torch = replace(TORCH, flavour=flavour)
-    added = contribution(ctx, torch, "a._C", ExtensionTable(**table), language)
+    added = extension_flags(torch, extension("a._C", **table), language)
     assert added.flags.libraries == tuple(libraries.split())
     assert added.module_defines == ("TORCH_EXTENSION_NAME=_C",)
 
@@ -152,7 +157,7 @@ def test_only_libraries_that_the_build_has_are_linked(ctx, flavour, language, ta
     ],
 )
 def test_the_stable_abi_is_seen_however_it_is_asked_for(ctx, table):
-    added = contribution(ctx, TORCH, "a._C", ExtensionTable(**table), None)
+    added = extension_flags(TORCH, extension("a._C", **table), None)
     assert (added.stable_abi, added.precompile) == ("2.10", ())
     ours = "TORCH_TARGET_VERSION=0x020a000000000000" in added.flags.defines
     assert ours == ("stable_abi" in table)
@@ -170,11 +175,11 @@ def test_the_stable_abi_is_seen_however_it_is_asked_for(ctx, table):
 )
 def test_an_unusable_stable_abi_is_refused(ctx, table, message):
     with pytest.raises(ConfigError, match=message):
-        contribution(ctx, TORCH, "a._C", ExtensionTable(**table), None)
+        extension_flags(TORCH, extension("a._C", **table), None)
 
 
 def test_the_users_standard_replaces_ours(ctx):
-    flags = contribution(ctx, TORCH, "_C", ExtensionTable(cuda_flags=("-std=c++17",)), "cuda").flags
+    flags = extension_flags(TORCH, extension("_C", cuda_flags=("-std=c++17",)), "cuda").flags
     assert flags.cxx_flags == ("-std=c++20",)
     assert "--expt-relaxed-constexpr" in flags.cuda_flags
     assert "-std=c++20" not in flags.cuda_flags

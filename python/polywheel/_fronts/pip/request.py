@@ -1,4 +1,4 @@
-"""Decides the one backend and the one framework of a build for pip."""
+"""Decides the one backend and the one framework of a build for pip, and makes its request."""
 
 from __future__ import annotations
 
@@ -10,14 +10,18 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._base.events import Reporter
 from polywheel._config.backend_tables import BackendTable
+from polywheel._config.extensions import declared_extensions
 from polywheel._config.model import Project
+from polywheel._envs import environments
 from polywheel._envs.packages import Installed, anchored, name_of
 from polywheel._frameworks.installed import INSTALLED, requested
 from polywheel._fronts.pip.isolation import Copies, admits, check_same, copies_of
-from polywheel._plan.matrix import NO_BACKEND
+from polywheel._plan.request import NO_BACKEND, BuildMode, Packaging, Request, steps_up_to
 
 
-class Request(Struct, frozen=True):
+class Choice(Struct, frozen=True):
+    """The backend and the framework of a build for pip."""
+
     backend: str
     configured: tuple[str, ...]
     """The frameworks that the config names for this backend."""
@@ -25,72 +29,102 @@ class Request(Struct, frozen=True):
 
     @property
     def framework(self) -> Installed | None:
+        """The installed framework that the build will use."""
         return self.copies.visible or self.copies.hidden
 
 
-def for_build(ctx: Context, project: Project) -> Request:
-    """Announce the choice. The user's framework wins over the config's, since it is what runs."""
-    request = _request(ctx, project, choose_backend(ctx, project))
-    if not request.configured:
-        return request
-    check_same(request.copies)
-    found, first = request.framework, request.configured[0]
-    if found is None:
-        wanted = "torch or Paddle" if first == INSTALLED else first
+def request_for(ctx: Context, project: Project, choice: Choice, *, editable: bool) -> Request:
+    """Ask for one self-contained wheel, built in the environment that pip runs us in."""
+    # Imported here, since pip's calls for requirements and metadata plan nothing.
+    from polywheel._plan import matrix
+
+    installed = choice.framework
+    framework = f"{installed.name}=={installed.version}" if installed else None
+    return Request(
+        project=project,
+        cell=matrix.running_cell(ctx, project, choice.backend, framework),
+        extensions=declared_extensions(ctx, project, choice.backend),
+        steps=steps_up_to("compile"),
+        mode=BuildMode(editable=editable),
+        packaging=Packaging(promised_metadata=True),
+        environment=environments.running(ctx),
+        work_label="pip",
+    )
+
+
+def for_build(ctx: Context, project: Project) -> Choice:
+    """Choose and announce. The user's framework wins over the config's, since it is what runs."""
+    choice = _choose_framework(ctx, project, choose_backend(ctx, project))
+    if not choice.configured:
+        return choice
+    check_same(choice.copies)
+    installed = choice.framework
+    if installed is None:
+        wanted = "torch or Paddle" if choice.configured[0] == INSTALLED else choice.configured[0]
         raise SdkError(
             f"this build needs {wanted}, which its environment does not have",
             hint="install it with polywheel and setuptools, then pass --no-build-isolation "
             "(--no-isolation to `python -m build`); POLYWHEEL_BACKEND=none builds nothing native",
         )
-    if not admits(_dependencies(project), found):
+    release = f"{installed.name} {installed.version}"
+    if not admits(_dependencies(project), installed):
         raise SdkError(
-            f"this environment has {found.name} {found.version}, which project.dependencies "
+            f"this environment has {release}, which project.dependencies "
             "rules out, so the result could not run with it",
-            hint=f"install a release of {found.name} that the project allows, then build again",
+            hint=f"install a release of {installed.name} that the project allows, then build again",
         )
-    ctx.report.note(f"building against {found.name} {found.version} in {found.record.parent}")
-    if not any(admits([one], found) for one in request.configured):
+    ctx.report.note(f"building against {release} in {installed.record.parent}")
+    if not any(admits([requirement], installed) for requirement in choice.configured):
         ctx.report.warn(
-            f"the project names {' and '.join(request.configured)}, "
-            f"so it may be untested with {found.name} {found.version}"
+            f"the project names {' and '.join(choice.configured)}, "
+            f"so it may be untested with {release}"
         )
-    return request
+    return choice
 
 
-def for_metadata(ctx: Context, project: Project) -> Request:
-    """Choose as the build will. Where the build will stop for want of an SDK, this does not."""
+def for_metadata(ctx: Context, project: Project) -> Choice:
+    """Choose as the build will, but quietly, and go on where it will stop for want of an SDK."""
     try:
         backend = choose_backend(ctx.changed(report=Reporter()), project)
     except SdkError as error:
         ctx.report.warn(f"{error.message}; the metadata leaves out what a backend would add")
         backend = None
-    return _request(ctx, project, backend)
+    return _choose_framework(ctx, project, backend)
 
 
 def build_requirements(ctx: Context, project: Project) -> list[str]:
     """Return what an isolated build must install. A framework that is at hand is not among it."""
-    request = for_metadata(ctx, project)
-    table = project.settings.backends.get(request.backend, BackendTable())
-    framework = [] if request.framework else [one for one in request.configured if one != INSTALLED]
-    tools = (*project.settings.build_requires, *table.build_requires)
-    for tool in tools:
+    choice = for_metadata(ctx, project)
+    requirements = []
+    if choice.framework is None:
+        installable = [framework for framework in choice.configured if framework != INSTALLED]
+        requirements += installable[:1]
+    table = project.settings.backends.get(choice.backend, BackendTable())
+    for tool in (*project.settings.build_requires, *table.build_requires):
         if name_of(tool) is None:
             raise ConfigError(
                 f"build-requires has {tool}, and pip takes no build requirement without a name",
                 hint=f'write it as "NAME @ {tool}"',
             )
-    return [*framework[:1], *(anchored(tool, project.root) for tool in tools)]
+        requirements.append(anchored(tool, project.root))
+    return requirements
 
 
-def _request(ctx: Context, project: Project, backend: str | None) -> Request:
-    own = project.settings.backends.get(backend or "", BackendTable()).framework
-    configured = () if backend is None else project.settings.framework if own is None else own
-    found = [copies_of(ctx, name) for name in dict.fromkeys(map(requested, configured))]
-    present = (copies for copies in found if copies.visible or copies.hidden)
-    copies = next(present, Copies(None, None))
-    if copies.hidden and not admits(_dependencies(project), copies.hidden):
-        copies = replace(copies, hidden=None)  # pip is about to replace it.
-    return Request(backend or NO_BACKEND, configured, copies)
+def _choose_framework(ctx: Context, project: Project, backend: str | None) -> Choice:
+    """Take the first of the backend's frameworks that is installed."""
+    if backend is None:
+        return Choice(NO_BACKEND, (), Copies(None, None))
+    configured = project.settings.backends[backend].framework
+    if configured is None:
+        configured = project.settings.framework
+    for name in dict.fromkeys(map(requested, configured)):
+        copies = copies_of(ctx, name)
+        if not (copies.visible or copies.hidden):
+            continue
+        if copies.hidden and not admits(_dependencies(project), copies.hidden):
+            copies = replace(copies, hidden=None)  # pip is about to replace it.
+        return Choice(backend, configured, copies)
+    return Choice(backend, configured, Copies(None, None))
 
 
 def _dependencies(project: Project) -> list[str]:

@@ -10,10 +10,9 @@ from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
+from polywheel._fronts.pip import request
 from polywheel._fronts.pip.isolation import reaching
-from polywheel._fronts.pip.request import for_build
-from polywheel._plan import matrix
-from polywheel._plan.model import Options, Target
+from polywheel._plan.model import Target
 from polywheel._steps import hooks, pipeline
 from polywheel._steps.develop import editable_members
 from polywheel._steps.wheel import wheel
@@ -23,17 +22,10 @@ from polywheel._wheels.pack import pack
 
 def build(ctx: Context, project: Project, folder: Path, *, editable: bool) -> Path:
     """Return a wheel in `folder`, where no other run can replace it."""
-    request = for_build(ctx, project)
-    found = request.framework
-    options = Options(
-        backends=(request.backend,),
-        frameworks=(f"{found.name}=={found.version}",) if found else (),
-        editable=editable,
-        pip=True,
-    )
-    with reaching(ctx, request.copies) as ctx:
-        (cell,) = matrix.cells(ctx, project, options)
-        with pipeline.built(ctx, project, options, cell) as target:
+    choice = request.for_build(ctx, project)
+    with reaching(ctx, choice.copies) as ctx:
+        pip_request = request.request_for(ctx, project, choice, editable=editable)
+        with pipeline.compiled(ctx, pip_request) as target:
             if editable:
                 return _editable(ctx, target, folder)
             made = wheel(ctx, target)

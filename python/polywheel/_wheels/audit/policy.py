@@ -64,15 +64,15 @@ def processor_of(tag: str) -> str | None:
 
 def policy_for(target: Target) -> Policy:
     """Return what holds for all of a target's wheels."""
-    project, options, backend = target.project, target.options, target.backend
+    project, backend = target.project, target.backend
     settings = project.settings
     for_debugging = bool(variant(target))
-    local = options.pip or options.editable
+    local = not target.packaging.portable
     outside = [*settings.outside, *backend.outside]
     outside += [name for feature in target.features if feature.enabled for name in feature.outside]
     if target.framework:
         outside += framework_flags.outside(target.framework)
-    if options.sanitize:
+    if target.mode.sanitize:
         outside += _SANITIZER_RUNTIMES
     return Policy(
         manylinux=None if for_debugging or local else settings.manylinux,

@@ -30,7 +30,7 @@ from polywheel._wheels.model import Wheel
 def declared_names(ctx: Context, target: Target) -> list[str]:
     """Name the declared wheels for a plan, and refuse what can be refused before a build."""
     project = target.project
-    if not project.settings.wheels or target.options.pip:
+    if not project.settings.wheels or not target.packaging.declared_wheels:
         return []
     version = project.settings.metadata.get("version", project.pyproject["project"].get("version"))
     # A dynamic version may come from a file that the build has yet to generate.

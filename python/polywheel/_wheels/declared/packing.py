@@ -80,7 +80,7 @@ def make(
     members[f"{dist_info}/WHEEL"] = metadata.wheel_file(tags, pure=platform == "any")
     path = output_folder(target) / wheel.folder / wheel.named.file_name(wheel.version, platform)
     budget = None if variant(target) else target.project.settings.size_budget
-    pack(ctx, scratch / path.name, members, dist_info, target.options.jobs, budget)
+    pack(ctx, scratch / path.name, members, dist_info, target.request.jobs, budget)
     with files.replacing(path) as partial:
         shutil.move(scratch / path.name, partial)  # dist/ may be on another file system.
     files.remove(scratch)

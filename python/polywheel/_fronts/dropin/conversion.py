@@ -1,0 +1,261 @@
+"""Puts a setuptools extension in the planner's terms, as torch's builder would compile it."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from polywheel._base import globs
+from polywheel._base.context import Context
+from polywheel._base.flags import Flags
+from polywheel._compile.compilers import default_flags, environment_flags
+from polywheel._compile.facts import SHARED_LIBRARY
+from polywheel._compile.options import inside
+from polywheel._compile.recipes import arch_flags
+from polywheel._config.extensions import Extension, FrameworkFlags
+from polywheel._envs.model import Interpreter
+from polywheel._frameworks.flags import extension_flags
+from polywheel._frameworks.model import Framework
+from polywheel._frameworks.torch import module_name_macro
+from polywheel._fronts.dropin.extensions import NEEDS_TOOLKIT
+from polywheel._fronts.dropin.handover import MODULE, configured, options_in, usual_options
+
+_DEVICE_SUFFIXES = (".cu", ".hip")
+_SYSTEM_HEADERS = "/usr/include"
+
+
+def needs_toolkit(extension: Any) -> bool:
+    """Say whether an extension has GPU sources, or was made by `CUDAExtension`."""
+    if any(os.fspath(source).endswith(_DEVICE_SUFFIXES) for source in extension.sources):
+        return True
+    return getattr(extension, NEEDS_TOOLKIT, False)
+
+
+def names_its_archs(extension: Any) -> bool:
+    """Say whether an extension's own nvcc flags choose the GPU archs."""
+    return bool(arch_flags(_compile_args(extension, "nvcc")))
+
+
+class Converter:
+    """Converts the extensions of one `build_ext` command."""
+
+    def __init__(
+        self, ctx: Context, root: Path, command: Any, python: Interpreter, torch: Framework | None
+    ) -> None:
+        self._ctx = ctx
+        self._root = root
+        self._command = command
+        # It holds what came from the command line, from setup.cfg or from a subclass.
+        self._compiler = command.compiler
+        self._python = python
+        self._torch = torch
+
+    def convert(self, extension: Any) -> Extension:
+        """Return the planner's description of a `setuptools.Extension`."""
+        name = self._command.get_ext_fullname(extension.name)
+        flags = self._project_flags(extension)
+        framework_flags = self._torch_flags(name, flags)
+        flags = self._without_provided_headers(flags)
+        if needs_toolkit(extension):
+            # The backend links the runtime in the form that its toolkit has.
+            libraries = [library for library in flags.libraries if library != "cudart"]
+            flags = replace(flags, libraries=tuple(libraries))
+        if extension.py_limited_api and not any("Py_LIMITED_API" in f for f in flags.cxx_flags):
+            flags = Flags(defines=(f"Py_LIMITED_API={self._limited_api_version()}",)) + flags
+        flags, link_inputs = self._with_extra_objects(extension, flags)
+
+        # torch's ninja build gives `.c` files to the C++ compiler, and their callers rely on it.
+        only_c = all(os.fspath(source).endswith(".c") for source in extension.sources)
+        c_as_cxx = self._command.use_ninja and (extension.language == "c++" or not only_c)
+        rpaths = (*map(str, extension.runtime_library_dirs), *self._compiler.runtime_library_dirs)
+        return Extension(
+            name=name,
+            sources=self._relative(extension.sources),
+            flags=flags,
+            use_sdk=needs_toolkit(extension),
+            file_name=self._command.get_ext_filename(name),
+            base_flags=self._base_flags(),
+            framework_flags=framework_flags,
+            require_python_headers=False,
+            compile_c_as_cxx=bool(c_as_cxx),
+            link_as_cxx=extension.language == "c++",
+            link_inputs=link_inputs,
+            rpaths=rpaths,
+            device_link_flags=_compile_args(extension, "nvcc_dlink"),
+        )
+
+    def _relative(self, paths: Iterable[Any]) -> tuple[str, ...]:
+        return tuple(inside(self._root, path) for path in paths)
+
+    def _project_flags(self, extension: Any) -> Flags:
+        """Return the flags that the extension and the command's options ask for."""
+        compiler = self._compiler
+        defines, undefines = _macros(compiler, extension)
+        # Repeated as flags, they override CPython's and the caller's, as they do in setuptools.
+        host_flags = [f"-D{define}" for define in defines] + [f"-U{name}" for name in undefines]
+        host_flags += _compile_args(extension, "cxx")
+        nvcc_flags = _compile_args(extension, "nvcc")
+        return Flags(
+            include_dirs=self._relative((*extension.include_dirs, *compiler.include_dirs)),
+            defines=defines,
+            undefines=undefines,
+            c_flags=tuple(flag for flag in host_flags if not re.match(r"-std=.*\+\+", flag)),
+            cxx_flags=tuple(host_flags),
+            cuda_flags=nvcc_flags,
+            # As torch does, rename CUDA to HIP in a flag's name, but not in its value or a folder.
+            hip_flags=tuple(re.sub(r"^(-(?!I)[^=]*?)CUDA", r"\1HIP", flag) for flag in nvcc_flags),
+            library_dirs=self._relative((*extension.library_dirs, *compiler.library_dirs)),
+            libraries=(*self._command.get_libraries(extension), *compiler.libraries),
+            link_flags=tuple(map(str, extension.extra_link_args or ())),
+        )
+
+    def _with_extra_objects(self, extension: Any, flags: Flags) -> tuple[Flags, tuple[Path, ...]]:
+        """Return the flags and the link inputs that bring `extra_objects` into the link."""
+        objects = [*map(os.fspath, extension.extra_objects), *self._compiler.objects]
+        if not any(item.startswith("-") or SHARED_LIBRARY.search(item) for item in objects):
+            return flags, tuple(self._root / item for item in objects)
+        # Flags such as --whole-archive hide among them, and a shared library that has no SONAME
+        # is found by this path at run time. The libraries that they call must come after them.
+        libraries = [f"-l{name}" for name in flags.libraries]
+        return Flags(link_flags=(*objects, *libraries)) + flags, ()
+
+    def _base_flags(self) -> Flags:
+        """Return CPython's flags and the caller's, with a subclass's edits to the compiler's."""
+        ctx = self._ctx
+        # Keep those of CPython's flags that a subclass has not removed. CFLAGS makes setuptools
+        # drop them all, which is not a subclass's doing.
+        cpython_flags = self._python.cflags
+        if not ctx.value("CFLAGS"):
+            kept = self._compiler.compiler_so[1:]
+            cpython_flags = tuple(flag for flag in cpython_flags if flag in kept)
+        # CPython's library folders hold a conda environment's libraries. Its run path is left out.
+        library_folders = [flag for flag in configured("LDSHARED") if flag.startswith("-L")]
+        debug = ("-g",) if self._command.debug else ()
+        edits = Flags(
+            c_flags=(*self._added_to("compiler_so"), *debug),
+            cxx_flags=(*self._added_for_cxx("compiler_so"), *debug),
+            cuda_flags=debug,
+            hip_flags=debug,
+            link_flags=(*library_folders, *self._added_for_cxx("linker_so")),
+        )
+        return default_flags(ctx, cpython_flags, False, None) + environment_flags(ctx) + edits
+
+    def _added_to(self, attribute: str) -> list[str]:
+        """Return the words in one of the compiler's commands that setuptools did not put there."""
+        usual = usual_options(self._ctx.env)
+        words: list[str] = []
+        for option in options_in(getattr(self._compiler, attribute, [])[1:]):
+            if option not in usual:
+                words += option
+        return words
+
+    def _added_for_cxx(self, attribute: str) -> list[str]:
+        """Return the words added to a command and to its C++ twin, as a project may edit either."""
+        for_c, for_cxx = self._added_to(attribute), self._added_to(f"{attribute}_cxx")
+        return for_c if for_cxx == for_c else for_c + for_cxx
+
+    def _torch_flags(self, name: str, project_flags: Flags) -> FrameworkFlags:
+        """Return torch's macros, standard and headers. The extension names its libraries itself."""
+        torch = self._torch
+        if torch is None:
+            return FrameworkFlags(module_defines=(module_name_macro(name),))
+        # torch's builder passes the same flags whether or not the project uses the stable ABI.
+        plain_flags = Flags(
+            cxx_flags=_without_target_version(project_flags.cxx_flags),
+            cuda_flags=_without_target_version(project_flags.cuda_flags),
+            hip_flags=_without_target_version(project_flags.hip_flags),
+        )
+        device_language = "hip" if torch.flavour == "rocm" else None
+        added = extension_flags(torch, Extension(name=name, flags=plain_flags), device_language)
+        flags = replace(added.flags, libraries=(), library_dirs=())
+
+        # Projects edit or replace this list, to get the half-precision operators back.
+        common_nvcc_flags = _module_setting("COMMON_NVCC_FLAGS")
+        if common_nvcc_flags is not None:
+            standard = [flag for flag in flags.cuda_flags if flag.startswith("-std")]
+            flags = replace(flags, cuda_flags=(*standard, *common_nvcc_flags))
+
+        if self._installed_torch_headers().isdisjoint(_real_paths(project_flags.include_dirs)):
+            # A plain `setuptools.Extension` gets torch's macros, but not its headers.
+            return replace(added, flags=replace(flags, system_include_dirs=()), precompile=())
+        return replace(added, flags=flags)
+
+    def _installed_torch_headers(self) -> set[str]:
+        """Return torch's own header folders, in place of which the store's copies are used."""
+        torch = self._torch
+        if torch is None:
+            return set()
+        inner = [os.path.relpath(folder, torch.include_dirs[0]) for folder in torch.include_dirs]
+        return _real_paths(torch.root / "include" / folder for folder in inner)
+
+    def _without_provided_headers(self, flags: Flags) -> Flags:
+        """Drop the header folders that the planner or the compiler adds by itself."""
+        provided = self._installed_torch_headers()
+        provided |= _real_paths([*self._python.include_dirs, _SYSTEM_HEADERS])
+        # setuptools always adds this folder, whose name would tie objects to one environment.
+        venv_headers = os.path.join(sys.exec_prefix, "include")
+        if not (os.path.isdir(venv_headers) and any(globs.walk(venv_headers))):
+            provided.add(os.path.realpath(venv_headers))
+        kept = [path for path in flags.include_dirs if os.path.realpath(path) not in provided]
+        return replace(flags, include_dirs=tuple(kept))
+
+    def _limited_api_version(self) -> str:
+        """Return the oldest Python that this torch supports, which is what its builder asks for."""
+        patched = _module_setting("min_supported_cpython")
+        if patched:
+            return str(patched)
+        if self._torch:
+            code = (self._torch.root / "utils/cpp_extension.py").read_text("utf-8")
+            assignment = re.search(r"^min_supported_cpython\W+(0x\w+)", code, re.MULTILINE)
+            if assignment:
+                return assignment[1]
+        return "0x030A0000"
+
+
+def _compile_args(extension: Any, compiler: str) -> tuple[str, ...]:
+    """Return the flags for `cxx`, `nvcc` or `nvcc_dlink`. A list serves the first two."""
+    by_compiler = extension.extra_compile_args or ()
+    if not isinstance(by_compiler, dict):
+        by_compiler = {"cxx": by_compiler, "nvcc": by_compiler}
+    flags = map(str, by_compiler.get(compiler) or ())
+    # torch's own definition of the module's name wins over the project's.
+    return tuple(flag for flag in flags if flag and not flag.startswith("-DTORCH_EXTENSION_NAME="))
+
+
+def _macros(compiler: Any, extension: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return the macros to define and those to undefine. The last mention of a name wins."""
+    # setuptools writes (NAME, VALUE) to define, (NAME, None) for no value, and (NAME,) to undefine.
+    by_name = {macro[0]: macro for macro in (*compiler.macros, *extension.define_macros)}
+    by_name |= {name: (name,) for name in extension.undef_macros}
+    defines, undefines = [], []
+    for name, *value in by_name.values():
+        if not value:
+            undefines.append(name)
+        elif value[0] is None:
+            defines.append(name)
+        else:
+            defines.append(f"{name}={value[0]}")
+    return tuple(defines), tuple(undefines)
+
+
+def _without_target_version(flags: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(flag for flag in flags if "TORCH_TARGET_VERSION" not in flag)
+
+
+def _real_paths(paths: Iterable[str | Path]) -> set[str]:
+    return {os.path.realpath(path) for path in paths}
+
+
+def _module_setting(name: str) -> Any:
+    """Return a global of polywheel's `cpp_extension` or of torch's, without importing either."""
+    for module_name in ("polywheel.cpp_extension", MODULE):
+        module = sys.modules.get(module_name)
+        if module and name in vars(module):
+            return vars(module)[name]
+    return None

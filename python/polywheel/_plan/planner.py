@@ -1,0 +1,134 @@
+"""Turns each request of a run into a target."""
+
+from __future__ import annotations
+
+import os
+
+from polywheel._base.context import Context
+from polywheel._compile.model import Graph
+from polywheel._compile.settings import speed
+from polywheel._config.extensions import search_folders
+from polywheel._frameworks.flags import script_variables
+from polywheel._frameworks.model import Framework
+from polywheel._plan import plugin, wheel_names
+from polywheel._plan.binaries import Binaries, BinaryPlanner
+from polywheel._plan.model import PluginRun, Target
+from polywheel._plan.request import Request
+from polywheel._plan.tools import Fetched, Tools, find_tools
+
+
+class Planner:
+    """Plans the targets of one run. It keeps them, because a later target may share binaries."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._targets: list[Target] = []
+
+    def plan(self, request: Request, fetched: Fetched) -> Target:
+        """Plan a target. Sources that `generate` commands or hooks write may still be absent."""
+        sources_exist = not may_generate_sources(request)
+        target = self._plan(request, fetched, sources_exist)
+        self._targets.append(target)
+        return target
+
+    def plan_again(self, target: Target) -> Target:
+        """Plan a target anew, now that its generated sources exist."""
+        fetched = Fetched(target.environment, target.toolchains)
+        return self._plan(target.request, fetched, sources_exist=True)
+
+    def check_wheel_names(self) -> None:
+        """Refuse targets that would write one file name with different content."""
+        wheel_names.check_distinct(self._targets)
+
+    def _plan(self, request: Request, fetched: Fetched, sources_exist: bool) -> Target:
+        ctx = self._ctx
+        tools = find_tools(ctx, request, fetched)
+        plugin_runs = plugin.plan_runs(ctx, request, tools)
+        binary_planner = BinaryPlanner(
+            ctx, request, tools, plugin_runs, self._framework_for_stable_abi(tools)
+        )
+        binaries = binary_planner.plan(sources_exist)
+        return Target(
+            request=request,
+            work=request.work,
+            environment=tools.environment,
+            framework=tools.framework,
+            backend=tools.backend,
+            features=tools.features,
+            toolchains=tools.toolchains,
+            variables=_command_variables(ctx, request, tools),
+            plugin_runs=plugin_runs,
+            translations=tuple(binaries.translations),
+            graph=_graph(ctx, request, tools, binaries),
+            search_folders=_search_folders(request, tools, binaries, plugin_runs),
+            modules=tuple(binaries.modules),
+            kernel_libraries=tuple(binaries.kernel_libraries),
+        )
+
+    def _framework_for_stable_abi(self, tools: Tools) -> Framework | None:
+        """Return the first release of this framework that the run uses for this backend.
+
+        Stable-ABI modules are compiled against that one, so that one binary serves every target.
+        """
+        framework = tools.framework
+        if framework is None:
+            return None
+        for target in self._targets:
+            earlier = target.framework
+            if earlier is None or target.backend.name != tools.backend.name:
+                continue
+            if (earlier.name, earlier.flavour) == (framework.name, framework.flavour):
+                return earlier
+        return framework
+
+
+def may_generate_sources(request: Request) -> bool:
+    """Say whether the project runs code of its own, which could write sources, before a compile."""
+    settings = request.project.settings
+    return bool(settings.generate or settings.hooks)
+
+
+def _graph(ctx: Context, request: Request, tools: Tools, binaries: Binaries) -> Graph:
+    """Describe the compile step's work to the engine."""
+    settings, work = request.project.settings, request.work
+    return Graph(
+        name=work.name,
+        root=request.project.root,
+        work=work.parent,
+        platform=request.cell.platform,
+        compilers=tools.compilers,
+        binaries=tuple(binaries.binaries),
+        speed=speed(ctx, request.jobs, settings.pch, settings.unity, settings.compiler_cache),
+        debug=request.mode.for_debugging,
+        sanitize=request.mode.sanitize,
+        frozen_dirs=tuple(dict.fromkeys(binaries.framework_include_dirs)),
+    )
+
+
+def _command_variables(ctx: Context, request: Request, tools: Tools) -> dict[str, str]:
+    """Return the variables for generate commands, hooks and the compile."""
+    variables = plugin.build_variables(request, tools, tools.backend.archs)
+    variables |= plugin.python_variables(request, tools)
+    if tools.framework:
+        variables |= script_variables(tools.framework)
+    path = variables.get("PATH") or ctx.env.get("PATH", os.defpath)
+    variables["PATH"] = os.pathsep.join([*map(str, tools.environment.bin_dirs), path])
+    return variables
+
+
+def _search_folders(
+    request: Request, tools: Tools, binaries: Binaries, plugin_runs: tuple[PluginRun, ...]
+) -> tuple[tuple[str, str], ...]:
+    """List the folders that the config puts on this target's search paths, each after its key."""
+    settings, backend = request.project.settings, tools.backend
+    folders = []
+    if backend.name in settings.backends and not backend.host_only:
+        folders += search_folders(f"backends.{backend.name}", settings.backends[backend.name])
+    built = {module.name for module in binaries.modules}
+    for extension in request.extensions:
+        if extension.name in built:
+            folders += extension.search_folders
+    if plugin_runs:
+        for folder in plugin.include_dirs(request.project, plugin_runs[0]):
+            folders.append(("plugin.include-dirs", folder))
+    return tuple(folders)

@@ -1,0 +1,105 @@
+"""What a front asks the planner for. nox, invoke, pip and the drop-in all use these terms."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from polywheel._base.platforms import Platform
+from polywheel._config.extensions import Extension
+from polywheel._config.model import Project
+from polywheel._envs.model import Environment, EnvironmentSpec, Interpreter
+
+STEPS = ("fetch", "plugin", "compile", "wheel", "test")
+"""The steps that a front can ask for, in the order in which they run."""
+
+NO_BACKEND = "none"
+"""Takes the place of a backend's name when nothing native is built."""
+
+
+def steps_up_to(last: str) -> tuple[str, ...]:
+    return STEPS[: STEPS.index(last) + 1]
+
+
+class Cell(Struct, frozen=True, kw_only=True):
+    """One cell of the matrix of backend x Python x framework, as known before any download."""
+
+    id: str
+    """Such as `cuda-py311-torch2.13`. It is also the id of the cell's target."""
+    platform: Platform
+    """What the binaries are built for. Everything below the plan takes it from here."""
+    backend: str
+    python: Interpreter
+    framework: str | None
+    """A requirement, or `installed`."""
+    environment_spec: EnvironmentSpec
+    """What the build environment must hold."""
+    oldest_python: Interpreter
+    """What abi3 modules are compiled against, so that one build serves every Python."""
+    origins: dict[str, str]
+    """For `plan`: the flag or key that chose the Python, and the one that chose the framework."""
+
+
+class BuildMode(Struct, frozen=True):
+    """How the code is compiled and used. The default is a release build."""
+
+    debug: bool = False
+    sanitize: str | None = None
+    editable: bool = False
+
+    @property
+    def for_debugging(self) -> bool:
+        """Whether it is compiled with `-g -O0`, as a sanitized build also is."""
+        return self.debug or self.sanitize is not None
+
+
+class Packaging(Struct, frozen=True, kw_only=True):
+    """Which wheels to make, and for whom."""
+
+    layout: str = "single"
+    declared_wheels: bool = False
+    """Also make the wheels of `[tool.polywheel.wheels]`."""
+    portable: bool = False
+    """The wheels go to dist/ for other machines, so the audit holds them to their platform tag."""
+    promised_metadata: bool = False
+    """The installer was told the wheel's name, version and requirements before the build, and
+    refuses a wheel that differs."""
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """All that a front says about one target."""
+
+    project: Project
+    cell: Cell
+    extensions: tuple[Extension, ...]
+    steps: tuple[str, ...]
+    mode: BuildMode = BuildMode()
+    packaging: Packaging = Packaging()
+    environment: Environment | None = None
+    """An environment to build in. With none, the fetch step makes one from the cell's spec."""
+    work_label: str = ""
+    """Ends the name of the work folder, so that two fronts do not undo each other's results."""
+    archs: tuple[str, ...] = ()
+    """Archs in place of the configured ones."""
+    device_compiler: tuple[str, tuple[str, ...]] | None = None
+    """A variable's name and the command in it, which replaces the toolkit's own compiler."""
+    show_backend_notes: bool = True
+    jobs: int | None = None
+    locked: bool = False
+    """Refuse any toolchain that polywheel.lock does not hold."""
+    pytest_args: tuple[str, ...] = ()
+
+    @property
+    def work(self) -> Path:
+        """The target's own folder. Its parent holds what the backend's targets share."""
+        labels = [self.cell.id]
+        if self.mode.sanitize:
+            labels.append(self.mode.sanitize)
+        elif self.mode.debug:
+            labels.append("debug")
+        if self.mode.editable:
+            labels.append("editable")
+        if self.work_label:
+            labels.append(self.work_label)
+        return self.project.work / self.cell.backend / "-".join(labels)

@@ -1,0 +1,166 @@
+"""Finds what a target is built with: its framework, compilers, SDK and optional features."""
+
+from __future__ import annotations
+
+import shlex
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from polywheel._backends import resolve
+from polywheel._backends.features import resolve_features
+from polywheel._backends.kind import BackendQuery
+from polywheel._backends.model import Backend, Feature
+from polywheel._base.context import Context
+from polywheel._base.state import key_of
+from polywheel._compile.compilers import command_of, host_compilers, identify
+from polywheel._compile.model import Compiler, Compilers, DeviceCompiler
+from polywheel._config.model import Project
+from polywheel._envs.model import Environment
+from polywheel._frameworks.model import Framework
+from polywheel._frameworks.probe import probe
+from polywheel._plan.request import NO_BACKEND, Cell, Request
+from polywheel._toolchains import exports, select
+from polywheel._toolchains.model import Toolchain, Wanted
+
+# The value of `compiler` that names a toolchain to fetch, rather than a program on this machine.
+_FETCHED_COMPILER = "clang"
+
+
+class Fetched(Struct, frozen=True):
+    """What the fetch step brings for one request."""
+
+    environment: Environment
+    toolchains: tuple[Toolchain, ...] = ()
+
+
+class Tools(Struct, frozen=True, kw_only=True):
+    """What was found for one request, once its downloads were in."""
+
+    environment: Environment
+    toolchains: tuple[Toolchain, ...]
+    framework: Framework | None
+    compilers: Compilers
+    backend: Backend
+    features: tuple[Feature, ...]
+    variables: dict[str, str]
+    """Those that the toolchains, the SDK and the host compilers give to every command."""
+
+
+def find_tools(ctx: Context, request: Request, fetched: Fetched) -> Tools:
+    """Probe the framework and the compilers, and look for the SDK and the features."""
+    if request.cell.backend == NO_BACKEND:
+        return _no_tools(fetched)
+    project = request.project
+    framework = framework_of(ctx, request.cell, fetched.environment)
+    variables = exports.variables(ctx, fetched.toolchains)
+    ctx = ctx.with_env(variables)
+
+    clang_root = None
+    if _fetches_compiler(ctx, project):
+        roots = {toolchain.name: toolchain.root for toolchain in fetched.toolchains}
+        clang_root = roots[_FETCHED_COMPILER]
+    host = host_compilers(ctx, configured_compiler(ctx, project), clang_root)
+    variables |= {"CC": shlex.join(host.c.argv), "CXX": shlex.join(host.cxx.argv)}
+
+    backend = resolve.resolve(_query(ctx, request, fetched, framework), host, request.archs)
+    return Tools(
+        environment=fetched.environment,
+        toolchains=fetched.toolchains,
+        framework=framework,
+        compilers=replace(host, device=_device_compiler(ctx, request, backend)),
+        backend=backend,
+        features=resolve_features(ctx, project, fetched.toolchains),
+        variables=variables | backend.variables,
+    )
+
+
+def _no_tools(fetched: Fetched) -> Tools:
+    """Return the tools of a pure Python build, which must work with no compiler installed."""
+    absent = Compiler((), "none", "", "")
+    return Tools(
+        environment=fetched.environment,
+        toolchains=fetched.toolchains,
+        framework=None,
+        compilers=Compilers(absent, absent),
+        backend=Backend(
+            name=NO_BACKEND, device=NO_BACKEND, local_label="", wheel_suffix=NO_BACKEND, identity=""
+        ),
+        features=(),
+        variables={},
+    )
+
+
+def _device_compiler(ctx: Context, request: Request, backend: Backend) -> DeviceCompiler | None:
+    """Return the backend's device compiler, run by the request's command if it names one."""
+    device = backend.device_compiler
+    if device is None or request.device_compiler is None:
+        return device
+    variable, command = request.device_compiler
+    compiler = identify(ctx, command, variable)
+    # The command is often a wrapper, so a change to the toolkit's compiler must count too.
+    compiler = replace(compiler, identity=key_of(compiler.identity, device.compiler.identity))
+    return replace(device, compiler=compiler)
+
+
+def _query(
+    ctx: Context, request: Request, fetched: Fetched, framework: Framework | None
+) -> BackendQuery:
+    return resolve.backend_query(
+        ctx,
+        request.project,
+        request.cell.backend,
+        framework=framework,
+        environment=fetched.environment,
+        toolchains=fetched.toolchains,
+        platform=request.cell.platform,
+        extensions=request.extensions,
+    )
+
+
+def framework_of(ctx: Context, cell: Cell, environment: Environment) -> Framework | None:
+    if cell.framework is None:
+        return None
+    return probe(ctx, environment, cell.framework)
+
+
+def configured_compiler(ctx: Context, project: Project) -> str | None:
+    """Return the `compiler` setting as a command. A relative path starts at the project."""
+    text = ctx.value("POLYWHEEL_COMPILER") or (project.settings.compiler or "").strip()
+    if not text:
+        return None
+    program, *arguments = command_of(text, "the compiler setting", project.root)
+    if "/" in program:
+        program = str(ctx.expand(program, project.root))
+    return shlex.join([program, *arguments])
+
+
+def _fetches_compiler(ctx: Context, project: Project) -> bool:
+    return configured_compiler(ctx, project) == _FETCHED_COMPILER and not ctx.value("CXX")
+
+
+def wanted_toolchains(
+    ctx: Context, project: Project, cell: Cell, sdks: tuple[str, ...] = ()
+) -> tuple[Wanted, ...]:
+    """Return the toolchains that the config asks for, and the catalog entries named in `sdks`."""
+    if cell.backend == NO_BACKEND:
+        return ()
+    names = list(sdks)
+    if _fetches_compiler(ctx, project):
+        names.append(_FETCHED_COMPILER)
+    return select.needed(ctx, project, cell.backend, names, cell.platform.name)
+
+
+def missing_sdks(ctx: Context, request: Request, fetched: Fetched) -> tuple[str, ...]:
+    """Name the catalog entries that supply an SDK which neither the machine nor `fetched` has."""
+    if request.cell.backend == NO_BACKEND:
+        return ()
+    framework = framework_of(ctx, request.cell, fetched.environment)
+    return resolve.toolchains_to_fetch(_query(ctx, request, fetched, framework))
+
+
+def check_sdk_before_downloading(ctx: Context, request: Request, environment: Environment) -> None:
+    """Fail at once if an SDK part is missing that none of the toolchains could supply."""
+    wanted = wanted_toolchains(ctx, request.project, request.cell)
+    if wanted:
+        resolve.require_unfetchable(_query(ctx, request, Fetched(environment), None), wanted)
