@@ -2,7 +2,7 @@
 # # The dependencies in pyproject.toml, so that nox alone is enough to start.
 # dependencies = [
 #   "abi3audit>=0.0.22,<0.1; sys_platform == 'linux'",
-#   "auditwheel>=6.8,<6.9; sys_platform == 'linux'",
+#   "auditwheel>=6.8,<7; sys_platform == 'linux'",
 #   "invoke>=2.2,<4",
 #   "isal>=1.7,<2; sys_platform == 'linux'",
 #   "msgspec>=0.19,<1",

@@ -1,9 +1,13 @@
-"""The `audit` and `index` tasks."""
+"""The `audit` and `index` tasks.
+
+Every command imports this module, so each task imports its implementation only when it runs.
+"""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from invoke.context import Context as InvokeContext
 from invoke.tasks import task
@@ -11,6 +15,9 @@ from invoke.tasks import task
 from polywheel._base.context import Context
 from polywheel._base.errors import AuditError, ConfigError
 from polywheel._fronts.boundary import boundary, optional_project
+
+if TYPE_CHECKING:
+    from polywheel._wheels.audit import Verdict
 
 
 @task(
@@ -40,23 +47,31 @@ def audit(
     with boundary() as ctx:
         from polywheel._wheels.audit.wheel_file import Demands, audit_file
 
-        archs = tuple(re.findall(r"[^\s,;]+", " ".join(arch or ())))
-        demands = Demands(manylinux, size_budget, tuple(outside or ()), archs, stable_abi)
+        # One `--arch` may list several, as TORCH_CUDA_ARCH_LIST does.
+        archs = re.findall(r"[^\s,;]+", " ".join(arch or ()))
+        demands = Demands(
+            manylinux=manylinux,
+            size_budget=size_budget,
+            outside=tuple(outside or ()),
+            archs=tuple(archs),
+            stable_abi=stable_abi,
+        )
+        paths = []
+        for argument in (wheel, *(also or ())):
+            paths += _find_wheels(ctx, argument)
+
         failures = []
-        for path in [path for text in (wheel, *(also or ())) for path in _wheels_named(ctx, text)]:
+        for path in paths:
             try:
                 verdict = audit_file(ctx, path, demands)
             except AuditError as error:
                 failures.append(error)
-                continue
-            print(f"{path.name}: passed")
-            print(f"  platform: {verdict.platform or 'it holds no Linux library or program'}")
-            if verdict.outside:
-                print(f"  needs from elsewhere: {', '.join(verdict.outside)}")
-            if verdict.device_code:
-                print(f"  device code: {', '.join(verdict.device_code)}")
+            else:
+                _print_verdict(path, verdict)
         if len(failures) > 1:
-            lines = [line for error in failures for line in str(error).splitlines()]
+            lines = []
+            for failure in failures:
+                lines += str(failure).splitlines()
             raise AuditError(f"{len(failures)} wheels fail the audit", details=lines)
         if failures:
             raise failures[0]
@@ -75,30 +90,53 @@ def index(_: InvokeContext, dist: str | None = None, out: str | None = None) -> 
         from polywheel._wheels.index import FOLDER, write_indexes
 
         ctx, project = optional_project(ctx)
-        folder = project.dist if project and not dist else ctx.expand(dist or "dist")
-        written = write_indexes(ctx, folder, ctx.expand(out) if out else folder / FOLDER)
-        for path, count in written.items():
-            print(f"{path}: {count} wheel{'s' * (count != 1)}")
+        dist_folder = project.dist if project and not dist else ctx.expand(dist or "dist")
+        out_folder = ctx.expand(out) if out else dist_folder / FOLDER
+        for path, count in write_indexes(ctx, dist_folder, out_folder).items():
+            noun = "wheel" if count == 1 else "wheels"
+            print(f"{path}: {count} {noun}")
 
 
 def with_several_wheels(argv: list[str]) -> list[str]:
-    """Let a shell expand `audit dist/*.whl`. An invoke task has a fixed number of arguments."""
+    """Rewrite `audit a.whl b.whl` as `audit a.whl --also=b.whl`.
+
+    A shell expands `dist/*.whl` to many arguments, and an invoke task takes a fixed number.
+    """
     if argv[1:2] != ["audit"]:
         return argv
-    wheels = [at for at, word in enumerate(argv) if word.endswith(".whl") and word[0] != "-"]
-    more = {at for at in wheels[1:] if argv[at - 1] != "--also"}
-    return [f"--also={word}" if at in more else word for at, word in enumerate(argv)]
+    rewritten = list(argv)
+    seen_a_wheel = False
+    for position, word in enumerate(argv):
+        if not word.endswith(".whl") or word.startswith("-"):
+            continue
+        if seen_a_wheel and argv[position - 1] != "--also":
+            rewritten[position] = f"--also={word}"
+        seen_a_wheel = True
+    return rewritten
 
 
-def _wheels_named(ctx: Context, text: str) -> list[Path]:
+def _find_wheels(ctx: Context, argument: str) -> list[Path]:
+    """Return the wheels that a path, a folder or a pattern names."""
     from polywheel._base import globs
 
-    path = ctx.expand(text)
-    root, pattern = (path, "*.whl") if path.is_dir() else (Path.cwd(), text)
-    found = globs.expand(root, pattern)
-    if not found:
-        raise ConfigError(f"there is no wheel at {text}", hint="give the path of a .whl file")
-    return [root / name for name in found]
+    path = ctx.expand(argument)
+    if path.is_dir():
+        root, pattern = path, "*.whl"
+    else:
+        root, pattern = Path.cwd(), argument
+    names = globs.expand(root, pattern)
+    if not names:
+        raise ConfigError(f"there is no wheel at {argument}", hint="give the path of a .whl file")
+    return [root / name for name in names]
+
+
+def _print_verdict(path: Path, verdict: Verdict) -> None:
+    print(f"{path.name}: passed")
+    print(f"  platform: {verdict.platform or 'it holds no Linux library or program'}")
+    if verdict.outside:
+        print(f"  needs from elsewhere: {', '.join(verdict.outside)}")
+    if verdict.device_code:
+        print(f"  device code: {', '.join(verdict.device_code)}")
 
 
 TASKS = [audit, index]

@@ -1,12 +1,14 @@
-"""What a binary asks of the dynamic loader."""
+"""Reads what an ELF binary asks of the dynamic loader."""
 
 from __future__ import annotations
 
 import errno
+import re
 import struct
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from polywheel._base.errors import AuditError
 from polywheel._base.platforms import Platform, detect_host
@@ -16,6 +18,9 @@ if TYPE_CHECKING:
     from elftools.elf.elffile import ELFFile
 
 MAGIC = b"\x7fELF"
+# In a run path, `$ORIGIN` or `${ORIGIN}` is the folder of the binary itself.
+ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(?=/|$)")
+
 # By machine, word size and whether it is little-endian, as platform tags spell them.
 _PROCESSORS = {
     ("EM_X86_64", 64, True): "x86_64",
@@ -28,11 +33,16 @@ _PROCESSORS = {
     ("EM_RISCV", 64, True): "riscv64",
     ("EM_LOONGARCH", 64, True): "loongarch64",
 }
-_WEAK = 2
-_VERSION_BYTES = 16
+# The st_name, st_info and st_shndx of a symbol table's entry, by word size.
+_SYMBOL_LAYOUTS = {64: "IBxH16x", 32: "I8xBxH"}
+_SHN_UNDEF = 0
+_STB_WEAK = 2
+_VERSION_ENTRY_SIZE = 16
 
 
 class Elf(Struct, frozen=True):
+    """An ELF file. The fields from `processor` on are read only for libraries and programs."""
+
     machine: str
     """`EM_X86_64`, `EM_CUDA`, `EM_AMDGPU` and so on."""
     flags: int
@@ -43,12 +53,15 @@ class Elf(Struct, frozen=True):
     """As a platform tag spells it. None for device code and object files."""
     soname: str | None = None
     needed: tuple[str, ...] = ()
+    """The libraries that the loader must find for this binary."""
     run_paths: tuple[str, ...] = ()
+    """The entries of RUNPATH, then those of RPATH."""
     versions: tuple[tuple[str, str], ...] = ()
-    """The symbol versions that it needs, each after its library."""
+    """The symbol versions that it needs, as in `("libc.so.6", "GLIBC_2.17")`."""
     imports: frozenset[str] = frozenset()
-    """Symbols that it cannot load without."""
+    """The symbols that it cannot load without."""
     python_exports: frozenset[str] = frozenset()
+    """The symbols that it defines under Python's prefixes, such as `PyInit__C`."""
     cpu_level: int = 1
     """The x86-64 level that its notes demand."""
 
@@ -62,108 +75,145 @@ class Elf(Struct, frozen=True):
 
     @property
     def is_module(self) -> bool:
+        """Whether Python can import this binary as an extension module."""
         return any(name.startswith("PyInit_") for name in self.python_exports)
+
+    @property
+    def python_imports(self) -> set[str]:
+        """The symbols that this binary expects the Python interpreter to define."""
+        return {name for name in self.imports if name.startswith(("Py", "_Py"))}
+
+    @property
+    def needs_glibc(self) -> bool:
+        return "libc.so.6" in self.needed
 
 
 def read(content: Content, name: str = "") -> Elf | None:
-    """Return None for a file that is not ELF. `name` stands for it in an error."""
+    """Parse a file, or return None if it is not ELF. An error calls the file `name`."""
     if head(content, len(MAGIC)) != MAGIC:
         return None
+    # Imported here, so that a build with no change does not pay for it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
+    # pyelftools follows a damaged file's offsets until one of these stops it.
+    signs_of_damage = (ELFError, ValueError, OverflowError, AssertionError, struct.error, OSError)
     with opened(content) as file:
         try:
-            return _describe(ELFFile(file))
-        # pyelftools follows a damaged file's offsets until one of these stops it.
-        except (
-            ELFError,
-            ValueError,
-            OverflowError,
-            AssertionError,
-            struct.error,
-            OSError,
-        ) as error:
+            return _parse(ELFFile(file))
+        except signs_of_damage as error:
+            # EINVAL is a seek to an impossible offset. Any other OSError is not the file's fault.
             if isinstance(error, OSError) and error.errno != errno.EINVAL:
                 raise
-            shown = name or ("a file" if isinstance(content, bytes) else content)
+            if not name:
+                name = "a file" if isinstance(content, bytes) else str(content)
             raise AuditError(
-                f"{shown} is a damaged ELF file: {error}", hint="build or copy it again"
+                f"{name} is a damaged ELF file: {error}", hint="build or copy it again"
             ) from error
 
 
-def _describe(file: ELFFile) -> Elf:
+def _parse(file: ELFFile) -> Elf:
+    """Read the header and sections of any ELF file, and more of a library or program."""
     sections: list[Any] = list(file.iter_sections())
-    facts: dict[str, Any] = {
-        "machine": str(file["e_machine"]),
-        "flags": file["e_flags"],
-        "abi_version": file["e_ident"]["EI_ABIVERSION"],
-        "sections": {
-            section.name: (section["sh_offset"], section["sh_size"])
-            for section in sections
-            if section["sh_type"] != "SHT_NOBITS"
-        },
-    }
-    processor = _PROCESSORS.get((facts["machine"], file.elfclass, file.little_endian))
+    extents = {}
+    for section in sections:
+        if section["sh_type"] != "SHT_NOBITS":  # Such as .bss, which has no bytes in the file.
+            extents[section.name] = (section["sh_offset"], section["sh_size"])
+    binary = Elf(
+        machine=str(file["e_machine"]),
+        flags=file["e_flags"],
+        abi_version=file["e_ident"]["EI_ABIVERSION"],
+        sections=extents,
+    )
+    processor = _PROCESSORS.get((binary.machine, file.elfclass, file.little_endian))
     if processor is None or file["e_type"] not in ("ET_DYN", "ET_EXEC"):
-        return Elf(**facts)
-    if any(start + size > file.stream_len for start, size in facts["sections"].values() if size):
-        raise ValueError("a section lies past its end")
+        return binary
+
+    for offset, size in extents.values():
+        if size and offset + size > file.stream_len:
+            raise ValueError("a section lies past its end")
     for section in sections:
         if section["sh_type"] == "SHT_DYNSYM":
-            facts["imports"], facts["python_exports"] = _symbols(file, section)
+            imports, python_exports = _read_symbols(file, section)
+            binary = replace(binary, imports=imports, python_exports=python_exports)
         elif section["sh_type"] == "SHT_GNU_verneed":
-            facts["versions"] = _versions(section)
+            binary = replace(binary, versions=_read_versions(section))
         elif section.name == ".note.gnu.property" and section["sh_type"] == "SHT_NOTE":
-            facts["cpu_level"] = _cpu_level(section)
-    return Elf(processor=processor, **facts, **_dynamic(file))
+            binary = replace(binary, cpu_level=_read_cpu_level(section))
+
+    tags = _read_dynamic_tags(file)
+    sonames = _strings_of(tags, "soname")
+    run_paths = []
+    for search_path in _strings_of(tags, "runpath") + _strings_of(tags, "rpath"):
+        if search_path:
+            run_paths += search_path.split(":")
+    return replace(
+        binary,
+        processor=processor,
+        soname=sonames[0] if sonames else None,
+        needed=tuple(_strings_of(tags, "needed")),
+        run_paths=tuple(run_paths),
+    )
 
 
-def _dynamic(file: ELFFile) -> dict[str, Any]:
+def _read_dynamic_tags(file: ELFFile) -> list[Any]:
+    """Return the entries of the dynamic segment, which is what the loader reads."""
     segments: list[Any] = list(file.iter_segments("PT_DYNAMIC"))
-    tags = [tag for segment in segments if segment["p_filesz"] for tag in segment.iter_tags()]
-
-    def texts(kind: str) -> list[str]:
-        return [getattr(tag, kind) for tag in tags if tag.entry.d_tag == f"DT_{kind.upper()}"]
-
-    lists = texts("runpath") + texts("rpath")
-    return {
-        "soname": next(iter(texts("soname")), None),
-        "needed": tuple(texts("needed")),
-        "run_paths": tuple(entry for text in lists if text for entry in text.split(":")),
-    }
+    tags = []
+    for segment in segments:
+        if segment["p_filesz"]:  # A file of debug information lists the segment, but omits it.
+            tags += list(segment.iter_tags())
+    return tags
 
 
-def _versions(section: Any) -> tuple[tuple[str, str], ...]:
-    found = []
+def _strings_of(tags: list[Any], kind: str) -> list[str]:
+    """Return the text of each tag of one kind. pyelftools puts that of DT_NEEDED in `.needed`."""
+    return [getattr(tag, kind) for tag in tags if tag.entry.d_tag == f"DT_{kind.upper()}"]
+
+
+def _read_versions(section: Any) -> tuple[tuple[str, str], ...]:
+    """Return each needed symbol version with its library."""
+    needed = []
     for library, versions in section.iter_versions():
         for version in versions:
-            found.append((library.name, version.name))
-            if len(found) * _VERSION_BYTES > section["sh_size"]:
+            needed.append((library.name, version.name))
+            # pyelftools trusts a damaged count, and would read one entry a billion times.
+            if len(needed) * _VERSION_ENTRY_SIZE > section["sh_size"]:
                 raise ValueError("it counts more symbol versions than it holds")
-    return tuple(found)
+    return tuple(needed)
 
 
-def _symbols(file: ELFFile, table: Any) -> tuple[frozenset[str], frozenset[str]]:
+def _read_symbols(file: ELFFile, table: Any) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the symbols that a binary must import, and those of Python's that it exports."""
     # pyelftools takes seconds to list the symbols of a large library one by one.
-    layout = ("<" if file.little_endian else ">") + ("IBxH16x" if file.elfclass == 64 else "I8xBxH")
+    byte_order = "<" if file.little_endian else ">"
+    layout = byte_order + _SYMBOL_LAYOUTS[file.elfclass]
     names = file.get_section(table["sh_link"]).data()
-    imports: set[str] = set()
-    exports: set[str] = set()
-    for start, info, section in struct.iter_unpack(layout, table.data()):
-        imported = section == 0 and start and info >> 4 != _WEAK
-        if imported or (section and names.startswith((b"Py", b"_Py"), start)):
-            name = names[start : names.index(b"\0", start)].decode(errors="replace")
-            (imports if imported else exports).add(name)
-    return frozenset(imports), frozenset(exports)
+
+    def name_at(offset: int) -> str:
+        return names[offset : names.index(b"\0", offset)].decode(errors="replace")
+
+    imports = set()
+    python_exports = set()
+    for name_offset, info, section_index in struct.iter_unpack(layout, table.data()):
+        if section_index == _SHN_UNDEF:
+            binding = info >> 4
+            # The table's first entry has no name, and a weak symbol may stay undefined.
+            if name_offset and binding != _STB_WEAK:
+                imports.add(name_at(name_offset))
+        elif names.startswith((b"Py", b"_Py"), name_offset):
+            python_exports.add(name_at(name_offset))
+    return frozenset(imports), frozenset(python_exports)
 
 
-def _cpu_level(section: Any) -> int:
-    levels = [
-        int(item.pr_data).bit_length()
-        for note in section.iter_notes()
-        if note["n_type"] == "NT_GNU_PROPERTY_TYPE_0"
-        for item in note["n_desc"]
-        if item.pr_type == "GNU_PROPERTY_X86_ISA_1_NEEDED"
-    ]
-    return max([1, *levels])
+def _read_cpu_level(section: Any) -> int:
+    """Return the highest x86-64 level that a section of property notes demands."""
+    level = 1
+    for note in section.iter_notes():
+        if note["n_type"] != "NT_GNU_PROPERTY_TYPE_0":
+            continue
+        for item in note["n_desc"]:
+            if item.pr_type == "GNU_PROPERTY_X86_ISA_1_NEEDED":
+                # The value has a bit for each level: 1 for the baseline, 2 for v2, 4 for v3.
+                level = max(level, int(item.pr_data).bit_length())
+    return level

@@ -1,4 +1,4 @@
-"""Writes the wheels of a folder as static package indexes (PEP 503)."""
+"""Writes the wheels of a folder as static package indexes (PEP 503), one for each backend."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
 
 from polywheel._base import files, freshness
 from polywheel._base.context import Context
@@ -21,158 +22,214 @@ from polywheel._base.errors import BuildError, ConfigError
 from polywheel._wheels import manifest
 
 FOLDER = "index"
+# Marks a folder as written by polywheel, and so as safe to replace.
 _MARKER = ".polywheel-index"
-_NOT_RELEASES = {"host", "debug", "asan"}
+# Parts of a local version, as in `1.0+cpu.debug`, that mark a wheel as unfit to publish.
+_UNPUBLISHED_LABELS = {"host", "debug", "asan"}
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 
 
-class _Item(Struct, frozen=True):
+class _IndexedWheel(Struct, frozen=True):
+    """A wheel that may be published."""
+
     path: Path
     project: str
     sha256: str
     backend: str | None
-    """The one index that it belongs in. None for a wheel that belongs in all."""
+    """The one index that the wheel belongs in. None for a wheel that belongs in all."""
 
 
 def write_indexes(ctx: Context, dist: Path, out: Path) -> dict[Path, int]:
     """Replace `out` whole. Return each index's folder with the number of wheels in it."""
-    if out.exists() and not is_index(out) and (not out.is_dir() or any(out.iterdir())):
+    if not _may_replace(out):
         raise ConfigError(
             f"{out} exists, and is not an index that polywheel wrote",
             hint="name a new or empty folder with --out",
         )
-    items = _releases(ctx, dist)
-    if not items:
+    wheels = _publishable_wheels(ctx, dist)
+    if not wheels:
         raise BuildError(
             f"{dist} holds no wheel that may be published",
             hint="build wheels first; host and debug wheels enter no index",
         )
-    backends = sorted({item.backend for item in items if item.backend})
-    indexes = {
-        Path(backend, "simple"): [item for item in items if item.backend in (backend, None)]
-        for backend in backends or [""]
-    }
-    for interrupted in filter(is_index, out.parent.glob(".*.partial")):
-        files.remove(interrupted)
-    with files.replacing(out) as scratch:
-        scratch.mkdir()
-        (scratch / _MARKER).write_text("1\n")
+    indexes = _group_by_index(wheels)
+
+    # A run that was killed leaves its temporary folder behind.
+    for leftover in out.parent.glob(".*.partial"):
+        if is_index(leftover):
+            files.remove(leftover)
+    with files.replacing(out) as temporary:
+        temporary.mkdir()
+        (temporary / _MARKER).write_text("1\n")
         for folder, listed in indexes.items():
-            _write_index(scratch / folder, listed)
+            _write_index(temporary / folder, listed)
         files.remove(out)
     return {out / folder: len(listed) for folder, listed in indexes.items()}
 
 
 def is_index(folder: Path) -> bool:
+    """Say whether `write_indexes` wrote this folder."""
     return (folder / _MARKER).is_file()
 
 
-def _releases(ctx: Context, dist: Path) -> list[_Item]:
-    known = manifest.read(ctx, dist)
-    current = {name: target for target in known.targets.values() for name in target.wheels}
-    versions = {_release(name) for name in current}
-    items = []
+def _may_replace(out: Path) -> bool:
+    """Say whether a path is missing, an empty folder or an earlier index."""
+    if not out.exists() or is_index(out):
+        return True
+    return out.is_dir() and not any(out.iterdir())
+
+
+def _group_by_index(wheels: list[_IndexedWheel]) -> dict[Path, list[_IndexedWheel]]:
+    """Return the wheels of each index, by the index's relative folder."""
+    backends = sorted({wheel.backend for wheel in wheels if wheel.backend})
+    if not backends:
+        return {Path("simple"): wheels}
+    indexes = {}
+    for backend in backends:
+        listed = [wheel for wheel in wheels if wheel.backend in (backend, None)]
+        indexes[Path(backend, "simple")] = listed
+    return indexes
+
+
+def _publishable_wheels(ctx: Context, dist: Path) -> list[_IndexedWheel]:
+    """Choose the wheels to publish, and say why each of the others is left out.
+
+    The manifest decides for the wheels that it lists. Any other is judged by its file name.
+    """
+    built = manifest.read(ctx, dist)
+    target_of = {}
+    for target in built.targets.values():
+        for name in target.wheels:
+            target_of[name] = target
+    current_releases = set()
+    for name in target_of:
+        _, version = _parse_file_name(dist / name)
+        current_releases.add(version.public)
+
+    wheels = []
     for path in _wheel_files(dist):
         name = path.relative_to(dist).as_posix()
-        try:
-            project, version, _, _ = parse_wheel_filename(path.name)
-        except InvalidWheelFilename as error:
-            raise BuildError(
-                f"{path} is not named like a wheel", details=[str(error)], hint="move it away"
-            ) from None
-        entry, labels = known.wheels.get(name), (version.local or "").split(".")
-        if entry and (entry.host or entry.debug):
-            left_out = "a host build" if entry.host else "a debug build"
-        elif not entry and (_NOT_RELEASES.intersection(labels) or project.endswith("-host")):
-            left_out = "named like a host or debug build"
-        elif entry and name not in current and _release(name) in versions:
+        project, version = _parse_file_name(path)
+        labels = (version.local or "").split(".")
+        entry = built.wheels.get(name)
+
+        left_out = None
+        if entry is None:
+            if _UNPUBLISHED_LABELS.intersection(labels) or project.endswith("-host"):
+                left_out = "named like a host or debug build"
+        elif entry.host:
+            left_out = "a host build"
+        elif entry.debug:
+            left_out = "a debug build"
+        elif name not in target_of and version.public in current_releases:
+            # The wheels of earlier releases have no target either, and they stay.
             left_out = "no longer made by its target"
-        else:
-            left_out = ""
         if left_out:
             ctx.report.note(f"left out {name}: {left_out}")
             continue
+
         sha256 = freshness.sha256(path)
         if entry and entry.sha256 != sha256:
             raise BuildError(
                 f"{path} has changed since it was built", hint="build it again, or remove it"
             )
-        if name in current and current[name].tests == "failed":
+        if name in target_of and target_of[name].tests == "failed":
             ctx.report.warn(f"{name} failed its tests")
-        backend = labels[0] or None
-        if entry:
-            backend = entry.backends[0] if entry.single and len(entry.backends) == 1 else None
-        items.append(_Item(path, project, sha256, backend))
-    return items
+
+        backend = None
+        if entry is None:
+            backend = labels[0] or None
+        elif entry.single and len(entry.backends) == 1:
+            backend = entry.backends[0]
+        wheels.append(_IndexedWheel(path=path, project=project, sha256=sha256, backend=backend))
+    return wheels
 
 
-def _release(name: str) -> str:
-    return re.split("[-+]", name.rpartition("/")[2])[1]
+def _parse_file_name(path: Path) -> tuple[str, Version]:
+    """Return the normalised project name and the version in a wheel's file name."""
+    try:
+        project, version, _, _ = parse_wheel_filename(path.name)
+    except InvalidWheelFilename as error:
+        raise BuildError(
+            f"{path} is not named like a wheel", details=[str(error)], hint="move it away"
+        ) from None
+    return project, version
 
 
 def _wheel_files(dist: Path) -> list[Path]:
-    found = []
+    """Return the wheels under a folder, apart from those in hidden folders and in indexes."""
+    wheels = []
     for parent, folders, names in os.walk(dist):
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith(".") and not is_index(Path(parent, name))
-        ]
-        found += [Path(parent, name) for name in names if name.endswith(".whl")]
-    return sorted(found)
+        for folder in list(folders):
+            if folder.startswith(".") or is_index(Path(parent, folder)):
+                folders.remove(folder)
+        wheels += [Path(parent, name) for name in names if name.endswith(".whl")]
+    return sorted(wheels)
 
 
-def _write_index(folder: Path, items: list[_Item]) -> None:
-    projects: dict[str, dict[str, _Item]] = {}
-    for item in items:
-        first = projects.setdefault(item.project, {}).setdefault(item.path.name, item)
-        if first.sha256 != item.sha256:
+def _write_index(folder: Path, wheels: list[_IndexedWheel]) -> None:
+    """Write one index: a folder and a page for each project, and a page that lists those."""
+    projects: dict[str, dict[str, _IndexedWheel]] = {}
+    for wheel in wheels:
+        by_file_name = projects.setdefault(wheel.project, {})
+        first = by_file_name.setdefault(wheel.path.name, wheel)
+        if first.sha256 != wheel.sha256:
             raise BuildError(
-                f"{first.path} and {item.path} differ, and an index has one file of each name",
+                f"{first.path} and {wheel.path} differ, and an index has one file of each name",
                 hint="index each folder by itself, with --dist",
             )
-    for project, wheels in projects.items():
+    for project, by_file_name in projects.items():
         (folder / project).mkdir(parents=True)
-        links = [_publish(item, folder / project) for item in wheels.values()]
-        _write_page(folder / project, f"Links for {project}", links)
-    links = [_link(project, {"href": f"{project}/"}) for project in sorted(projects)]
-    _write_page(folder, "Simple index", links)
+        anchors = [_publish(wheel, folder / project) for wheel in by_file_name.values()]
+        _write_page(folder / project, f"Links for {project}", anchors)
+    anchors = [_link(project, {"href": f"{project}/"}) for project in sorted(projects)]
+    _write_page(folder, "Simple index", anchors)
 
 
-def _publish(item: _Item, folder: Path) -> str:
-    """Copy a wheel beside its page, with its metadata (PEP 658), and return its link."""
-    name = item.path.name
-    shutil.copyfile(item.path, folder / name)
-    try:
-        with zipfile.ZipFile(item.path) as wheel:
-            (member,) = filter(re.compile(r"[^/]+\.dist-info/METADATA").fullmatch, wheel.namelist())
-            metadata = wheel.read(member)
-    except (zipfile.BadZipFile, ValueError) as error:
-        raise BuildError(
-            f"{item.path} is not a wheel with one METADATA", hint="build it again, or remove it"
-        ) from error
+def _publish(wheel: _IndexedWheel, folder: Path) -> str:
+    """Copy a wheel beside its page, with its metadata (PEP 658), and return its HTML anchor."""
+    name = wheel.path.name
+    shutil.copyfile(wheel.path, folder / name)
+    metadata = _read_metadata(wheel.path)
     (folder / f"{name}.metadata").write_bytes(metadata)
     attributes = {
-        "href": f"{quote(name)}#sha256={item.sha256}",
+        "href": f"{quote(name)}#sha256={wheel.sha256}",
         "data-core-metadata": f"sha256={hashlib.sha256(metadata).hexdigest()}",
     }
-    if python := email.parser.BytesHeaderParser().parsebytes(metadata).get("Requires-Python"):
-        attributes["data-requires-python"] = str(python)
+    requires_python = email.parser.BytesHeaderParser().parsebytes(metadata).get("Requires-Python")
+    if requires_python:
+        attributes["data-requires-python"] = str(requires_python)
     return _link(name, attributes)
 
 
+def _read_metadata(path: Path) -> bytes:
+    """Return the METADATA file of a wheel."""
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            # Unpacking raises the ValueError unless there is exactly one.
+            (member,) = [name for name in wheel.namelist() if _METADATA.fullmatch(name)]
+            return wheel.read(member)
+    except (zipfile.BadZipFile, ValueError) as error:
+        raise BuildError(
+            f"{path} is not a wheel with one METADATA", hint="build it again, or remove it"
+        ) from error
+
+
 def _link(text: str, attributes: dict[str, str]) -> str:
+    """Return an HTML anchor on a line of its own."""
     spelled = " ".join(f'{key}="{html.escape(value)}"' for key, value in attributes.items())
     return f"<a {spelled}>{html.escape(text)}</a><br>"
 
 
-def _write_page(folder: Path, title: str, links: list[str]) -> None:
+def _write_page(folder: Path, title: str, anchors: list[str]) -> None:
+    """Write a folder's index.html."""
     lines = [
         "<!DOCTYPE html>",
         '<html lang="en">',
         '<head><meta charset="utf-8"><meta name="pypi:repository-version" content="1.0">',
         f"<title>{html.escape(title)}</title></head>",
         "<body>",
-        *links,
+        *anchors,
         "</body>",
         "</html>",
     ]

@@ -1,5 +1,6 @@
 import platform
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 from polywheel._backends.model import Arch
 from polywheel._base.errors import AuditError, ConfigError
 from polywheel._plan.model import Module
-from polywheel._wheels.audit import audit, build_paths, manylinux
+from polywheel._wheels.audit import audit
+from polywheel._wheels.audit.checks import build_paths
 from polywheel._wheels.audit.policy import Policy
 from tests.support.device_containers import bundle, fatbin
 from tests.support.wheel_files import library, module
@@ -50,10 +52,13 @@ def test_the_tag_follows_the_symbols_and_a_ceiling_names_them(ctx, tmp_path):
         audit(ctx, members, Policy(manylinux="new"))
 
 
-def test_an_edit_that_needs_nothing_new_does_not_ask_auditwheel(ctx, tmp_path, monkeypatch):
-    first = audit(ctx, {"a.so": library(tmp_path / "a.so", RECENT % 1)}, Policy())
-    monkeypatch.delattr(manylinux, "_ask")
-    assert audit(ctx, {"a.so": library(tmp_path / "a.so", RECENT % 2)}, Policy()) == first
+def test_an_edit_that_needs_nothing_new_starts_no_process(ctx, tmp_path, monkeypatch):
+    policy = Policy(python="cp310", abi="abi3")
+    source = RECENT + "void *PyLong_FromLong(long); void *g(void) { return PyLong_FromLong(0); }"
+    first = audit(ctx, {"a.so": library(tmp_path / "a.so", source % 1)}, policy)
+    edited = library(tmp_path / "a.so", source % 2)
+    monkeypatch.delattr(subprocess, "Popen")
+    assert audit(ctx, {"a.so": edited}, policy) == first
 
 
 @on_x86
@@ -144,7 +149,9 @@ def test_torchs_cxx_symbols_break_the_stable_abi(ctx, tmp_path, symbol, shown):
     stable = compiled("a/m.so", stable_abi="2.10")
     assert f"a/m.so uses {shown}, outside" in faults(ctx, members, modules=stable)
     module(tmp_path / "m.so", "aoti_torch_get_numel")
-    assert b'"a/m.so"' in audit(ctx, members, Policy(modules=stable)).record["polywheel.json"]
+    assert (
+        b'"a/m.so"' in audit(ctx, members, Policy(modules=stable)).dist_info_files["polywheel.json"]
+    )
 
 
 def test_a_build_path_fails_our_code_and_is_reported_in_a_vendors(ctx, tmp_path):
@@ -163,7 +170,7 @@ def test_a_build_path_fails_our_code_and_is_reported_in_a_vendors(ctx, tmp_path)
 def test_a_build_path_is_found_across_the_blocks_of_a_file(offset):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build_paths, "_BLOCK", 50)
-        patch.setattr(build_paths, "_LONGEST", 30)
+        patch.setattr(build_paths, "_LONGEST_PATH", 30)
         data = bytes(offset) + b"/src/ops/a.c\0plugin/src/b.c\0/src2/c.c\0/src\0"
         assert build_paths.paths_in(data, [b"/src"]) == {"/src/ops/a.c"}
 

@@ -49,6 +49,7 @@ def swapping(name, old, new):
         (swapping(f"{INFO}/RECORD", b",5\n", b"\n"), "line 1 of RECORD"),
         (swapping(f"{INFO}/WHEEL", b"py3-none", b"py2-none"), "WHEEL says py2-none-any"),
         (swapping(f"{INFO}/WHEEL", b"py3-none", b"-none"), "WHEEL says -none-any"),
+        (swapping(f"{INFO}/WHEEL", b"py3-none", b"py3"), "WHEEL says py3-any"),
         (swapping(f"{INFO}/METADATA", b"Version: 1.0", b"Version: 2.0"), "METADATA says acme 2.0"),
     ],
 )
@@ -79,10 +80,11 @@ def test_frameworks_and_drivers_are_outside_any_wheel(ctx, tmp_path, soname):
     assert audit_file(ctx, wheel, Demands()).outside == (soname,)
 
 
-def test_a_private_library_may_come_from_a_flag_or_a_required_wheel(ctx, tmp_path):
+@pytest.mark.parametrize("requirement", ["Acme.Libs==1.0", "Acme.Libs (>=1.0.*)"])
+def test_a_private_library_may_come_from_a_flag_or_a_required_wheel(ctx, tmp_path, requirement):
     needed = library(tmp_path / "libp.so", "", "-Wl,-soname,libp.so")
     members = {"acme/a.so": library(tmp_path / "a.so", "", needed)}
-    wheel = hand_packed(tmp_path / NATIVE, members, "Requires-Dist: Acme.Libs==1.0\n")
+    wheel = hand_packed(tmp_path / NATIVE, members, f"Requires-Dist: {requirement}\n")
     hand_packed(tmp_path / NATIVE.replace("acme", "other"), {"other/libp.so": needed})
     assert "acme/a.so needs libp.so" in refusal(ctx, wheel)
     assert audit_file(ctx, wheel, Demands(outside=("libp.*",))).outside == ("libp.so",)
@@ -99,7 +101,8 @@ def test_what_passed_in_a_build_passes_again_by_its_own_claims(ctx, tmp_path):
         modules={"acme/ops.so": Module("acme.ops", Path(), "none", True, "2.10")},
         archs=(Arch("xpu3", "xpu3", ("xpu3",)), Arch("sm_80", "sm80", ("8.0",))),
     )
-    claims = {f"{INFO}/{name}": data for name, data in audit(ctx, members, policy).record.items()}
+    files = audit(ctx, members, policy).dist_info_files
+    claims = {f"{INFO}/{name}": data for name, data in files.items()}
     wheel = hand_packed(tmp_path / NATIVE, members | claims)
     assert audit_file(ctx, wheel, Demands()).outside == ("libk.so",)
     hand_packed(wheel, members | claims | {"acme/k": fatbin("sm_75")})

@@ -1,58 +1,68 @@
-"""Proves that a wheel is fit to ship, and finds its true platform tag."""
+"""Proves that a wheel is fit to ship, and finds its true platform tag.
+
+A build calls `audit` on the members that it is about to pack. `polywheel audit` calls
+`wheel_file.audit_file` on a packed wheel. Both go through `run_checks`.
+"""
 
 from __future__ import annotations
 
 from msgspec import Struct
 
 from polywheel._base.context import Context
-from polywheel._wheels import elf
-from polywheel._wheels.audit import (
+from polywheel._wheels.audit import claims
+from polywheel._wheels.audit.checks import (
     archs,
     build_paths,
-    claims,
     libraries,
-    manylinux,
     platform_tag,
     python_abi,
-    stable_abi,
+    torch_abi,
 )
-from polywheel._wheels.audit.findings import Findings, Subject
+from polywheel._wheels.audit.findings import AuditedWheel, Findings
 from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.content import Members
 
 
 class Verdict(Struct, frozen=True):
+    """What the audit learned about a wheel that passed."""
+
     platform: str | None
     """The widest tag that is true. None when nothing in the wheel runs on the processor."""
-    record: dict[str, bytes]
+    dist_info_files: dict[str, bytes]
     """Files for the dist-info folder, which let the wheel be audited without its project."""
     outside: tuple[str, ...] = ()
-    """The libraries that it needs from elsewhere, the system's apart."""
+    """The libraries that the wheel needs from elsewhere, apart from the system's."""
     device_code: tuple[str, ...] = ()
+    """The archs that the wheel has code for, such as `sm_80` and `sm_80 PTX`."""
+
+    @property
+    def record(self) -> dict[str, bytes]:  # SHIM
+        return self.dist_info_files
 
 
 def audit(ctx: Context, members: Members, policy: Policy) -> Verdict:
     """Run every check, and raise one error that lists all the faults."""
     findings = Findings()
-    verdict = examine(ctx, subject_of(members, policy), findings)
-    findings.conclude(ctx, policy)
+    verdict = run_checks(ctx, AuditedWheel.read(members, policy), findings)
+    findings.report(ctx, policy)
     return verdict
 
 
-def subject_of(members: Members, policy: Policy) -> Subject:
-    described = {name: elf.read(members[name], name) for name in sorted(members)}
-    return Subject(policy, members, {name: found for name, found in described.items() if found})
+def run_checks(ctx: Context, wheel: AuditedWheel, findings: Findings) -> Verdict:
+    """Add the faults of every check to `findings`. The user sees them in this order."""
+    outside = libraries.check(wheel, findings)
+    platform = platform_tag.check(wheel, findings)
+    not_imported = python_abi.check(ctx, wheel, findings)
+    stable_abi = torch_abi.check(wheel, findings)
+    build_paths.check(wheel, findings)
+    proven_archs, device_code = archs.check(wheel, findings)
 
-
-def examine(ctx: Context, subject: Subject, findings: Findings) -> Verdict:
-    outside = libraries.check(subject, findings)
-    platform = manylinux.check(ctx, subject, findings)
-    platform_tag.check(subject, platform, findings)
-    not_imported = python_abi.check(ctx, subject, findings)
-    stable = stable_abi.check(subject, findings)
-    build_paths.check(subject, findings)
-    proven, device_code = archs.check(subject, findings)
-    record = claims.write(
-        claims.Claims(outside=outside, not_imported=not_imported, stable_abi=stable, archs=proven)
+    wheel_claims = claims.Claims(
+        outside=outside, not_imported=not_imported, stable_abi=stable_abi, archs=proven_archs
     )
-    return Verdict(platform, record, outside, device_code)
+    return Verdict(
+        platform=platform,
+        dist_info_files=claims.as_files(wheel_claims),
+        outside=outside,
+        device_code=device_code,
+    )

@@ -7,6 +7,7 @@ import csv
 import hashlib
 import io
 import lzma
+import posixpath
 import shutil
 import stat
 import zipfile
@@ -21,63 +22,83 @@ from polywheel._wheels.audit.findings import Findings
 from polywheel._wheels.pack import name_problems, record_hash
 
 MAX_MEMBERS = 1_000_000
-_MAX_RECORD = 1 << 28
-_STRONG = {name for name in hashlib.algorithms_guaranteed if name.endswith(("256", "384", "512"))}
-_STRONG = _STRONG - {"shake_256"} | {"blake2b", "blake2s"}
+# RECORD is read into memory, so its size is bounded.
+_MAX_RECORD_BYTES = 1 << 28
+# The wheel format asks for SHA-256 or better.
+_STRONG_HASHES = frozenset(
+    {"sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"}
+)
+# RECORD cannot hold its own hash, nor those of its signatures.
+_UNHASHED_FILES = ("RECORD", "RECORD.jws", "RECORD.p7s")
 _REPACK = "pack the wheel again after changing it"
 
 
 class Unpacked(Struct, frozen=True):
+    """A wheel whose members lie in a temporary folder."""
+
     dist_info: str
     members: dict[str, Path]
-    packed: dict[str, int]
-    """Each member's size in the wheel."""
+    packed_sizes: dict[str, int]
+    """Each member's compressed size."""
+
+
+class _RecordRow(Struct, frozen=True):
+    """What RECORD says about one member. Either field may be empty."""
+
+    hash: str
+    """As in `sha256=...`."""
+    size: str
+
+    @property
+    def algorithm(self) -> str:
+        return self.hash.partition("=")[0]
 
 
 def base_names(path: Path) -> list[str]:
     """Return the names of a wheel's files. A damaged one has none, and fails its own audit."""
-    with contextlib.suppress(AuditError, FileNotFoundError, IsADirectoryError), _zip(path) as wheel:
-        return [name.rpartition("/")[2] for name in wheel.namelist()]
-    return []
+    try:
+        with _open_zip(path) as wheel:
+            return [posixpath.basename(name) for name in wheel.namelist()]
+    except (AuditError, FileNotFoundError, IsADirectoryError):
+        return []
 
 
 def unpack(path: Path, folder: Path, findings: Findings) -> Unpacked:
-    """Members are written under numbers, so that no name in the wheel can lead anywhere."""
-    with _zip(path) as wheel:
+    """Extract a wheel into a folder, and report where its members and its RECORD disagree."""
+    with _open_zip(path) as wheel:
         entries = [entry for entry in wheel.infolist() if not entry.filename.endswith("/")]
         _check_fits(path, entries, folder)
-        dist_info = _dist_info(path, entries)
+        dist_info = _find_dist_info(path, entries)
         for problem in name_problems([entry.filename for entry in entries], dist_info):
             findings.fault(problem, _REPACK)
-        record = _record(wheel, f"{dist_info}/RECORD", findings)
-        unlisted = [f"{dist_info}/RECORD{suffix}" for suffix in ("", ".jws", ".p7s")]
+        record = _read_record(wheel, f"{dist_info}/RECORD", findings)
+        unhashed = [f"{dist_info}/{name}" for name in _UNHASHED_FILES]
+
         members: dict[str, Path] = {}
         for index, entry in enumerate(entries):
             name = entry.filename
             if name in members:
                 findings.fault(f"{name} is in it twice", _REPACK)
-            if stat.S_ISLNK(entry.external_attr >> 16):
+            unix_mode = entry.external_attr >> 16
+            if stat.S_ISLNK(unix_mode):
                 findings.fault(f"{name} is a link, which installers write as text", _REPACK)
+            # Members are written under numbers, so that no name can lead out of the folder.
             members[name] = folder / str(index)
-            stated, size = (record or {}).get(name, ("", ""))
-            algorithm = stated.partition("=")[0]
-            actual = _extract(wheel, entry, members[name], algorithm)
-            if record is None or name in unlisted:
-                continue
-            if name not in record:
-                findings.fault(f"RECORD does not list {name}", _REPACK)
-            elif algorithm not in _STRONG:
-                findings.fault(f"RECORD has no SHA-256 or better for {name}", _REPACK)
-            elif actual != stated or size not in ("", str(entry.file_size)):
-                findings.fault(f"{name} is not the file that RECORD describes", _REPACK)
-    for name in sorted((record or {}).keys() - members.keys()):
-        if not name.endswith("/"):
+            row = record.get(name) if record else None
+            actual_hash = _extract(wheel, entry, members[name], row)
+            if record is not None and name not in unhashed:
+                _check_row(entry, actual_hash, row, findings)
+
+    for name in sorted(record or ()):
+        if name not in members and not name.endswith("/"):
             findings.fault(f"RECORD lists {name}, which is not there", _REPACK)
-    return Unpacked(dist_info, members, {entry.filename: entry.compress_size for entry in entries})
+    packed_sizes = {entry.filename: entry.compress_size for entry in entries}
+    return Unpacked(dist_info=dist_info, members=members, packed_sizes=packed_sizes)
 
 
 @contextlib.contextmanager
-def _zip(path: Path) -> Iterator[zipfile.ZipFile]:
+def _open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Open a wheel. Damage that shows now or while it is being read becomes an `AuditError`."""
     try:
         with zipfile.ZipFile(path) as wheel:
             size = path.stat().st_size
@@ -100,6 +121,7 @@ def _zip(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _check_fits(path: Path, entries: list[zipfile.ZipInfo], folder: Path) -> None:
+    """Refuse a wheel that has too many members, or that would fill the disk when unpacked."""
     if len(entries) > MAX_MEMBERS:
         raise AuditError(
             f"{path.name} holds {len(entries)} files, and the limit is {MAX_MEMBERS}",
@@ -113,39 +135,61 @@ def _check_fits(path: Path, entries: list[zipfile.ZipInfo], folder: Path) -> Non
         )
 
 
-def _dist_info(path: Path, entries: list[zipfile.ZipInfo]) -> str:
-    tops = {entry.filename.partition("/")[0] for entry in entries}
-    found = sorted(top for top in tops if top.endswith(".dist-info"))
-    if len(found) != 1:
+def _find_dist_info(path: Path, entries: list[zipfile.ZipInfo]) -> str:
+    """Return the name of the wheel's one dist-info folder."""
+    top_names = {entry.filename.partition("/")[0] for entry in entries}
+    folders = sorted(name for name in top_names if name.endswith(".dist-info"))
+    if len(folders) != 1:
         raise AuditError(
-            f"{path.name} has {len(found)} .dist-info folders, and a wheel has one",
-            details=found,
+            f"{path.name} has {len(folders)} .dist-info folders, and a wheel has one",
+            details=folders,
             hint="build it again",
         )
-    return found[0]
+    return folders[0]
 
 
-def _record(
+def _read_record(
     wheel: zipfile.ZipFile, name: str, findings: Findings
-) -> dict[str, tuple[str, str]] | None:
+) -> dict[str, _RecordRow] | None:
+    """Return RECORD's rows by member, or None if the wheel has no RECORD."""
     if name not in wheel.namelist():
         findings.fault("it has no RECORD", _REPACK)
         return None
     with wheel.open(name) as file:
-        text = file.read(_MAX_RECORD).decode("utf-8-sig")
+        text = file.read(_MAX_RECORD_BYTES).decode("utf-8-sig")
     rows = {}
-    for number, row in enumerate(csv.reader(io.StringIO(text, newline="")), 1):
-        if len(row) == 3:
-            rows[row[0]] = (row[1], row[2])
-        elif row:
+    for number, fields in enumerate(csv.reader(io.StringIO(text, newline="")), start=1):
+        if len(fields) == 3:
+            member, member_hash, size = fields
+            rows[member] = _RecordRow(hash=member_hash, size=size)
+        elif fields:
             findings.fault(f"line {number} of RECORD is not a path, a hash and a size", _REPACK)
     return rows
 
 
-def _extract(wheel: zipfile.ZipFile, entry: zipfile.ZipInfo, copy: Path, algorithm: str) -> str:
-    digest = hashlib.new(algorithm if algorithm in _STRONG else "sha256")
-    with wheel.open(entry) as source, copy.open("wb") as file:
+def _extract(
+    wheel: zipfile.ZipFile, entry: zipfile.ZipInfo, destination: Path, row: _RecordRow | None
+) -> str:
+    """Write a member to a file, and return its hash by the algorithm that its row uses."""
+    algorithm = "sha256"
+    if row and row.algorithm in _STRONG_HASHES:
+        algorithm = row.algorithm
+    digest = hashlib.new(algorithm)
+    with wheel.open(entry) as source, destination.open("wb") as file:
         while block := source.read(1 << 20):
             digest.update(block)
             file.write(block)
     return record_hash(algorithm, digest.digest())
+
+
+def _check_row(
+    entry: zipfile.ZipInfo, actual_hash: str, row: _RecordRow | None, findings: Findings
+) -> None:
+    """Check that RECORD has a row for a member, with its true hash and size."""
+    name = entry.filename
+    if row is None:
+        findings.fault(f"RECORD does not list {name}", _REPACK)
+    elif row.algorithm not in _STRONG_HASHES:
+        findings.fault(f"RECORD has no SHA-256 or better for {name}", _REPACK)
+    elif row.hash != actual_hash or row.size not in ("", str(entry.file_size)):
+        findings.fault(f"{name} is not the file that RECORD describes", _REPACK)

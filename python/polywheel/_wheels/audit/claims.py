@@ -11,20 +11,28 @@ _FORMAT = 1
 
 
 class Claims(msgspec.Struct, frozen=True, rename="kebab"):
+    """What a wheel says about itself. This is a stored format; see docs/stability.md."""
+
     format: int = _FORMAT
     outside: tuple[str, ...] = ()
+    """The libraries that the wheel needs and deliberately does not ship."""
     not_imported: tuple[str, ...] = ()
+    """The members that look like extension modules, but that Python never imports."""
     stable_abi: tuple[str, ...] = ()
+    """The members that use only torch's stable ABI."""
     archs: tuple[str, ...] = ()
+    """The archs that the wheel was built for."""
 
 
-def write(claims: Claims) -> dict[str, bytes]:
+def as_files(claims: Claims) -> dict[str, bytes]:
+    """Return the file to add to the dist-info folder, or no file if nothing is claimed."""
     if claims == Claims():
         return {}
     return {FILE: msgspec.json.format(msgspec.json.encode(claims)) + b"\n"}
 
 
 def read(data: bytes, wheel: str) -> Claims:
+    """Parse a wheel's `polywheel.json`. `wheel` is the wheel's name, for errors."""
     try:
         claims = msgspec.json.decode(data, type=Claims)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

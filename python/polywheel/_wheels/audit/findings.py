@@ -1,4 +1,4 @@
-"""What the checks share: the wheel that they look at, and what they have found."""
+"""What the checks share: the wheel that they look at, and the faults that they have found."""
 
 from __future__ import annotations
 
@@ -8,51 +8,78 @@ from msgspec import Struct, field
 
 from polywheel._base.context import Context
 from polywheel._base.errors import AuditError
+from polywheel._wheels import elf
 from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.content import Members
 from polywheel._wheels.elf import Elf
 
-_MOST_FAULTS = 30
+_MOST_FAULTS_SHOWN = 30
 
 
-class Subject(Struct, frozen=True):
+class AuditedWheel(Struct, frozen=True):
+    """A wheel's members, and the policy that they are held to."""
+
     policy: Policy
     members: Members
-    elves: dict[str, Elf]
-    """Every ELF member, device code included."""
+    elf_files: dict[str, Elf]
+    """Every ELF member, with device code and the binaries of other processors."""
+    binaries: dict[str, Elf]
+    """The libraries and programs that run on the wheel's processor."""
 
-    @property
-    def binaries(self) -> dict[str, Elf]:
-        """The libraries and programs that run on the wheel's processor."""
-        wanted = self.policy.processor
-        return {name: elf for name, elf in self.elves.items() if elf.processor == wanted}
+    @classmethod
+    def read(cls, members: Members, policy: Policy) -> AuditedWheel:
+        """Parse each ELF member once, for all the checks."""
+        elf_files = {}
+        binaries = {}
+        for name in sorted(members):
+            binary = elf.read(members[name], name)
+            if binary is None:
+                continue
+            elf_files[name] = binary
+            if binary.processor == policy.processor:
+                binaries[name] = binary
+        return cls(policy=policy, members=members, elf_files=elf_files, binaries=binaries)
 
 
 class Findings(Struct):
+    """Collects the faults and warnings of all the checks, so that one run shows them all."""
+
     faults: list[str] = field(default_factory=list)
     remedies: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     fatal: bool = False
-    """Even a wheel for this machine alone is refused."""
+    """Refuse the wheel even if it is for this machine alone, where faults are only warnings."""
 
     def fault(self, problem: str, remedy: str) -> None:
+        """Record a fault. A remedy that several faults share is shown once."""
         self.faults.append(problem)
         if remedy not in self.remedies:
             self.remedies.append(remedy)
 
-    def conclude(self, ctx: Context, policy: Policy) -> None:
-        lenient = policy.local and not self.fatal
-        for warning in self.warnings + (self.faults if lenient else []):
+    def warn(self, problem: str) -> None:
+        """Record a problem that does not fail the audit."""
+        self.warnings.append(problem)
+
+    def report(self, ctx: Context, policy: Policy) -> None:
+        """Show the warnings, then raise one error for all the faults."""
+        for warning in self.warnings:
             ctx.report.warn(f"{policy.wheel}: {warning}")
-        if self.faults and not lenient:
-            more = len(self.faults) - _MOST_FAULTS
+        if policy.local and not self.fatal:
+            for fault in self.faults:
+                ctx.report.warn(f"{policy.wheel}: {fault}")
+        elif self.faults:
+            details = self.faults[:_MOST_FAULTS_SHOWN]
+            if len(self.faults) > len(details):
+                details.append(f"and {len(self.faults) - len(details)} more")
             raise AuditError(
-                f"{policy.wheel} fails the audit",
-                details=self.faults[:_MOST_FAULTS] + ([f"and {more} more"] if more > 0 else []),
-                hint="; ".join(self.remedies),
+                f"{policy.wheel} fails the audit", details=details, hint="; ".join(self.remedies)
             )
 
 
-def some(items: Iterable[str], most: int = 4) -> str:
+def short_list(items: Iterable[str], most: int = 4) -> str:
+    """List names for a message, in sorted order: `a, b, c, d and 3 more`."""
     names = sorted(items)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    text = ", ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most} more"
+    return text

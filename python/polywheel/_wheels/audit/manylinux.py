@@ -1,139 +1,130 @@
-"""The platform tag, by auditwheel's verdict."""
+"""What each manylinux and musllinux tag allows a binary to need from the system.
+
+The rules are auditwheel's policy files, which only this module reads. auditwheel's command line
+cannot serve instead: `show` holds every library outside the wheel against it, torch's and the
+driver's too, only `repair` takes `--exclude`, and neither lists what a tag allows. The tests
+compare the tags that are found here with those of `auditwheel show`.
+"""
 
 from __future__ import annotations
 
-import shutil
-import sys
-import tempfile
-import zipfile
+import functools
+import importlib.util
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from polywheel._base import process, state
-from polywheel._base.context import Context
-from polywheel._config.limits import glibc_of, parse_ceiling
-from polywheel._wheels.audit.findings import Findings, Subject, some
-from polywheel._wheels.audit.system_libraries import all_rules, is_system, rules_file
-from polywheel._wheels.content import opened, size_of
+import msgspec
+
+from polywheel._base.errors import SdkError
 from polywheel._wheels.elf import Elf
 
-_PROBE = Path(__file__).with_name("auditwheel_probe.py")
-_REMOVED_FROM_PYTHON = {"PyFPE_jbuf", "PyFPE_dummy", "PyFPE_counter"}
+# The policy files do not list the dynamic loaders. In musl, the loader is the C library too.
+_GLIBC_LOADER = re.compile(r"ld-linux.*|ld64\.so\.[12]")
+_MUSL = re.compile(r"ld-musl-.*|libc\.musl-.*")
+_MUSL_MODULE_SUFFIXES = ("-linux-musl.so", "-linux-musleabihf.so")
+# Only a Python built with `--with-fpectl` has these, so PEP 513 forbids them under every tag.
+_FPECTL_SYMBOLS = frozenset({"PyFPE_jbuf", "PyFPE_dummy", "PyFPE_counter"})
 
 
-def check(ctx: Context, subject: Subject, findings: Findings) -> str | None:
-    policy = subject.policy
-    ceilings = [parse_ceiling(policy.manylinux)] if policy.manylinux else []
-    ceilings += filter(None, map(glibc_of, (policy.platform or "").split(".")))
-    ceiling = min(ceilings, default=None)
-    if not subject.binaries:
-        return None
-    tag = _verdict(ctx, subject)
-    glibc = glibc_of(tag)
-    if ceiling and (glibc is None or glibc > ceiling):
-        name = "manylinux_{}_{}".format(*ceiling)
-        remedy = f"build in a {name} container, or allow a newer glibc"
-        findings.fault(f"it needs {tag}, and may need no more than {name}", remedy)
-        for reason in _reasons(subject, ceiling):
-            findings.fault(reason, remedy)
-    elif tag.startswith("linux_") and not (policy.local or policy.platform):
-        reasons = "".join(f"; {reason}" for reason in _reasons(subject, (9, 99)))
-        findings.warnings.append(f"no manylinux tag is true of it, so PyPI refuses it{reasons}")
-    return tag
+class TagRules(msgspec.Struct, frozen=True):
+    """One entry of a policy file. The fields have auditwheel's names."""
 
+    name: str
+    """The tag without its processor, such as `manylinux_2_28`."""
+    priority: int
+    """Higher for a tag that installs on more systems."""
+    lib_whitelist: frozenset[str]
+    """The libraries that every such system has."""
+    blacklist: dict[str, frozenset[str]]
+    """For some of those libraries, the symbols that not every system's build exports."""
+    symbol_versions: dict[str, dict[str, frozenset[str]]]
+    """By processor and then by prefix, such as `GLIBC`, the versions that may be needed."""
 
-def _verdict(ctx: Context, subject: Subject) -> str:
-    """Ask auditwheel once for each set of demands. An edit to the code seldom changes them."""
-    demands: set[str] = set()
-    witnesses = []
-    for name in sorted(subject.binaries, key=lambda name: size_of(subject.members[name])):
-        own = _demands(subject, subject.binaries[name])
-        if not own <= demands:
-            demands |= own
-            witnesses.append(name)
-    return state.cached_probe(
-        ctx,
-        str,
-        ("auditwheel", sorted(demands)),
-        [rules_file(), _PROBE],
-        lambda: _ask(ctx, subject, witnesses),
-    )
-
-
-def _demands(subject: Subject, binary: Elf) -> set[str]:
-    """Return all of a binary that auditwheel's verdict can depend on."""
-    level = 1 if _for_cpu_level(subject) else binary.cpu_level
-    return {
-        f"{binary.processor} level {level}",
-        *filter(is_system, binary.needed),
-        *(f"{library} {version}" for library, version in binary.versions),
-        *(binary.imports & _REMOVED_FROM_PYTHON if binary.is_module else ()),
-        *(
-            f"{library} {symbol}"
-            for rules in all_rules()
-            for library in binary.needed
-            for symbol in binary.imports.intersection(rules.blacklist.get(library, ()))
-        ),
-    }
-
-
-def _for_cpu_level(subject: Subject) -> bool:
-    """The loader, and not the tag, keeps such a wheel's code from a processor that lacks it."""
-    return any(arch.name.startswith("x86-64-v") for arch in subject.policy.archs)
-
-
-def _ask(ctx: Context, subject: Subject, witnesses: list[str]) -> str:
-    # Other libraries have a check of their own, and auditwheel would hold them against the wheel.
-    needed = {library for name in witnesses for library in subject.binaries[name].needed}
-    excluded = sorted(library for library in needed if not is_system(library))
-    names = {f"{index}/{name.rpartition('/')[2]}": name for index, name in enumerate(witnesses)}
-    with tempfile.TemporaryDirectory(prefix="polywheel-audit-") as folder:
-        wheel, answer = Path(folder, "probe-0-py3-none-linux.whl"), Path(folder, "answer")
-        with zipfile.ZipFile(wheel, "w") as archive:
-            for alias, name in names.items():
-                with (
-                    opened(subject.members[name]) as source,
-                    archive.open(alias, "w", force_zip64=True) as copy,
-                ):
-                    shutil.copyfileobj(source, copy)
-            archive.writestr("probe-0.dist-info/RECORD", "".join(f'"{n}",,\n' for n in names))
-        levels = "any-level" if _for_cpu_level(subject) else "baseline"
-        process.capture(
-            ctx.with_env({"TMPDIR": folder}),
-            [sys.executable, _PROBE, wheel, answer, levels, *excluded],
-            what="auditwheel",
-        )
-        return answer.read_text()
-
-
-def _reasons(subject: Subject, ceiling: tuple[int, int]) -> list[str]:
-    """Say which members ask for what the newest policy under the ceiling does not allow."""
-    processor = subject.policy.processor
-    usable = {
-        glibc: rules
-        for rules in all_rules()
-        if (glibc := glibc_of(rules.name))
-        and glibc <= ceiling
-        and processor in rules.symbol_versions
-    }
-    if not usable:
-        return []
-    rules = usable[max(usable)]
-    allowed = rules.symbol_versions[processor]
-    reasons = []
-    for name, binary in subject.binaries.items():
-        beyond = set()
-        for _, version in binary.versions:
-            family, _, number = version.partition("_")
-            if family in allowed and number not in allowed[family]:
-                beyond.add(version)
+    def unmet_needs(self, binary: Elf) -> set[str]:
+        """Return the symbol versions, system libraries and symbols that this tag rules out."""
+        unmet = set()
+        allowed_versions = self.symbol_versions[binary.processor or ""]
+        for library, version in binary.versions:
+            if _GLIBC_LOADER.fullmatch(library):
+                continue  # auditwheel does not count the loader's versions.
+            prefix, _, number = version.partition("_")
+            if prefix in allowed_versions and number not in allowed_versions[prefix]:
+                unmet.add(version)
         for library in binary.needed:
-            beyond |= binary.imports.intersection(rules.blacklist.get(library, ()))
-            if library not in rules.lib_whitelist and any(
-                library in other.lib_whitelist for other in all_rules()
-            ):
-                beyond.add(library)
-        if binary.cpu_level > 1 and not _for_cpu_level(subject):
-            beyond.add(f"x86-64-v{binary.cpu_level}")
-        if beyond:
-            reasons.append(f"{name} needs {some(beyond)}")
-    return reasons
+            # A library that no tag allows is left to the libraries check.
+            if library in _system_libraries() and library not in self.lib_whitelist:
+                unmet.add(library)
+            unmet |= binary.imports.intersection(self.blacklist.get(library, ()))
+        if binary.is_module:
+            unmet |= binary.imports & _FPECTL_SYMBOLS
+        return unmet
+
+
+def is_system(soname: str) -> bool:
+    """Say whether some tag lets a wheel need this library without shipping it."""
+    if _GLIBC_LOADER.fullmatch(soname) or _MUSL.fullmatch(soname):
+        return True
+    return soname in _system_libraries()
+
+
+def manylinux_rules(processor: str) -> list[TagRules]:
+    """Return the rules of a processor's manylinux tags, from the oldest glibc to the newest."""
+    return _rules_for("manylinux", processor)
+
+
+def widest_tag(binaries: Mapping[str, Elf], processor: str) -> str:
+    """Return the tag for the most systems on which all the binaries load, or else `linux_*`."""
+    if _built_for_musl(binaries):
+        # musl has no symbol versions to tell its releases apart, so only the newest tag is safe.
+        candidates = _rules_for("musllinux", processor)[-1:]
+    else:
+        candidates = manylinux_rules(processor)
+    for rules in candidates:
+        if not any(rules.unmet_needs(binary) for binary in binaries.values()):
+            return f"{rules.name}_{processor}"
+    return f"linux_{processor}"
+
+
+def _built_for_musl(binaries: Mapping[str, Elf]) -> bool:
+    """Say whether some binary is for musl, and none is for glibc."""
+    if any(binary.needs_glibc for binary in binaries.values()):
+        return False
+    for name, binary in binaries.items():
+        if any(_MUSL.fullmatch(library) for library in binary.needed):
+            return True
+        # A module that calls nothing in the C library shows its system only in its name.
+        if name.endswith(_MUSL_MODULE_SUFFIXES):
+            return True
+    return False
+
+
+def _rules_for(family: str, processor: str) -> list[TagRules]:
+    """Return the rules of the family's tags that exist for a processor, the widest tag first."""
+    usable = [rules for rules in _read_policy_file(family) if processor in rules.symbol_versions]
+    return sorted(usable, key=lambda rules: rules.priority, reverse=True)
+
+
+@functools.cache
+def _system_libraries() -> frozenset[str]:
+    """Return the libraries that at least one manylinux tag allows."""
+    libraries: set[str] = set()
+    for rules in _read_policy_file("manylinux"):
+        libraries |= rules.lib_whitelist
+    return frozenset(libraries)
+
+
+@functools.cache
+def _read_policy_file(family: str) -> list[TagRules]:
+    """Read auditwheel's rules for `manylinux` or `musllinux`, without importing auditwheel."""
+    spec = importlib.util.find_spec("auditwheel")
+    if spec is None or spec.origin is None:
+        raise SdkError("auditwheel was not found", hint="run `pip install auditwheel`")
+    path = Path(spec.origin).parent / "policy" / f"{family}-policy.json"
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=list[TagRules])
+    except (FileNotFoundError, msgspec.DecodeError) as error:
+        raise SdkError(
+            f"auditwheel's {family} policy cannot be read: {error}",
+            hint="upgrade polywheel, or install an older auditwheel",
+        ) from error

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import email.parser
-import itertools
 import re
 import tempfile
+from email.message import Message
 from pathlib import Path
 
 from msgspec import Struct
+from packaging.tags import Tag, parse_tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
@@ -17,14 +18,20 @@ from polywheel._backends.model import Arch
 from polywheel._base.context import Context
 from polywheel._base.errors import AuditError, ConfigError
 from polywheel._frameworks.kinds import KINDS
-from polywheel._wheels.audit import Verdict, archive, claims, examine, subject_of
-from polywheel._wheels.audit.findings import Findings
+from polywheel._wheels.audit import Verdict, archive, claims, run_checks
+from polywheel._wheels.audit.findings import AuditedWheel, Findings
 from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.pack.budget import check_budget
 
+# `9.0a`, `90a`, `sm90a`, `sm_90a` or `8.0+ptx`: the major number, and the minor with its suffix.
+_CUDA_ARCH = re.compile(r"(?:sm_?)?([0-9]+)\.?([0-9][af]?)(?:\+ptx)?")
+_RECOGNISABLE_ARCH = re.compile(r"sm_\w+|gfx[0-9][\w-]+|x86-64(-v[2-4])?")
+_REPACK = "pack the wheel again"
+_REPACK_RENAMED = "pack the wheel again under its true name; renaming the file is not enough"
+
 
 class Demands(Struct, frozen=True):
-    """What the person auditing asks for, beyond what the wheel claims."""
+    """What the flags of `polywheel audit` ask of a wheel, beyond what the wheel claims."""
 
     manylinux: str | None = None
     size_budget: str | None = None
@@ -33,9 +40,61 @@ class Demands(Struct, frozen=True):
     stable_abi: bool = False
 
 
+class _FileName(Struct, frozen=True):
+    """What a wheel's file name says."""
+
+    project: str
+    version: Version
+    tags: frozenset[Tag]
+    python: str
+    abi: str
+    platform: str
+    """The last three are spelled as in the name, with any dots, because messages quote them."""
+
+
 def audit_file(ctx: Context, path: Path, demands: Demands) -> Verdict:
+    """Run a build's checks on a packed wheel, and check its RECORD, METADATA and WHEEL too."""
+    file_name = _parse_file_name(path)
+    findings = Findings()
+    with tempfile.TemporaryDirectory(prefix="polywheel-audit-") as folder:
+        unpacked = archive.unpack(path, Path(folder), findings)
+        metadata = _read_headers(unpacked, "METADATA", findings)
+        wheel_headers = _read_headers(unpacked, "WHEEL", findings)
+        _check_name_and_version(file_name, unpacked.dist_info, metadata, findings)
+        if wheel_headers is not None:
+            _check_wheel_headers(file_name, wheel_headers, findings)
+
+        claimed = _read_claims(unpacked, path.name)
+        archs = [Arch(name, name, ()) for name in claimed.archs]
+        archs += [_parse_arch(text) for text in demands.archs]
+        policy = Policy(
+            wheel=path.name,
+            python=file_name.python,
+            abi=file_name.abi,
+            platform=file_name.platform,
+            manylinux=demands.manylinux,
+            outside=(*demands.outside, *_always_outside(ctx)),
+            provided=(*claimed.outside, *_files_of_required_wheels(path.parent, metadata)),
+            stable_abi=("**",) if demands.stable_abi else claimed.stable_abi,
+            not_imported=claimed.not_imported,
+            archs=tuple(archs),
+        )
+        verdict = run_checks(ctx, AuditedWheel.read(unpacked.members, policy), findings)
+        findings.report(ctx, policy)
+        if demands.size_budget:
+            check_budget(
+                path.name,
+                size=path.stat().st_size,
+                budget=demands.size_budget,
+                packed_sizes=unpacked.packed_sizes,
+                members=unpacked.members,
+            )
+    return verdict
+
+
+def _parse_file_name(path: Path) -> _FileName:
     try:
-        name, version, _, _ = parse_wheel_filename(path.name)
+        project, version, _, tags = parse_wheel_filename(path.name)
     except InvalidWheelFilename as error:
         raise AuditError(
             f"{path.name} is not named like a wheel",
@@ -43,102 +102,111 @@ def audit_file(ctx: Context, path: Path, demands: Demands) -> Verdict:
             hint="a wheel is named NAME-VERSION-PYTHON-ABI-PLATFORM.whl",
         ) from None
     python, abi, platform = path.stem.split("-")[-3:]
-    findings = Findings()
-    with tempfile.TemporaryDirectory(prefix="polywheel-audit-") as folder:
-        unpacked = archive.unpack(path, Path(folder), findings)
-        members, dist_info = unpacked.members, unpacked.dist_info
-        requires = _check_metadata(unpacked, name, version, f"{python}-{abi}-{platform}", findings)
-        stated = members.get(f"{dist_info}/{claims.FILE}")
-        claimed = claims.read(stated.read_bytes(), path.name) if stated else claims.Claims()
-        policy = Policy(
-            wheel=path.name,
-            python=python,
-            abi=abi,
-            platform=platform,
-            manylinux=demands.manylinux,
-            outside=(*demands.outside, *_usually_outside(ctx)),
-            provided=(*claimed.outside, *_from_requirements(path, requires)),
-            stable_abi=("**",) if demands.stable_abi else claimed.stable_abi,
-            not_imported=claimed.not_imported,
-            archs=(*(Arch(name, name, ()) for name in claimed.archs), *map(_arch, demands.archs)),
-        )
-        verdict = examine(ctx, subject_of(members, policy), findings)
-        findings.conclude(ctx, policy)
-        if demands.size_budget:
-            size = path.stat().st_size
-            check_budget(path.name, size, demands.size_budget, unpacked.packed, members)
-    return verdict
+    return _FileName(
+        project=project, version=version, tags=tags, python=python, abi=abi, platform=platform
+    )
 
 
-def _from_requirements(path: Path, requires: list[str]) -> list[str]:
-    """Return the files of the wheels that this one requires, if they lie beside it."""
-    names = {canonicalize_name(re.split(r"[^\w.-]", text.strip())[0]) for text in requires}
-    return [
-        name
-        for other in path.parent.glob("*.whl")
-        if canonicalize_name(other.name.partition("-")[0]) in names
-        for name in archive.base_names(other)
-    ]
+def _read_headers(unpacked: archive.Unpacked, name: str, findings: Findings) -> Message | None:
+    """Parse METADATA or WHEEL. A missing file is a fault."""
+    file = unpacked.members.get(f"{unpacked.dist_info}/{name}")
+    if file is None:
+        findings.fault(f"{unpacked.dist_info} has no {name}", _REPACK)
+        return None
+    return email.parser.BytesHeaderParser().parsebytes(file.read_bytes())
 
 
-def _usually_outside(ctx: Context) -> list[str]:
-    """The frameworks, drivers and runtimes, which no wheel is expected to bring."""
-    tables = [definitions.table_of(ctx, None, name) for name in definitions.built_in_names()]
-    return [
-        *(pattern for kind in KINDS.values() for pattern in kind.OUTSIDE),
-        *(pattern for table in tables for pattern in table.outside),
-    ]
+def _read_claims(unpacked: archive.Unpacked, wheel: str) -> claims.Claims:
+    """Read the wheel's `polywheel.json`. A wheel without one claims nothing."""
+    file = unpacked.members.get(f"{unpacked.dist_info}/{claims.FILE}")
+    if file is None:
+        return claims.Claims()
+    return claims.read(file.read_bytes(), wheel)
 
 
-def _arch(text: str) -> Arch:
-    found = re.fullmatch(r"(?:sm_?)?([0-9]+)\.?([0-9][af]?)(?:\+ptx)?", text.lower())
-    name = f"sm_{found[1]}{found[2]}" if found else text.partition(":")[0]
-    if not re.fullmatch(r"sm_\w+|gfx[0-9][\w-]+|x86-64(-v[2-4])?", name):
+def _check_name_and_version(
+    file_name: _FileName, dist_info: str, metadata: Message | None, findings: Findings
+) -> None:
+    """Check that the dist-info folder and METADATA name the same release as the file does."""
+    # Each value is a name and a version, or one word for a folder whose name has no dash.
+    statements = {dist_info: dist_info.removesuffix(".dist-info").rsplit("-", 1)}
+    if metadata is not None:
+        statements["METADATA"] = [str(metadata.get("Name")), str(metadata.get("Version"))]
+    for place, words in statements.items():
+        same_project = canonicalize_name(words[0]) == file_name.project
+        if not same_project or not _is_version(words[-1], file_name.version):
+            release = f"{file_name.project} {file_name.version}"
+            problem = f"{place} says {' '.join(words)}, and its name {release}"
+            findings.fault(problem, _REPACK_RENAMED)
+
+
+def _is_version(text: str, version: Version) -> bool:
+    """Say whether the text is some spelling of this version."""
+    try:
+        return Version(text) == version
+    except InvalidVersion:
+        return False
+
+
+def _check_wheel_headers(file_name: _FileName, headers: Message, findings: Findings) -> None:
+    """Check that WHEEL lists the tags of the file name, in a format that installers know."""
+    listed = [str(tag).strip() for tag in headers.get_all("Tag", [])]
+    if _parse_tags(listed) != file_name.tags:
+        in_wheel = ", ".join(listed) or "no tag"
+        in_name = f"{file_name.python}-{file_name.abi}-{file_name.platform}"
+        findings.fault(f"WHEEL says {in_wheel}, and its name {in_name}", _REPACK_RENAMED)
+    if not str(headers.get("Wheel-Version")).startswith("1."):
+        findings.fault("WHEEL does not give a Wheel-Version of 1.x", _REPACK)
+
+
+def _parse_tags(texts: list[str]) -> frozenset[Tag] | None:
+    """Expand tags such as `py2.py3-none-any`. Return None if one of them is malformed."""
+    tags: frozenset[Tag] = frozenset()
+    for text in texts:
+        try:
+            tags |= parse_tag(text)
+        except ValueError:
+            return None
+    return tags
+
+
+def _files_of_required_wheels(folder: Path, metadata: Message | None) -> list[str]:
+    """Return the base names of the files in those required wheels that lie in the folder."""
+    if metadata is None:
+        return []
+    # Only the leading names are read. packaging would refuse a whole requirement or file name
+    # for a flaw that does not matter here, such as the `>=1.0.*` that older wheels hold.
+    required = set()
+    for requirement in metadata.get_all("Requires-Dist", []):
+        project = re.split(r"[^\w.-]", str(requirement).strip())[0]
+        required.add(canonicalize_name(project))
+    names = []
+    for wheel in folder.glob("*.whl"):
+        project = wheel.name.partition("-")[0]
+        if canonicalize_name(project) in required:
+            names += archive.base_names(wheel)
+    return names
+
+
+def _always_outside(ctx: Context) -> list[str]:
+    """Return patterns for the frameworks, drivers and runtimes, which no wheel has to ship."""
+    patterns: list[str] = []
+    for framework in KINDS.values():
+        patterns += framework.OUTSIDE
+    for backend in definitions.built_in_names():
+        patterns += definitions.table_of(ctx, None, backend).outside
+    return patterns
+
+
+def _parse_arch(text: str) -> Arch:
+    """Read a value of `--arch`. No backend is known here, so the spelling decides the vendor."""
+    cuda = _CUDA_ARCH.fullmatch(text.lower())
+    name = text.partition(":")[0]  # Without features such as `:xnack+`.
+    if cuda:
+        name = f"sm_{cuda[1]}{cuda[2]}"
+    if not _RECOGNISABLE_ARCH.fullmatch(name):
         raise ConfigError(
             f"{text!r} is not an arch whose code can be recognised",
             hint="give one such as 9.0a, sm_80 or gfx942",
         )
     return Arch(name, name, (text,))
-
-
-def _check_metadata(
-    unpacked: archive.Unpacked, name: str, version: Version, tags: str, findings: Findings
-) -> list[str]:
-    """Return the wheel's requirements."""
-    remedy = "pack the wheel again under its true name; renaming the file is not enough"
-    headers = {}
-    for file in ("METADATA", "WHEEL"):
-        if found := unpacked.members.get(f"{unpacked.dist_info}/{file}"):
-            headers[file] = email.parser.BytesHeaderParser().parsebytes(found.read_bytes())
-        else:
-            findings.fault(f"{unpacked.dist_info} has no {file}", "pack the wheel again")
-    named = {unpacked.dist_info: unpacked.dist_info.removesuffix(".dist-info").rsplit("-", 1)}
-    if "METADATA" in headers:
-        named["METADATA"] = [str(headers["METADATA"].get(key)) for key in ("Name", "Version")]
-    for place, parts in named.items():
-        if canonicalize_name(parts[0]) != name or not _same_version(parts[-1], version):
-            findings.fault(f"{place} says {' '.join(parts)}, and its name {name} {version}", remedy)
-    if "WHEEL" in headers:
-        listed = [str(tag).strip() for tag in headers["WHEEL"].get_all("Tag", [])]
-        if set().union(*map(_each_tag, listed)) != _each_tag(tags):
-            findings.fault(
-                f"WHEEL says {', '.join(listed) or 'no tag'}, and its name {tags}", remedy
-            )
-        if not str(headers["WHEEL"].get("Wheel-Version")).startswith("1."):
-            findings.fault("WHEEL does not give a Wheel-Version of 1.x", "pack the wheel again")
-    return (
-        list(map(str, headers["METADATA"].get_all("Requires-Dist", [])))
-        if "METADATA" in headers
-        else []
-    )
-
-
-def _each_tag(text: str) -> set[tuple[str, ...]]:
-    return set(itertools.product(*(part.split(".") for part in text.lower().split("-"))))
-
-
-def _same_version(text: str, version: Version) -> bool:
-    try:
-        return Version(text) == version
-    except InvalidVersion:
-        return False

@@ -1,4 +1,4 @@
-"""Writes a wheel. Its bytes follow from its members' names, contents and run bits alone."""
+"""Writes a wheel, whose bytes depend only on its members' names, contents and executable bits."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import csv
 import io
 import os
 import re
+import stat
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
@@ -17,11 +18,14 @@ from polywheel._base.errors import BuildError, ConfigError
 from polywheel._wheels.content import Content, Members
 from polywheel._wheels.pack.budget import check_budget
 from polywheel._wheels.pack.writer import ZipWriter
-from polywheel._wheels.pack.zip_format import dos_moment
+from polywheel._wheels.pack.zip_format import dos_timestamp
 
-# One thread reads and hashes, and cannot feed more than this many.
+# One thread reads and hashes, and cannot feed more compressing threads than this.
 _MOST_JOBS = 16
-_IN_DATA = re.compile(r"[^/]+\.data/((?:purelib|platlib|headers|scripts|data)/.+)")
+# A member of any `.data` folder. The group is its path in there, from one of the five schemes.
+_IN_DATA_FOLDER = re.compile(r"[^/]+\.data/((?:purelib|platlib|headers|scripts|data)/.+)")
+_IN_SCRIPTS = re.compile(r"[^/]+\.data/scripts/")
+# Control characters, the backslash, and the surrogates that stand for bytes that are not UTF-8.
 _UNPORTABLE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]")
 
 
@@ -30,89 +34,115 @@ def pack(
     path: Path,
     members: Members,
     dist_info: str,
-    jobs: int | None = None,
+    jobs: int | None = None,  # SHIM: `jobs` and `budget` are to be keyword-only.
     budget: str | None = None,
 ) -> str:
     """Write the members and their RECORD to `path`, whole or not at all. Return its SHA-256."""
     record_name = f"{dist_info}/RECORD"
-    members = _with_own_data_folder(members, dist_info)
-    names = sorted(
-        (name for name in members if name != record_name),
-        key=lambda name: (name.startswith(f"{dist_info}/"), name),
-    )
-    if problems := name_problems(names, dist_info):
+    members = _rename_data_folders(members, dist_info)
+    names = [name for name in members if name != record_name]
+    # The wheel format recommends that the dist-info folder comes last.
+    names.sort(key=lambda name: (name.startswith(f"{dist_info}/"), name))
+    problems = name_problems(names, dist_info)
+    if problems:
         raise BuildError(
             "some paths cannot be in a wheel", details=problems, hint="rename or exclude them"
         )
-    moment = dos_moment(_epoch(ctx))
-    jobs = min(jobs or ctx.count("MAX_JOBS") or len(os.sched_getaffinity(0)), _MOST_JOBS)
+    timestamp = dos_timestamp(_source_date_epoch(ctx))
+    jobs = jobs or ctx.count("MAX_JOBS") or len(os.sched_getaffinity(0))
+    jobs = min(jobs, _MOST_JOBS)
+
     record = io.StringIO()
     rows = csv.writer(record, lineterminator="\n")
-    with files.replacing(path) as scratch:
-        with scratch.open("wb") as file, ThreadPoolExecutor(jobs) as pool:
-            writer = ZipWriter(file, pool, jobs, moment)
+    with files.replacing(path) as temporary:
+        with temporary.open("wb") as file, ThreadPoolExecutor(jobs) as pool:
+            writer = ZipWriter(file, pool, jobs=jobs, timestamp=timestamp)
             for name in names:
-                digest, size = writer.add(name, members[name], _runs(name, members[name]))
+                content = members[name]
+                digest, size = writer.add(name, content, executable=_is_executable(name, content))
                 rows.writerow((name, record_hash("sha256", digest), size))
             rows.writerow((record_name, "", ""))
             writer.add(record_name, record.getvalue().encode(), executable=False)
             writer.finish()
         if budget is not None:
-            packed = {entry.name: entry.packed for entry in writer.entries}
-            check_budget(path.name, scratch.stat().st_size, budget, packed, members)
-        return freshness.sha256(scratch)
+            check_budget(
+                path.name,
+                size=temporary.stat().st_size,
+                budget=budget,
+                packed_sizes={member.name: member.packed_size for member in writer.members},
+                members=members,
+            )
+        return freshness.sha256(temporary)
 
 
 def record_hash(algorithm: str, digest: bytes) -> str:
-    return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
+    """Spell a digest as RECORD does: in URL-safe base64, without padding."""
+    encoded = base64.urlsafe_b64encode(digest).decode().rstrip("=")
+    return f"{algorithm}={encoded}"
 
 
 def name_problems(names: Collection[str], dist_info: str) -> list[str]:
     """Describe the paths that an installer could not lay out, or would lay outside its folder."""
-    folders = {str(parent) for name in names for parent in PurePosixPath(name).parents}
+    folders: set[str] = set()
+    for name in names:
+        folders.update(map(str, PurePosixPath(name).parents))
+
     problems = []
     for name in names:
-        top, within, _ = name.partition("/")
-        if {"", ".", ".."} & set(name.split("/")):
+        parts = name.split("/")
+        in_a_data_folder = len(parts) > 1 and parts[0].endswith(".data")
+        if {"", ".", ".."}.intersection(parts):
             problems.append(f"{name!r} is not a plain relative path")
         elif _UNPORTABLE.search(name):
             problems.append(f"{name!r} holds a backslash, a control character or invalid UTF-8")
         elif name in folders:
             problems.append(f"{name!r} is both a file and a folder")
-        elif top.endswith(".dist-info") and top != dist_info:
+        elif parts[0].endswith(".dist-info") and parts[0] != dist_info:
             problems.append(f"{name!r} is in a second .dist-info folder")
-        elif within and top.endswith(".data") and name != _in_data_folder(name, dist_info):
+        elif in_a_data_folder and name != _path_in_data_folder(name, dist_info):
             problems.append(
                 f"{name!r} must be in purelib, platlib, headers, scripts or data, "
-                f"under {dist_info.removesuffix('.dist-info')}.data"
+                f"under {_data_folder(dist_info)}"
             )
     return problems
 
 
-def _in_data_folder(name: str, dist_info: str) -> str | None:
-    found = _IN_DATA.fullmatch(name)
-    return f"{dist_info.removesuffix('.dist-info')}.data/{found[1]}" if found else None
+def _data_folder(dist_info: str) -> str:
+    """Return the name that installers expect of the wheel's `.data` folder."""
+    return dist_info.removesuffix(".dist-info") + ".data"
 
 
-def _with_own_data_folder(members: Members, dist_info: str) -> Members:
+def _path_in_data_folder(name: str, dist_info: str) -> str | None:
+    """Return where a member of any `.data` folder belongs, or None for other members."""
+    match = _IN_DATA_FOLDER.fullmatch(name)
+    if match is None:
+        return None
+    return f"{_data_folder(dist_info)}/{match[1]}"
+
+
+def _rename_data_folders(members: Members, dist_info: str) -> Members:
     """Name `.data` like `.dist-info`, whose local version the config cannot know."""
-    given: dict[str, str] = {}
+    old_names: dict[str, str] = {}
     for name in members:
-        first = given.setdefault(_in_data_folder(name, dist_info) or name, name)
-        if first != name:
+        new_name = _path_in_data_folder(name, dist_info) or name
+        if new_name in old_names:
             raise BuildError(
-                f"{first} and {name} would be installed as one file", hint="leave one of them out"
+                f"{old_names[new_name]} and {name} would be installed as one file",
+                hint="leave one of them out",
             )
-    return {path: members[name] for path, name in given.items()}
+        old_names[new_name] = name
+    return {new_name: members[name] for new_name, name in old_names.items()}
 
 
-def _runs(name: str, content: Content) -> bool:
-    if re.match(r"[^/]+\.data/scripts/", name):
+def _is_executable(name: str, content: Content) -> bool:
+    """Say whether a member is a script to install, or a file that its owner may execute."""
+    if _IN_SCRIPTS.match(name):
         return True
-    return isinstance(content, Path) and bool(content.stat().st_mode & 0o100)
+    return isinstance(content, Path) and bool(content.stat().st_mode & stat.S_IXUSR)
 
 
-def _epoch(ctx: Context) -> int:
+def _source_date_epoch(ctx: Context) -> int:
+    """Return the time to give every member, in seconds since 1970."""
     text = ctx.value("SOURCE_DATE_EPOCH") or "0"
     if not re.fullmatch(r"-?[0-9]{1,18}", text):
         raise ConfigError(

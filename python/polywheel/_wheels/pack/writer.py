@@ -1,4 +1,8 @@
-"""Writes a zip file while several threads compress it."""
+"""Writes a zip file while several threads compress it.
+
+Each member is cut into blocks. The threads compress those as pieces of one deflate stream, and
+the calling thread writes them in order.
+"""
 
 from __future__ import annotations
 
@@ -7,75 +11,98 @@ from collections import deque
 from concurrent.futures import Executor, Future
 from typing import BinaryIO
 
+from msgspec import Struct
 from zlib_ng import zlib_ng
 
 from polywheel._base.errors import BuildError
 from polywheel._wheels.content import Content, opened, size_of
-from polywheel._wheels.pack.zip_format import Entry, central_directory, local_header
+from polywheel._wheels.pack.zip_format import ZipMember, central_directory, local_header
 
 # A member is cut at the same places whatever the job count, so the bytes never depend on it.
 BLOCK = 1 << 20
+# How far back deflate can refer.
 _WINDOW = 1 << 15
 _LEVEL = 6
 
 
+class _PendingBlock(Struct, frozen=True):
+    """A block that was handed to the threads, and is not yet written."""
+
+    member: ZipMember
+    is_last: bool
+    compressed: Future[bytes]
+
+
 class ZipWriter:
-    def __init__(self, file: BinaryIO, pool: Executor, jobs: int, moment: int) -> None:
-        self.entries: list[Entry] = []
+    """Call `add` for each member, then `finish`. The file must be seekable."""
+
+    def __init__(self, file: BinaryIO, pool: Executor, *, jobs: int, timestamp: int) -> None:
+        self.members: list[ZipMember] = []
         self._file = file
         self._pool = pool
-        self._moment = moment
-        self._pending: deque[tuple[Entry, bool, Future[bytes]]] = deque()
+        self._timestamp = timestamp
+        self._pending: deque[_PendingBlock] = deque()
         # Enough that one slow block leaves no thread idle, and few enough to bound memory.
         self._most_pending = 8 + 2 * jobs
 
-    def add(self, name: str, content: Content, executable: bool) -> tuple[bytes, int]:
+    def add(self, name: str, content: Content, *, executable: bool) -> tuple[bytes, int]:
         """Queue a member, and return the SHA-256 and the size of what was read."""
-        entry = Entry(name, size_of(content), executable, self._moment)
-        self.entries.append(entry)
-        digest, before, left = hashlib.sha256(), b"", entry.size
+        member = ZipMember(
+            name=name, size=size_of(content), executable=executable, timestamp=self._timestamp
+        )
+        self.members.append(member)
+        digest = hashlib.sha256()
+        window = b""
+        remaining = member.size
+        is_last = False
         with opened(content) as source:
-            while True:
+            while not is_last:
                 block = source.read(BLOCK)
-                if len(block) != min(left, BLOCK):
+                if len(block) != min(remaining, BLOCK):
                     raise BuildError(
                         f"{name} changed while it was being packed", hint="run the build again"
                     )
-                left -= len(block)
+                remaining -= len(block)
+                is_last = remaining == 0
                 digest.update(block)
-                entry.crc = zlib_ng.crc32(block, entry.crc)
-                last = left == 0
-                self._pending.append(
-                    (entry, last, self._pool.submit(_deflate, block, before, last))
-                )
-                self._drain(self._most_pending)
-                if last:
-                    return digest.digest(), entry.size
-                before = block[-_WINDOW:]
+                member.crc = zlib_ng.crc32(block, member.crc)
+                compressed = self._pool.submit(_deflate, block, window, is_last)
+                self._pending.append(_PendingBlock(member, is_last, compressed))
+                while len(self._pending) > self._most_pending:
+                    self._write_next_block()
+                window = block[-_WINDOW:]
+        return digest.digest(), member.size
 
     def finish(self) -> None:
-        self._drain(0)
-        self._file.write(central_directory(self.entries, self._file.tell()))
+        """Write the remaining blocks, and the list of members that ends a zip file."""
+        while self._pending:
+            self._write_next_block()
+        self._file.write(central_directory(self.members, self._file.tell()))
 
-    def _drain(self, keep: int) -> None:
-        while len(self._pending) > keep:
-            entry, last, result = self._pending.popleft()
-            data = result.result()
-            first = entry.packed == 0
-            entry.packed += len(data)
-            if first:
-                entry.offset = self._file.tell()
-                self._file.write(local_header(entry))
-            self._file.write(data)
-            if last and not first:
-                # Sizes go in the header, since PyPI refuses a zip that puts them after the data.
-                end = self._file.tell()
-                self._file.seek(entry.offset)
-                self._file.write(local_header(entry))
-                self._file.seek(end)
+    def _write_next_block(self) -> None:
+        """Wait for the oldest block and write it, after its member's header if it is the first."""
+        block = self._pending.popleft()
+        member = block.member
+        data = block.compressed.result()
+        is_first = member.packed_size == 0
+        member.packed_size += len(data)
+        if is_first:
+            member.offset = self._file.tell()
+            self._file.write(local_header(member))
+        self._file.write(data)
+        if block.is_last and not is_first:
+            # The header is rewritten with the final size and CRC, since PyPI refuses a zip that
+            # puts them after the data.
+            end = self._file.tell()
+            self._file.seek(member.offset)
+            self._file.write(local_header(member))
+            self._file.seek(end)
 
 
-def _deflate(block: bytes, before: bytes, last: bool) -> bytes:
-    """Compress one piece of a deflate stream. It may refer back into the piece before it."""
-    packer = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS, zdict=before)
-    return packer.compress(block) + packer.flush(zlib_ng.Z_FINISH if last else zlib_ng.Z_SYNC_FLUSH)
+def _deflate(block: bytes, window: bytes, is_last: bool) -> bytes:
+    """Compress one piece of a deflate stream. It may refer back into the end of the one before."""
+    # Negative window bits ask for a raw stream, without zlib's header and checksum.
+    packer = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS, zdict=window)
+    # A sync flush ends on a whole byte and leaves the stream open, so the next piece can follow.
+    flush_mode = zlib_ng.Z_FINISH if is_last else zlib_ng.Z_SYNC_FLUSH
+    return packer.compress(block) + packer.flush(flush_mode)

@@ -1,4 +1,7 @@
-"""The records of a zip file. zipfile cannot take a member that was compressed elsewhere."""
+"""Encodes the records of a zip file, which PKWARE's APPNOTE.TXT describes.
+
+zipfile does not serve, because it cannot take a member that was compressed elsewhere.
+"""
 
 from __future__ import annotations
 
@@ -9,85 +12,161 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-_DEFLATE = 8
-_UTF8_NAME = 0x800
+_LOCAL_HEADER = b"PK\3\4"
+_CENTRAL_HEADER = b"PK\1\2"
+_END_RECORD = b"PK\5\6"
+_ZIP64_END_RECORD = b"PK\6\6"
+_ZIP64_END_LOCATOR = b"PK\6\7"
+
+_METHOD_DEFLATE = 8
+_FLAG_UTF8_NAME = 0x800
+# The version of the format that a reader needs: 2.0 for deflate, and 4.5 for zip64.
+_VERSION_DEFLATE = 20
+_VERSION_ZIP64 = 45
+# Tells a reader that the external attributes hold a Unix mode.
 _MADE_ON_UNIX = 3 << 8
-_IN_ZIP64 = 0xFFFFFFFF
-# Some readers take the 32-bit fields as signed.
+
+# A field of all ones says that the true value is in a zip64 record.
+_SEE_ZIP64 = 0xFFFFFFFF
+_COUNT_SEE_ZIP64 = 0xFFFF
+_ZIP64_EXTRA_ID = 1
+# Sizes and offsets above this use zip64, because some readers take the 32-bit fields as signed.
 _LIMIT = (1 << 31) - 1
-_FIRST_MOMENT, _LAST_MOMENT = 315532800, 4354819198
+
+_EARLIEST_TIME = 315532800  # The start of 1980.
+_LATEST_TIME = 4354819198  # The end of 2107.
 
 
-class Entry(Struct):
+class ZipMember(Struct):
+    """What the headers say about one file. The writer fills in the last three fields."""
+
     name: str
     size: int
     executable: bool
-    moment: int
+    timestamp: int
+    """As `dos_timestamp` returns it."""
     offset: int = 0
+    """Where the member's local header starts."""
     crc: int = 0
-    packed: int = 0
+    packed_size: int = 0
 
     @property
-    def large(self) -> bool:
+    def has_zip64_sizes(self) -> bool:
         # The header is laid out before the packed size is known, and deflate can add a little.
         return self.size + self.size // 16 > _LIMIT
 
 
-def dos_moment(epoch: int) -> int:
-    """Return a time as a zip holds it, moved into the years that one can hold."""
-    year, month, day, hour, minute, second = time.gmtime(
-        min(max(epoch, _FIRST_MOMENT), _LAST_MOMENT)
-    )[:6]
-    return (year - 1980) << 25 | month << 21 | day << 16 | hour << 11 | minute << 5 | second // 2
+def dos_timestamp(epoch: int) -> int:
+    """Encode a time as a zip holds it, moved into the years that a zip can hold."""
+    utc = time.gmtime(min(max(epoch, _EARLIEST_TIME), _LATEST_TIME))
+    dos_date = (utc.tm_year - 1980) << 9 | utc.tm_mon << 5 | utc.tm_mday
+    dos_time = utc.tm_hour << 11 | utc.tm_min << 5 | utc.tm_sec // 2
+    return dos_date << 16 | dos_time
 
 
-def local_header(entry: Entry) -> bytes:
-    extra = _zip64([entry.size, entry.packed] if entry.large else [])
-    return b"PK\3\4" + _shared_fields(entry, extra) + entry.name.encode() + extra
+def local_header(member: ZipMember) -> bytes:
+    """Return the header that precedes a member's data."""
+    extra = _zip64_extra(member, with_offset=False)
+    return _LOCAL_HEADER + _shared_fields(member, extra) + member.name.encode() + extra
 
 
-def central_directory(entries: Sequence[Entry], offset: int) -> bytes:
-    """Return all that follows the last member, which ends at `offset`."""
-    listing = b"".join(map(_central_header, entries))
-    count, size = len(entries), len(listing)
-    if count >= 0xFFFF or offset + size > _LIMIT:
-        listing += struct.pack(
-            "<4sQHHIIQQQQ", b"PK\6\6", 44, _MADE_ON_UNIX | 45, 45, 0, 0, count, count, size, offset
-        )
-        listing += struct.pack("<4sIQI", b"PK\6\7", 0, offset + size, 1)
-    count, size, offset = min(count, 0xFFFF), min(size, _IN_ZIP64), min(offset, _IN_ZIP64)
-    return listing + struct.pack("<4sHHHHIIH", b"PK\5\6", 0, 0, count, count, size, offset, 0)
-
-
-def _central_header(entry: Entry) -> bytes:
-    far = entry.offset > _LIMIT
-    extra = _zip64([entry.size, entry.packed] * entry.large + [entry.offset] * far)
-    mode = stat.S_IFREG | (0o755 if entry.executable else 0o644)
-    return b"".join(
-        (
-            struct.pack("<4sH", b"PK\1\2", _MADE_ON_UNIX | (45 if extra else 20)),
-            _shared_fields(entry, extra),
-            struct.pack("<HHHII", 0, 0, 0, mode << 16, _IN_ZIP64 if far else entry.offset),
-            entry.name.encode(),
-            extra,
-        )
+def central_directory(members: Sequence[ZipMember], offset: int) -> bytes:
+    """Return the list of members and the end records, to be written at `offset`."""
+    directory = b"".join(_central_header(member) for member in members)
+    count = len(members)
+    size = len(directory)
+    if count >= _COUNT_SEE_ZIP64 or offset + size > _LIMIT:
+        directory += _zip64_end(count, size, offset)
+    end_record = struct.pack(
+        "<4sHHHHIIH",
+        _END_RECORD,
+        0,  # This disk.
+        0,  # The disk on which the directory starts.
+        min(count, _COUNT_SEE_ZIP64),  # Members on this disk.
+        min(count, _COUNT_SEE_ZIP64),  # Members in all.
+        min(size, _SEE_ZIP64),
+        min(offset, _SEE_ZIP64),
+        0,  # The length of the comment.
     )
+    return directory + end_record
 
 
-def _shared_fields(entry: Entry, extra: bytes) -> bytes:
+def _zip64_end(count: int, size: int, offset: int) -> bytes:
+    """Return the end record with 64-bit fields, and the locator by which readers find it."""
+    record = struct.pack(
+        "<4sQHHIIQQQQ",
+        _ZIP64_END_RECORD,
+        44,  # The length of the rest of this record.
+        _MADE_ON_UNIX | _VERSION_ZIP64,
+        _VERSION_ZIP64,
+        0,  # This disk.
+        0,  # The disk on which the directory starts.
+        count,  # Members on this disk.
+        count,  # Members in all.
+        size,
+        offset,
+    )
+    locator = struct.pack(
+        "<4sIQI",
+        _ZIP64_END_LOCATOR,
+        0,  # The disk that holds the record.
+        offset + size,  # Where the record starts.
+        1,  # The number of disks.
+    )
+    return record + locator
+
+
+def _central_header(member: ZipMember) -> bytes:
+    """Return a member's entry in the central directory."""
+    has_zip64_offset = member.offset > _LIMIT
+    extra = _zip64_extra(member, with_offset=has_zip64_offset)
+    permissions = 0o755 if member.executable else 0o644
+    start = struct.pack("<4sH", _CENTRAL_HEADER, _MADE_ON_UNIX | _version_needed(extra))
+    end = struct.pack(
+        "<HHHII",
+        0,  # The length of the comment.
+        0,  # The disk on which the member starts.
+        0,  # Internal attributes.
+        (stat.S_IFREG | permissions) << 16,
+        _SEE_ZIP64 if has_zip64_offset else member.offset,
+    )
+    return start + _shared_fields(member, extra) + end + member.name.encode() + extra
+
+
+def _shared_fields(member: ZipMember, extra: bytes) -> bytes:
+    """Return the fields that the local and the central header have in common."""
+    packed_size = member.packed_size
+    size = member.size
+    if member.has_zip64_sizes:
+        packed_size = size = _SEE_ZIP64
     return struct.pack(
         "<HHHIIIIHH",
-        45 if extra else 20,
-        0 if entry.name.isascii() else _UTF8_NAME,
-        _DEFLATE,
-        entry.moment,
-        entry.crc,
-        _IN_ZIP64 if entry.large else entry.packed,
-        _IN_ZIP64 if entry.large else entry.size,
-        len(entry.name.encode()),
+        _version_needed(extra),
+        0 if member.name.isascii() else _FLAG_UTF8_NAME,
+        _METHOD_DEFLATE,
+        member.timestamp,
+        member.crc,
+        packed_size,
+        size,
+        len(member.name.encode()),
         len(extra),
     )
 
 
-def _zip64(values: list[int]) -> bytes:
-    return struct.pack(f"<HH{len(values)}Q", 1, 8 * len(values), *values) if values else b""
+def _version_needed(zip64_extra: bytes) -> int:
+    if zip64_extra:
+        return _VERSION_ZIP64
+    return _VERSION_DEFLATE
+
+
+def _zip64_extra(member: ZipMember, *, with_offset: bool) -> bytes:
+    """Return the extra field for the values that do not fit a header, or nothing if all do."""
+    values = []
+    if member.has_zip64_sizes:
+        values += [member.size, member.packed_size]
+    if with_offset:
+        values.append(member.offset)
+    if not values:
+        return b""
+    data = struct.pack(f"<{len(values)}Q", *values)
+    return struct.pack("<HH", _ZIP64_EXTRA_ID, len(data)) + data

@@ -1,0 +1,54 @@
+"""Checks that a library that claims torch's stable ABI calls only torch's C functions."""
+
+from __future__ import annotations
+
+import re
+
+from polywheel._base import globs
+from polywheel._wheels.audit.findings import AuditedWheel, Findings, short_list
+from polywheel._wheels.audit.policy import Policy
+
+_UNSTABLE_SYMBOL = re.compile(
+    r"""
+    _Z                                  # a mangled C++ name,
+    (?:T[VISHWT]|GV)?                   # or its vtable, type info, thread-local helper or guard,
+    Z?                                  # or a static variable inside that function,
+    N[KVRO]*                            # with any const, volatile or reference qualifiers,
+    (?:2at|3c10|4c10d|5torch|6caffe2)   # in one of torch's namespaces
+    | THP[A-Z]                          # or else a name from torch's Python bindings
+    """,
+    re.VERBOSE,
+)
+
+
+def check(wheel: AuditedWheel, findings: Findings) -> tuple[str, ...]:
+    """Return the members that claim the stable ABI."""
+    claiming = [name for name in wheel.binaries if _claims_stable_abi(name, wheel.policy)]
+    for name in claiming:
+        imports = wheel.binaries[name].imports
+        unstable = {_demangle(symbol) for symbol in imports if _UNSTABLE_SYMBOL.match(symbol)}
+        if unstable:
+            findings.fault(
+                f"{name} uses {short_list(unstable)}, outside torch's stable ABI",
+                "include only torch/csrc/stable and torch/headeronly, or drop `stable-abi`",
+            )
+    return tuple(claiming)
+
+
+def _claims_stable_abi(name: str, policy: Policy) -> bool:
+    module = policy.modules.get(name)
+    if module and module.stable_abi:
+        return True
+    return globs.matches(name, policy.stable_abi)
+
+
+def _demangle(symbol: str) -> str:
+    """Spell out the leading names of a mangled symbol, which is enough to find it in a source."""
+    # Each name follows its length: `_ZN3c106TensorE` is `c10::Tensor`.
+    names = []
+    rest = re.sub(r"^_Z\D*", "", symbol)
+    while length := re.match(r"[0-9]+", rest):
+        end = length.end() + int(length[0])
+        names.append(rest[length.end() : end])
+        rest = rest[end:]
+    return "::".join(names) or symbol
