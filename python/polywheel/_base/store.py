@@ -6,6 +6,8 @@ in an area is an *entry*. Many processes use the store at once, so all of them k
 - `ENTRY.lock` guards an entry. Its maker holds the lock alone, and its users may share it.
 - An entry is made as `ENTRY.partial` and then renamed, so it exists only when it is whole.
 - An entry is evicted only while nobody holds its lock, and it loses its name first.
+
+`AREAS` lists what the store holds. `store_inventory` uses that table to list and remove entries.
 """
 
 from __future__ import annotations
@@ -19,6 +21,37 @@ from polywheel._base import files, locks
 from polywheel._base.context import Context
 
 PARTIAL = ".partial"
+
+# A key from `state.key_of`, perhaps with a label before it and a second key or `.json` after it.
+_KEYED = r"([\w.+]+-)*[0-9a-f]{20}(-[0-9a-f]{8}|\.json)?"
+
+AREAS = {
+    # A toolchain is named by its content. Its temporary folder has the key of its request.
+    "toolchains": "[0-9a-f]{32}|[0-9a-f]{20}(?=.partial)",
+    # A file's SHA-256, a git commit, or the key of something that is still being made.
+    "downloads": r"[0-9a-f]{64}|git-[0-9a-f]{40,64}|[0-9a-f]{20}(?=\.)",
+    "envs": _KEYED,
+    "headers": _KEYED,
+    "pch": _KEYED,
+    "dropin": _KEYED,
+    "facts": _KEYED,
+}
+"""Each area, with the pattern of its entries' names. What does not match is never removed."""
+
+OPAQUE_AREAS = ("uv", "pycache", "repodata", "wheelhouse")
+"""Areas whose layout other programs decide. Each is listed and removed as a whole."""
+
+FIRST_FETCH_PINS = "polywheel.lock"
+"""The file that pins each toolchain to what this machine first fetched."""
+BUNDLE_PINS = "imported.lock"
+"""The file that pins the toolchains of imported bundles."""
+NAMED_LOCKS = "locks"
+"""The folder of locks for files that are no entries, such as a project's `polywheel.lock`."""
+
+
+def top_level(ctx: Context, name: str) -> Path:
+    """Return the path of an area, or of a file that lies beside the areas."""
+    return ctx.store / name
 
 
 def entry(ctx: Context, area: str, name: str) -> Path:
@@ -34,6 +67,11 @@ def lock_file(path: Path) -> Path:
 def locked(ctx: Context, path: Path, what: str) -> contextlib.AbstractContextManager[None]:
     """Keep other processes away from an entry. `what` names it in the message about waiting."""
     return locks.locked(ctx, lock_file(path), what)
+
+
+def locked_by_name(ctx: Context, name: str, what: str) -> contextlib.AbstractContextManager[None]:
+    """Hold a lock for a file that is no entry, and must have no lock file beside it."""
+    return locks.locked(ctx, entry(ctx, NAMED_LOCKS, name), what)
 
 
 @contextlib.contextmanager
@@ -68,6 +106,25 @@ def publish(ctx: Context, path: Path, what: str, fill: Callable[[Path], object])
                 fill(folder)
                 folder.rename(path)
     return path
+
+
+def publish_folder(
+    ctx: Context, finished: Path, path: Path, what: str, *, is_whole: Callable[[Path], bool]
+) -> None:
+    """Make a finished folder an entry. This suits one whose name follows from its content.
+
+    An entry that is already there stays if `is_whole` accepts it, since it may be in use.
+    """
+    with locked(ctx, path, what):
+        if not is_whole(path):
+            evict(path)
+            finished.rename(path)
+
+
+def publish_file(finished: Path, path: Path) -> None:
+    """Make a finished file an entry. One rename replaces any older copy, so no lock is needed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    finished.replace(path)
 
 
 def if_idle(path: Path) -> contextlib.AbstractContextManager[bool]:
