@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+import statistics
 import sys
 import sysconfig
 import tarfile
@@ -34,44 +35,50 @@ sha256 = "{digest}"
 """
 
 
-def run(scratch: Path, small: bool) -> list[Row]:
-    archive = scratch / "served" / "big.tar.gz"
-    tree = Path(sysconfig.get_path("include")) if small else _real_compiler(scratch)
+def run(folder: Path, small: bool) -> list[Row]:
+    """Time three ways to fetch one archive, and count the requests of a second fetch."""
+    archive = folder / "served" / "big.tar.gz"
+    tree = Path(sysconfig.get_path("include")) if small else _real_compiler(folder)
     _pack_copies(tree, archive, 1_000_000 if small else 500_000_000)
-    digest, work = sha256(archive), scratch / "work"
+    digest, work = sha256(archive), folder / "work"
     env = environment(POLYWHEEL_CACHE_DIR=work / "store", POLYWHEEL_MIRROR="", no_proxy="127.0.0.1")
     with _serving(archive.parent) as (address, requests):
         url = f"{address}/{archive.name}"
 
         def cold(argv: Sequence[object]) -> Run:
+            """Time a command in an empty folder."""
             shutil.rmtree(work, ignore_errors=True)
             work.mkdir()
             (work / "pyproject.toml").write_text(_PROJECT.format(url=url, digest=digest))
             os.sync()  # So that no run pays for writing out the last one's files.
             return timed(argv, work, env)
 
-        commands = (
-            (sys.executable, "-c", _POOCH, url, digest),
-            ("bash", "-c", _CURL, url),
-            (*_POLYWHEEL, "fetch", "big"),
-        )
-        rounds = [[cold(argv) for argv in commands] for _ in range(1 if small else 3)]
+        fetch_command = (*_POLYWHEEL, "fetch", "big")
+        pooch_runs, curl_runs, polywheel_runs = [], [], []
+        # The tools take turns, so that a change in the machine's load affects them all.
+        for _ in range(1 if small else 3):
+            pooch_runs.append(cold((sys.executable, "-c", _POOCH, url, digest)))
+            curl_runs.append(cold(("bash", "-c", _CURL, url)))
+            polywheel_runs.append(cold(fetch_command))
         requests.clear()
-        hit = timed(commands[-1], work, env)
-    pooch, curl, ours = (
-        sorted(r.seconds for r in runs)[len(runs) // 2] for runs in zip(*rounds, strict=True)
-    )
+        hit = timed(fetch_command, work, env)
+    seconds = _median_seconds(polywheel_runs)
     case = f"fetch, verify and unpack {archive.stat().st_size / 1e6:.0f} MB"
     return [
-        faster(case, ours, "pooch", pooch, 3),
-        faster(case, ours, "curl piped to tar, unverified", curl, 1.5),
-        at_most("its peak memory", max(runs[-1].peak_mb for runs in rounds), 100, "MB"),
+        faster(case, seconds, "pooch", _median_seconds(pooch_runs), 3),
+        faster(case, seconds, "curl piped to tar, unverified", _median_seconds(curl_runs), 1.5),
+        at_most("its peak memory", max(timing.peak_mb for timing in polywheel_runs), 100, "MB"),
         at_most(f"a cache hit ({hit.seconds:.2f} s)", len(requests), 0, "requests"),
     ]
 
 
-def _real_compiler(scratch: Path) -> Path:
-    fetched = timed([*_POLYWHEEL, "fetch", "clang"], scratch)
+def _median_seconds(runs: Sequence[Run]) -> float:
+    return statistics.median(timing.seconds for timing in runs)
+
+
+def _real_compiler(folder: Path) -> Path:
+    """Fetch clang, whose files have the sizes and the content of a real toolchain."""
+    fetched = timed([*_POLYWHEEL, "fetch", "clang"], folder)
     return Path(fetched.output.splitlines()[-1])
 
 
@@ -92,6 +99,7 @@ def _pack_copies(tree: Path, archive: Path, size: int) -> None:
 
 @contextlib.contextmanager
 def _serving(folder: Path) -> Iterator[tuple[str, list[str]]]:
+    """Serve a folder on loopback. Yield its URL, and the list of the requests so far."""
     requests: list[str] = []
 
     class Handler(SimpleHTTPRequestHandler):

@@ -1,4 +1,4 @@
-"""Stand-in archives, repositories and channels, and a project that fetches them."""
+"""Small archives, repositories and channels, and a project that fetches them."""
 
 import bz2
 import gzip
@@ -12,7 +12,7 @@ import tarfile
 import pytest
 
 from polywheel._config.load import load_project
-from polywheel._toolchains import fetch, select
+from polywheel._toolchains import fetch, platforms, select
 from tests.support.file_server import serving
 from tests.support.workspace import Recorder, Workspace
 
@@ -109,6 +109,9 @@ class Fetcher(Workspace):
         variables = self.env | {name: str(text) for name, text in env.items()}
         return self._ctx.changed(env=variables, report=self.report)
 
+    def pretend_host_is(self, platform):
+        self._ctx = self._ctx.changed(host=platform)
+
     def declare(self, name="mytool", more="", **keys):
         """Make this the project's only toolchain. `more` is TOML to follow its keys."""
         text = '[project]\nname = "acme"\nversion = "1"\n[tool.polywheel]\n'
@@ -123,8 +126,11 @@ class Fetcher(Workspace):
 
     def fetch_all(self, backend="cpu", platform=None, locked=False, **env):
         ctx, project = self.context(**env), self.project()
-        wanted = select.needed(ctx, project, backend, (), platform)
-        return fetch.ensure(ctx, project, wanted, self.report.note, locked)
+        target = platforms.parse(platform, "the test") if platform else ctx.host
+        specs = select.needed(ctx, project, backend, platform=target)
+        return fetch.fetch_for_build(
+            ctx, project, specs, on_install=self.report.note, locked=locked
+        )
 
     def fetch(self, *args, **options):
         (toolchain,) = self.fetch_all(*args, **options)
@@ -149,5 +155,5 @@ def fetcher(tmp_path, ctx):
 def waits(monkeypatch):
     """Records the pauses between attempts, in place of making them."""
     pauses = []
-    monkeypatch.setattr("polywheel._toolchains.download.sleep", pauses.append)
+    monkeypatch.setattr("polywheel._toolchains.download.retries.sleep", pauses.append)
     return pauses

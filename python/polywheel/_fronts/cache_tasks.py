@@ -1,7 +1,11 @@
-"""The tasks `cache.*`, which look after the store."""
+"""The tasks `cache.*`, which look after the store.
+
+Each task imports what it needs when it runs, so that listing the tasks stays quick.
+"""
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -17,11 +21,14 @@ from polywheel._fronts.boundary import boundary, optional_project
 
 if TYPE_CHECKING:
     from polywheel._base.context import Context
-    from polywheel._toolchains.cache import Item
+    from polywheel._base.store_inventory import Item
+    from polywheel._config.model import Project
     from polywheel._toolchains.model import Pin
 
 _DRY_RUN = {"dry_run": "Say what would go, and remove nothing."}
 _SHOWN_FAULTS = 5
+# These areas hold many small files, so each is shown as one line.
+_SUMMARISED_AREAS = ("downloads", "facts")
 
 
 @task(name="list", help={"json": "Print one JSON object for each item."}, auto_shortflags=False)
@@ -29,9 +36,8 @@ def list_items(_: InvokeContext, json: bool = False) -> None:
     """Show what the store holds, with sizes and the last use."""
     with boundary() as ctx:
         from polywheel._base import state
-        from polywheel._toolchains import cache
 
-        items = cache.items(ctx)
+        items = all_items(ctx)
         if json:
             print(state.to_json(items).decode())
             return
@@ -46,12 +52,16 @@ def verify(_: InvokeContext, repair: bool = False) -> None:
         from polywheel._toolchains import cache
 
         checked = list(cache.damage(ctx))
-        damaged = [item for item, faults in checked if faults]
+        damaged = []
         lines = []
         for item, faults in checked:
-            more = f" and {len(faults) - _SHOWN_FAULTS} more" * (len(faults) > _SHOWN_FAULTS)
-            lines += [f"{item.name}: {', '.join(faults[:_SHOWN_FAULTS])}{more}"] * bool(faults)
-        if damaged and not (repair and cache.remove(ctx, damaged) == damaged):
+            if faults:
+                damaged.append(item)
+                lines.append(_describe_faults(item, faults))
+        removed = []
+        if repair and damaged:
+            removed = remove_items(ctx, damaged)
+        if removed != damaged:
             raise ToolchainError(
                 f"{len(damaged)} of {len(checked)} items in {ctx.store} are damaged",
                 details=lines,
@@ -69,21 +79,17 @@ def verify(_: InvokeContext, repair: bool = False) -> None:
 def prune(_: InvokeContext, days: str = "30", dry_run: bool = False) -> None:
     """Remove leftovers and what is no longer used, less what this project's lock names."""
     with boundary() as ctx:
-        from polywheel._toolchains import cache
-
         if not (days.isascii() and days.isdecimal() and len(days) < 10):
             raise ConfigError(f"--days {days} is not a whole number", hint="try `--days 30`")
         ctx, project = optional_project(ctx)
-        _remove(ctx, cache.unused(ctx, project, int(days)), dry_run)
+        _remove_and_print(ctx, unused_items(ctx, project, int(days)), dry_run=dry_run)
 
 
 @task(help=dict(_DRY_RUN), auto_shortflags=False)
 def clear(_: InvokeContext, dry_run: bool = False) -> None:
     """Remove all that polywheel put in the store, less the digests of first fetches."""
     with boundary() as ctx:
-        from polywheel._toolchains import cache
-
-        _remove(ctx, cache.items(ctx), dry_run)
+        _remove_and_print(ctx, all_items(ctx), dry_run=dry_run)
 
 
 @task(
@@ -117,12 +123,12 @@ def export(
             options = arguments.options(
                 backend=backend, python=python, framework=framework, locked=locked
             )
-            held = export_project(ctx, project, options, toolchain or (), path)
+            pinned, wheels = export_project(ctx, project, options, toolchain or (), path)
         elif backend or python or framework or toolchain:
             raise ConfigError("there is no project here", hint="leave the flags out to export all")
         else:
-            held = export_store(ctx, path)
-        print(f"{path} ({amount(path.stat().st_size)}) holds {_contents(*held)}")
+            pinned, wheels = export_store(ctx, path)
+        print(f"{path} ({amount(path.stat().st_size)}) holds {_contents(pinned, wheels)}")
 
 
 @task(name="import", help={"file": "The bundle to read."}, auto_shortflags=False)
@@ -131,37 +137,86 @@ def import_bundle(_: InvokeContext, file: str) -> None:
     with boundary() as ctx:
         from polywheel._toolchains import bundle
 
-        print(f"imported {_contents(*bundle.read(ctx, ctx.expand(file)))}")
+        pinned, wheels = bundle.read(ctx, ctx.expand(file))
+        print(f"imported {_contents(pinned, wheels)}")
+
+
+def all_items(ctx: Context) -> list[Item]:
+    """List the store, with toolchains under their own names."""
+    from polywheel._base import store_inventory
+    from polywheel._toolchains import cache
+
+    return [cache.with_toolchain_name(item) for item in store_inventory.items(ctx)]
+
+
+def unused_items(ctx: Context, project: Project | None, days: float) -> list[Item]:
+    """List leftovers and what has gone unused, less all that the project's lock names."""
+    from polywheel._base import store_inventory
+    from polywheel._toolchains import cache
+
+    items = all_items(ctx)
+    recently_used = store_inventory.recently_used(items, days)
+    kept = recently_used | cache.still_needed(ctx, project, items, recently_used)
+    return [item for item in items if item.path not in kept]
+
+
+def remove_items(ctx: Context, items: Sequence[Item]) -> list[Item]:
+    """Remove the items that no other process holds, and return those that went."""
+    from polywheel._base import store_inventory
+    from polywheel._toolchains import cache
+
+    removed = store_inventory.remove(ctx, items)
+    cache.forget_removed_bundles(ctx)
+    return removed
+
+
+def _remove_and_print(ctx: Context, items: list[Item], *, dry_run: bool) -> None:
+    """Remove items and list them. A dry run only lists them."""
+    verb = "would remove"
+    if not dry_run:
+        items = remove_items(ctx, items)
+        verb = "removed"
+    _print_items(items)
+    print(f"{verb} {_total(items)} from {ctx.store}")
+
+
+def _describe_faults(item: Item, faults: Sequence[str]) -> str:
+    """Return one line with an item's first few faults."""
+    line = f"{item.name}: {', '.join(faults[:_SHOWN_FAULTS])}"
+    if len(faults) > _SHOWN_FAULTS:
+        line += f" and {len(faults) - _SHOWN_FAULTS} more"
+    return line
 
 
 def _contents(pinned: Sequence[Pin], wheels: Sequence[str]) -> str:
+    """Say what a bundle holds."""
     names = ", ".join(sorted({pin.name for pin in pinned}))
     return f"{len(wheels)} Python packages and these toolchains: {names or 'none'}"
 
 
-def _remove(ctx: Context, items: list[Item], dry_run: bool) -> None:
-    from polywheel._toolchains import cache
-
-    items = items if dry_run else cache.remove(ctx, items)
-    _print_items(items)
-    print(f"{'would remove' if dry_run else 'removed'} {_total(items)} from {ctx.store}")
-
-
 def _total(items: Sequence[Item]) -> str:
+    """Return the size of all these items, with its unit."""
     return amount(sum(item.size for item in items))
 
 
 def _print_items(items: Sequence[Item]) -> None:
-    """Print a line for each item, and one for each area of many small ones."""
-    groups: dict[object, list[Item]] = {}
-    for item in items:
-        many = item.area in ("downloads", "facts")
-        groups.setdefault(item.area if many else item.path, []).append(item)
-    for key, group in groups.items():
-        name = f"{len(group)} files" if isinstance(key, str) else group[0].name
-        name += " (unfinished)" * all(item.unfinished for item in group)
-        day = time.strftime("%Y-%m-%d", time.localtime(max(item.used for item in group)))
-        print(f"{group[0].area:<11} {_total(group):>9}  {day}  {name}")
+    """Print a line for each item, or one for all the items of a summarised area."""
+    for area, items_of_area in itertools.groupby(items, key=lambda item: item.area):
+        group = list(items_of_area)
+        if area in _SUMMARISED_AREAS:
+            _print_line(f"{len(group)} files", group)
+        else:
+            for item in group:
+                _print_line(item.name, [item])
+
+
+def _print_line(name: str, items: Sequence[Item]) -> None:
+    """Print the area, the total size and the last use of some items of one area."""
+    if all(item.unfinished for item in items):
+        name += " (unfinished)"
+    last_use = max(item.used for item in items)
+    day = time.strftime("%Y-%m-%d", time.localtime(last_use))
+    print(f"{items[0].area:<11} {_total(items):>9}  {day}  {name}")
 
 
 COLLECTION = Collection("cache", list_items, verify, prune, clear, export, import_bundle)

@@ -1,4 +1,7 @@
-"""The tasks `fetch`, `fetch-llvm`, `env` and `lock`. Their answers go to standard output."""
+"""The tasks `fetch`, `fetch-llvm`, `env` and `lock`. Their answers go to standard output.
+
+Each task imports what it needs when it runs, so that listing the tasks stays quick.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,9 @@ from polywheel._fronts.runner import run_step
 
 if TYPE_CHECKING:
     from polywheel._base.context import Context
+    from polywheel._base.platforms import Platform
     from polywheel._config.model import Project
-    from polywheel._toolchains.model import Wanted
+    from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
 _HELP = {
     "backend": "The backend. It may be left out where the project has only one.",
@@ -41,20 +45,31 @@ def _fetch(
 ) -> None:
     """Fetch what a build needs. With a NAME, fetch that toolchain and print its path."""
     if not name and not platform:
-        flags = {key: value for key, value in locals().items() if key in arguments.HELP}
-        return run_step("fetch", **flags)
+        run_step(
+            "fetch",
+            backend=backend,
+            python=python,
+            framework=framework,
+            arch=arch,
+            only=only,
+            shard=shard,
+            locked=locked,
+            verbose=verbose,
+        )
+        return
     with boundary(verbose) as ctx:
         from polywheel._toolchains import select
 
         ctx, project = optional_project(ctx)
-        machine = _machine(platform)
+        target_platform = _platform(ctx, platform)
+        backends = _backends(ctx, project, backend)
+        specs: list[ToolchainSpec] = []
         if name:
-            chosen = _backends(ctx, project, backend) or [""]
-            wanted = [select.named(project, name, item, machine) for item in chosen]
+            specs += _named(project, name, backends, target_platform)
         else:
-            chosen = _backends(ctx, project, backend) or [_backend(ctx, project, None)]
-            wanted = [w for item in chosen for w in select.needed(ctx, project, item, (), machine)]
-        _print_roots(ctx, project, wanted, locked)
+            for backend_name in backends or [_backend(ctx, project, None)]:
+                specs += select.needed(ctx, project, backend_name, platform=target_platform)
+        _fetch_and_print_roots(ctx, project, specs, locked=locked)
 
 
 fetch = OptionalPositionalTask(
@@ -86,8 +101,8 @@ def fetch_llvm(
         from polywheel._toolchains import select
 
         ctx, project = optional_project(ctx)
-        wanted = select.llvm(project, _backend(ctx, project, backend), _machine(platform))
-        _print_roots(ctx, project, [wanted], locked)
+        spec = select.llvm(project, _backend(ctx, project, backend), _platform(ctx, platform))
+        _fetch_and_print_roots(ctx, project, [spec], locked=locked)
 
 
 @task(help={**_HELP, "json": "Print one JSON object of names and values."}, auto_shortflags=False)
@@ -104,19 +119,12 @@ def env(
         import shlex
         from json import dumps
 
-        from polywheel._toolchains import exports, pins, select
-        from polywheel._toolchains.fetch import obtain, present
-        from polywheel._toolchains.model import STORE
+        from polywheel._toolchains import exports
 
         ctx, project = optional_project(ctx)
-        name, machine = _backend(ctx, project, backend), _machine(platform)
-        wanted = select.needed(ctx, project, name, (), machine)
-        toolchains = [found for _, found in obtain(ctx, project, wanted, ctx.report.note, locked)]
-        for item in select.spare(ctx, project, name, machine):
-            spare = present(ctx, project, item)
-            if spare and locked and spare.origin == STORE:
-                pins.answer(ctx, project, pins.asked(item), locked)  # Refuses what is not pinned.
-            toolchains += [spare] if spare else []
+        name = _backend(ctx, project, backend)
+        target_platform = _platform(ctx, platform)
+        toolchains = _toolchains_to_export(ctx, project, name, target_platform, locked=locked)
         variables = exports.variables(ctx, toolchains)
         if json:
             print(dumps(variables, indent=2, sort_keys=True))
@@ -137,24 +145,23 @@ def _lock(
 ) -> None:
     """Pin the project's toolchains in polywheel.lock, or only NAME, and drop stale pins."""
     with boundary(verbose) as ctx:
-        from polywheel._toolchains import locking, pins, select
+        from polywheel._toolchains import pins
+        from polywheel._toolchains.lock.update import update_lock
 
         ctx, project = optional_project(ctx)
         backends = _backends(ctx, project, backend)
-        wanted: list[Wanted] = []
-        for machine in map(_machine, platform or [""]):
+        specs: list[ToolchainSpec] = []
+        for platform_flag in platform or [""]:
+            target_platform = _platform(ctx, platform_flag)
             if name:
-                wanted += [select.named(project, name, b, machine) for b in backends or [""]]
+                specs += _named(project, name, backends, target_platform)
             elif project:
-                for item in backends or project.settings.backends:
-                    wanted += select.declared(ctx, project, item, machine)
-                extra = ["clang"] * (project.settings.compiler == "clang")
-                wanted += [select.named(project, item, "", machine) for item in extra]
+                specs += _all_to_lock(ctx, project, backends, target_platform)
             else:
                 raise ConfigError("there is no project here", hint="name a toolchain to pin")
-        for line in locking.update(ctx, project, wanted, afresh=update):
+        for line in update_lock(ctx, project, specs, afresh=update):
             print(line)
-        print(f"{pins.in_force(ctx, project)} is up to date")
+        print(f"{pins.lock_path(ctx, project)} is up to date")
 
 
 lock = OptionalPositionalTask(
@@ -171,46 +178,105 @@ lock = OptionalPositionalTask(
 )
 
 
-def _backend(ctx: Context, project: Project | None, given: str | None) -> str:
+def _backend(ctx: Context, project: Project | None, flag: str | None) -> str:
+    """Return the backend that `--backend` names, or else the project's only one."""
     from polywheel._backends.definitions import table_of
 
-    if given:
-        table_of(ctx, project, given.strip().lower())  # Refuses a name that nothing knows.
-        return given.strip().lower()
+    if flag:
+        name = flag.strip().lower()
+        table_of(ctx, project, name)  # Refuses a name that nothing knows.
+        return name
     if project and len(project.settings.backends) == 1:
-        return next(iter(project.settings.backends))
+        (only_backend,) = project.settings.backends
+        return only_backend
     raise ConfigError("no backend was named", hint="add a flag such as `--backend cpu`")
 
 
-def _backends(ctx: Context, project: Project | None, given: list[str] | None) -> list[str]:
-    return [_backend(ctx, project, name) for name in arguments.options(backend=given).backends]
+def _backends(ctx: Context, project: Project | None, flags: list[str] | None) -> list[str]:
+    """Return the backends that a repeated `--backend` names, which may be none."""
+    return [_backend(ctx, project, name) for name in arguments.options(backend=flags).backends]
 
 
-def _machine(platform: str | None) -> str:
+def _platform(ctx: Context, flag: str | None) -> Platform:
+    """Return the platform that `--platform` names, or else this machine's."""
     from polywheel._toolchains import platforms
 
-    return platforms.named(platform, "--platform") if platform else platforms.host()
+    if flag:
+        return platforms.parse(flag, "--platform")
+    return ctx.host
 
 
-def _print_roots(ctx: Context, project: Project | None, wanted: list[Wanted], locked: bool) -> None:
+def _named(
+    project: Project | None, name: str, backends: list[str], platform: Platform
+) -> list[ToolchainSpec]:
+    """Return the toolchain that a name means for each backend, or for no backend at all."""
+    from polywheel._toolchains import select
+
+    return [select.named(project, name, backend, platform=platform) for backend in backends or [""]]
+
+
+def _all_to_lock(
+    ctx: Context, project: Project, backends: list[str], platform: Platform
+) -> list[ToolchainSpec]:
+    """Return the toolchains of these backends, or of all, and the compiler if it is fetched."""
+    from polywheel._toolchains import select
+
+    specs = []
+    for backend in backends or project.settings.backends:
+        specs += select.to_lock(ctx, project, backend, platform)
+    if project.settings.compiler == "clang":
+        specs.append(select.named(project, "clang", platform=platform))
+    return specs
+
+
+def _toolchains_to_export(
+    ctx: Context, project: Project | None, backend: str, platform: Platform, *, locked: bool
+) -> list[Toolchain]:
+    """Fetch a backend's toolchains, and add those off by default that the machine has anyway.
+
+    So `invoke env` after `invoke fetch-llvm` exports that LLVM, with no `USE_LLVM=1`.
+    """
+    from polywheel._toolchains import pins, select
+    from polywheel._toolchains.fetch import fetch_toolchains, find_on_machine
+    from polywheel._toolchains.model import STORE
+
+    specs = select.needed(ctx, project, backend, platform=platform)
+    fetched = fetch_toolchains(ctx, project, specs, on_install=ctx.report.note, locked=locked)
+    toolchains = [toolchain for _, toolchain in fetched]
+    for spec in select.off_by_default(ctx, project, backend, platform):
+        toolchain = find_on_machine(ctx, project, spec)
+        if toolchain is None:
+            continue
+        if locked and toolchain.origin == STORE:
+            pins.best_known(ctx, project, spec, locked=True)  # Refuses what is not pinned.
+        toolchains.append(toolchain)
+    return toolchains
+
+
+def _fetch_and_print_roots(
+    ctx: Context, project: Project | None, specs: list[ToolchainSpec], *, locked: bool
+) -> None:
+    """Fetch toolchains that the user asked for, and print the folder of each."""
     from msgspec.structs import replace
 
-    from polywheel._toolchains.fetch import obtain
+    from polywheel._toolchains.fetch import fetch_toolchains
     from polywheel._toolchains.model import STORE
 
     # Asked for by name, an optional toolchain that cannot be fetched is a failure.
-    required = [replace(item, table=replace(item.table, optional=False)) for item in wanted]
-    started: list[str] = []
+    required = [replace(spec, table=replace(spec.table, optional=False)) for spec in specs]
+    installed_any = False
 
-    def starting(reason: str) -> None:
-        started.append(reason)
+    def on_install(reason: str) -> None:
+        nonlocal installed_any
+        installed_any = True
         ctx.report.note(reason)
 
-    for item, toolchain in obtain(ctx, project, required, starting, locked):
+    fetched = fetch_toolchains(ctx, project, required, on_install=on_install, locked=locked)
+    for spec, toolchain in fetched:
         if toolchain.origin != STORE:
-            ctx.report.note(f"{item.name} comes from {toolchain.origin}, so nothing is fetched")
-        elif not started and item.source and item.source.note:
-            ctx.report.note(f"{item.name}: {item.source.note}")
+            ctx.report.note(f"{spec.name} comes from {toolchain.origin}, so nothing is fetched")
+        elif not installed_any and spec.source and spec.source.note:  # An install shows it itself.
+            ctx.report.note(f"{spec.name}: {spec.source.note}")
         print(toolchain.root)
 
 

@@ -1,4 +1,4 @@
-"""URLs and paths of sources, and what may be shown or stored of them."""
+"""The address of a source, which is a URL or a path, and what may be shown or stored of it."""
 
 from __future__ import annotations
 
@@ -10,34 +10,50 @@ from urllib.parse import quote, unquote
 from polywheel._base.context import Context
 from polywheel._base.secrets import TOKEN, redact
 
+_FILE_SCHEME = "file://"
 _ARCHIVE = re.compile(r"\.(tar(\.(gz|xz|bz2|zst|zstd))?|tgz|txz|tbz2?|tzst|zip)$", re.IGNORECASE)
+# git's short form of an ssh address: `user@host:path`.
 _SCP_STYLE = re.compile(r"[^/:]+@[^/:]+:")
+# `user:password@`, even if the password holds a slash. The colon of a scheme or a port is skipped.
+_LOOSE_LOGIN = re.compile(r"[^/:]*:(?!//|\d+/).*@")
+_LOGIN = re.compile(r"(?<=://)[^/]+@")
 
 
 def is_remote(address: str) -> bool:
-    if address.lower().startswith("file://"):
+    """Say whether reading an address needs the network."""
+    if address.lower().startswith(_FILE_SCHEME):
         return False
     return "://" in address or bool(_SCP_STYLE.match(address))
 
 
-def located(ctx: Context, address: str, base: Path | None = None) -> str:
+def absolute(ctx: Context, address: str, base_folder: Path | None = None) -> str:
     """Return a remote address as it is, and any other as an absolute path."""
     if is_remote(address):
         return address
-    if address.lower().startswith("file://"):
-        return unquote(address[len("file://") :].removeprefix("localhost"))
-    return str(ctx.expand(address, base))
+    if address.lower().startswith(_FILE_SCHEME):
+        return unquote(address[len(_FILE_SCHEME) :].removeprefix("localhost"))
+    return str(ctx.expand(address, base_folder))
+
+
+def reachable(ctx: Context, candidates: list[str]) -> list[str]:
+    """Leave out the remote addresses if the network may not be used."""
+    if ctx.offline:
+        return [address for address in candidates if not is_remote(address)]
+    return candidates
 
 
 def file_name(address: str) -> str:
+    """Return the last part of an address, in a form that is safe as the name of a file."""
     if "://" in address:
         address = unquote(re.split("[?#]", address)[0])
     name = address.rstrip("/").rpartition("/")[2]
-    return name if name.strip(".") else "download"
+    if not name.strip("."):
+        return "download"
+    return name
 
 
-def inside(folder: str, name: str) -> str:
-    """Return the address of a file in a located folder."""
+def join(folder: str, name: str) -> str:
+    """Return the address of a file in a folder whose address is absolute. A query is kept."""
     if not is_remote(folder):
         return f"{folder}/{name}"
     path, mark, query = folder.partition("?")
@@ -45,22 +61,28 @@ def inside(folder: str, name: str) -> str:
 
 
 def names_archive(name: str) -> bool:
+    """Say whether a file's name ends as an archive's does."""
     return bool(_ARCHIVE.search(name))
 
 
-def shown(address: str) -> str:
-    """Return an address fit for a message, even if its password is not percent-encoded."""
-    return redact(re.sub(r"[^/:]*:(?!//|\d+/).*@", "***@", address))
+def for_message(address: str) -> str:
+    """Hide an address's credentials, even if its password is not percent-encoded."""
+    return redact(_LOOSE_LOGIN.sub("***@", address))
 
 
-def public(address: str) -> str:
-    """Return an address fit for a lock. Of a query or a token, only a digest is kept."""
+def for_lock(address: str) -> str:
+    """Return an address that can be committed: it has no login, query or token.
+
+    A query or a token may select the file, so a digest of it takes its place.
+    """
     if "://" not in address:
         return address
-    path, _, query = re.sub(r"(?<=://)[^/]+@", "", address).partition("?")
-    path = TOKEN.sub(lambda found: found[1] + _digest(found[2]), path)
-    return f"{path}?{_digest(query)}" if query else path
+    path, _, query = _LOGIN.sub("", address).partition("?")
+    path = TOKEN.sub(lambda match: match[1] + _short_digest(match[2]), path)
+    if query:
+        return f"{path}?{_short_digest(query)}"
+    return path
 
 
-def _digest(secret: str) -> str:
+def _short_digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()[:16]

@@ -6,6 +6,7 @@ other member: `polywheel.lock`, `downloads/NAME` and `wheelhouse/[INDEX/]NAME.wh
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import io
 import lzma
@@ -14,24 +15,29 @@ import tarfile
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
-from polywheel._base import files, state
+from polywheel._base import files, state, store
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._base.freshness import sha256
 from polywheel._toolchains import lockfile, pins, stored
 from polywheel._toolchains.model import Pin
-from polywheel._toolchains.streams import CHUNK
+from polywheel._toolchains.streams import read_chunks
 
 VERSION = 1
-_INDEX = "bundle.json"
-_MEMBER = re.compile(
+_INDEX_NAME = "bundle.json"
+_LARGEST_INDEX = 16 << 20
+# A member's name becomes a path in the store, so no other names than these are accepted.
+_MEMBER_NAME = re.compile(
     r"polywheel\.lock|downloads/(?:(?P<digest>[0-9a-f]{64})|git-[0-9a-f]{40,64})"
     r"|wheelhouse/(?:[0-9a-f]+/)?\w[\w.+!-]*\.whl"
 )
-_DAMAGE = (
+# What the libraries raise for a damaged bundle.
+_DAMAGE_ERRORS = (
+    OSError,
     tarfile.TarError,
     EOFError,
     zlib.error,
@@ -42,26 +48,27 @@ _DAMAGE = (
 
 
 class _Index(stored.Versioned):
+    """The content of `bundle.json`."""
+
     members: dict[str, str]
+    """The SHA-256 of each other member, by name."""
 
 
 def write(ctx: Context, path: Path, pinned: Sequence[Pin], wheels: Mapping[str, Path]) -> None:
     """Pack these toolchains, whose downloads the store must hold, and these wheels."""
-    with stored.workshop(ctx, "downloads", path, str(path)) as scratch:
-        lockfile.write(scratch / lockfile.NAME, pinned)
-        members = {lockfile.NAME: scratch / lockfile.NAME}
-        for name in sorted(name for pin in pinned for name in pin.downloads):
+    with _temporary_folder(ctx, path) as temporary:
+        lockfile.write(temporary / lockfile.NAME, pinned)
+        members = {lockfile.NAME: temporary / lockfile.NAME}
+        downloads: set[str] = set()
+        for pin in pinned:
+            downloads.update(pin.downloads)
+        for name in sorted(downloads):
             members[f"downloads/{name}"] = stored.download_path(ctx, name)
-        members |= {f"wheelhouse/{name}": wheels[name] for name in sorted(wheels)}
-        digests = {name: sha256(source) for name, source in members.items()}
-        for name, digest in digests.items():
-            if not _fits(name, digest):
-                raise ToolchainError(
-                    f"{members[name]} is damaged", hint="run `invoke cache.verify --repair`"
-                )
-        index = state.to_json(_Index(VERSION, digests))
+        for name in sorted(wheels):
+            members[f"wheelhouse/{name}"] = wheels[name]
+        index = state.to_json(_make_index(members))
         with files.replacing(path) as partial, tarfile.open(partial, "w") as archive:
-            archive.addfile(_header(_INDEX, len(index)), io.BytesIO(index))
+            archive.addfile(_header(_INDEX_NAME, len(index)), io.BytesIO(index))
             for name, source in members.items():
                 with source.open("rb") as file:
                     archive.addfile(_header(name, source.stat().st_size), file)
@@ -71,65 +78,97 @@ def read(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
     """Put a bundle in the store, once all of it is verified. Return its pins and its wheels."""
     if not path.is_file():
         raise ToolchainError(f"there is no file {path}", hint="make one with `invoke cache.export`")
-    with (
-        stored.writing(ctx, path.name),
-        stored.workshop(ctx, "downloads", path, str(path)) as scratch,
-    ):
+    with stored.explaining_disk_errors(ctx, path.name), _temporary_folder(ctx, path) as temporary:
         try:
             with tarfile.open(path) as archive:
-                names = _extract(archive, path, scratch)
-        except (OSError, *_DAMAGE) as error:
+                names = _extract(archive, path, temporary)
+        except _DAMAGE_ERRORS as error:
             # A bundle may have been compressed since, and damage to that has no error number.
             if isinstance(error, OSError) and error.errno:
                 raise
             raise _damaged(path, "it is cut short, or is another kind of file") from None
-        pinned = lockfile.read(scratch / lockfile.NAME)
+        pinned = lockfile.read(temporary / lockfile.NAME)
         for name in sorted(names - {lockfile.NAME}):
-            (ctx.store / name).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / name).replace(ctx.store / name)
-        pins.remember(ctx, pins.of_bundles(ctx), pinned)
-    return pinned, sorted(Path(name).name for name in names if name.endswith(".whl"))
+            area, _, entry_name = name.partition("/")
+            store.publish_file(temporary / name, store.entry(ctx, area, entry_name))
+        pins.remember_imported(ctx, pinned)
+    wheel_names = [Path(name).name for name in names if name.endswith(".whl")]
+    return pinned, sorted(wheel_names)
+
+
+def _temporary_folder(ctx: Context, bundle: Path) -> contextlib.AbstractContextManager[Path]:
+    """Lock a bundle, and yield a folder from which a rename moves files into the store."""
+    entry = stored.download_path(ctx, state.key_of(bundle))
+    return store.temporary_folder(ctx, entry, str(bundle))
+
+
+def _make_index(members: Mapping[str, Path]) -> _Index:
+    """Hash the files that go into a bundle, and refuse any that an import would."""
+    digests = {}
+    for name, source in members.items():
+        digests[name] = sha256(source)
+        if not _is_valid_member(name, digests[name]):
+            raise ToolchainError(f"{source} is damaged", hint="run `invoke cache.verify --repair`")
+    return _Index(version=VERSION, members=digests)
 
 
 def _header(name: str, size: int) -> tarfile.TarInfo:
+    """Return a header with no time or owner, so that equal content gives an equal bundle."""
     header = tarfile.TarInfo(name)
     header.size = size
     return header
 
 
-def _fits(name: str, digest: str) -> bool:
-    named = _MEMBER.fullmatch(name)
-    return named is not None and named["digest"] in (None, digest)
+def _is_valid_member(name: str, digest: str) -> bool:
+    """Say whether a name is allowed, and agrees with the digest if it holds one."""
+    match = _MEMBER_NAME.fullmatch(name)
+    return match is not None and match["digest"] in (None, digest)
+
+
+def _extract(archive: tarfile.TarFile, path: Path, folder: Path) -> set[str]:
+    """Copy the members into a folder, check them against the index, and return their names."""
+    digests = _read_index(archive, path).members
+    extracted = set()
+    while member := archive.next():
+        name = member.name
+        if not (member.isreg() and name in digests and _is_valid_member(name, digests[name])):
+            raise _damaged(path, f"{name} does not belong in it")
+        if _copy_and_hash(_open_member(archive, member), folder / name) != digests[name]:
+            raise _damaged(path, f"{name} has the wrong SHA-256")
+        extracted.add(name)
+    missing = digests.keys() - extracted
+    if missing:
+        raise _damaged(path, f"{min(missing)} is missing")
+    return extracted
+
+
+def _read_index(archive: tarfile.TarFile, path: Path) -> _Index:
+    """Read the first member of a bundle."""
+    first = archive.next()
+    if not (first and first.name == _INDEX_NAME and first.isreg() and first.size <= _LARGEST_INDEX):
+        raise _damaged(path, f"it does not start with {_INDEX_NAME}")
+    return stored.decode_versioned(_open_member(archive, first).read(), _Index, VERSION, path)
+
+
+def _open_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
+    """Open a member that is a regular file."""
+    file = archive.extractfile(member)
+    assert file is not None
+    return file
+
+
+def _copy_and_hash(file: IO[bytes], destination: Path) -> str:
+    """Write an open file to a path, and return its SHA-256."""
+    digest = hashlib.sha256()
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with destination.open("wb") as copy:
+        for chunk in read_chunks(file):
+            digest.update(chunk)
+            copy.write(chunk)
+    return digest.hexdigest()
 
 
 def _damaged(path: Path, reason: str) -> ToolchainError:
     return ToolchainError(
         f"{path} is not an intact bundle: {reason}", hint="copy it again, or export it again"
     )
-
-
-def _extract(archive: tarfile.TarFile, path: Path, scratch: Path) -> set[str]:
-    first = archive.next()
-    fit = first and first.name == _INDEX and first.isreg() and first.size <= 16 * CHUNK
-    file = archive.extractfile(first) if first and fit else None
-    if file is None:
-        raise _damaged(path, f"it does not start with {_INDEX}")
-    expected = stored.decoded(file.read(), _Index, VERSION, path).members
-    found = set()
-    while member := archive.next():
-        name = member.name
-        file = archive.extractfile(member) if member.isreg() else None
-        if file is None or name not in expected or not _fits(name, expected[name]):
-            raise _damaged(path, f"{name} does not belong in it")
-        digest = hashlib.sha256()
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        with (scratch / name).open("wb") as copy:
-            while block := file.read(CHUNK):
-                digest.update(block)
-                copy.write(block)
-        if digest.hexdigest() != expected[name]:
-            raise _damaged(path, f"{name} has the wrong SHA-256")
-        found.add(name)
-    if missing := sorted(expected.keys() - found):
-        raise _damaged(path, f"{missing[0]} is missing")
-    return found

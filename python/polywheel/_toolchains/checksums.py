@@ -7,53 +7,70 @@ which adds almost nothing to the time of a fetch.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import stat
 from pathlib import Path
 
 import msgspec
 from isal.isal_zlib import crc32
 
 from polywheel._base import state
+from polywheel._toolchains.stored import TREE
 
-_NAME = "manifest.json"
+_FILE_NAME = "manifest.json"
+_BUFFER_SIZE = 1 << 18
 
 
 def record(folder: Path) -> None:
-    state.save(folder / _NAME, dict(_listing(folder / "tree")))
+    """Write the checksums of the toolchain in an entry's folder."""
+    state.save(folder / _FILE_NAME, _describe_tree(folder / TREE))
 
 
 def differences(folder: Path) -> list[str]:
+    """Say how the toolchain in an entry's folder differs from its checksums."""
     try:
-        before = msgspec.json.decode((folder / _NAME).read_bytes(), type=dict[str, str])
-        now = dict(_listing(folder / "tree"))
+        recorded = msgspec.json.decode((folder / _FILE_NAME).read_bytes(), type=dict[str, str])
+        current = _describe_tree(folder / TREE)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return ["its tree or its manifest is missing or damaged"]
-    changed = [name for name in before if now.get(name) != before[name]]
-    found = [f"{name} {'was altered' if name in now else 'is missing'}" for name in changed]
-    return found + [f"{name} was added" for name in now if name not in before]
+    faults = []
+    for name, description in recorded.items():
+        if name not in current:
+            faults.append(f"{name} is missing")
+        elif current[name] != description:
+            faults.append(f"{name} was altered")
+    faults += [f"{name} was added" for name in current if name not in recorded]
+    return faults
 
 
-def _listing(tree: Path) -> Iterator[tuple[str, str]]:
-    buffer = memoryview(bytearray(1 << 18))
-
-    def describe(entry: os.DirEntry[str]) -> str:
-        if entry.is_symlink():
-            return f"link {_printable(os.readlink(entry.path))}"
-        checksum = 0
-        with open(entry.path, "rb", buffering=0) as file:
-            while count := file.readinto(buffer):
-                checksum = crc32(buffer[:count], checksum)
-        status = entry.stat()
-        return f"{'program' if status.st_mode & 0o100 else 'file'} {status.st_size} {checksum:08x}"
-
+def _describe_tree(tree: Path) -> dict[str, str]:
+    """Map the relative path of each file and symlink to a description of its content."""
+    buffer = memoryview(bytearray(_BUFFER_SIZE))
+    prefix = f"{tree}/"
+    descriptions = {}
     folders = [str(tree)]
     for folder in folders:
         for entry in list(os.scandir(folder)):
             if not entry.is_dir(follow_symlinks=False):
-                yield _printable(entry.path[len(folders[0]) + 1 :]), describe(entry)
+                name = _printable(entry.path.removeprefix(prefix))
+                descriptions[name] = _describe_file(entry, buffer)
             elif entry.name != "__pycache__":  # Python writes it into any tree that it imports.
                 folders.append(entry.path)
+    return descriptions
+
+
+def _describe_file(entry: os.DirEntry[str], buffer: memoryview) -> str:
+    """Return a file's kind, size and checksum, in the words of the stored format."""
+    if entry.is_symlink():
+        return f"link {_printable(os.readlink(entry.path))}"
+    checksum = 0
+    with open(entry.path, "rb", buffering=0) as file:
+        while count := file.readinto(buffer):
+            checksum = crc32(buffer[:count], checksum)
+    status = entry.stat()
+    kind = "program" if status.st_mode & stat.S_IXUSR else "file"
+    return f"{kind} {status.st_size} {checksum:08x}"
 
 
 def _printable(name: str) -> str:
+    """Escape the bytes of a name that are not UTF-8, which JSON cannot hold."""
     return os.fsencode(name).decode(errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""The variables that toolchains hand to a build."""
+"""What a toolchain hands to a build: variables, search paths, files and symlinks."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from pathlib import Path
 
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
-from polywheel._toolchains.model import Toolchain, Wanted
+from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
-LISTS = frozenset(
+SEARCH_PATHS = frozenset(
     {
         "PATH",
         "PYTHONPATH",
@@ -23,65 +23,89 @@ LISTS = frozenset(
         "PKG_CONFIG_PATH",
     }
 )
-"""Variables that a toolchain extends, where it replaces any other."""
+"""The variables that a toolchain extends. It replaces any other."""
 
 
-def filled(wanted: Wanted, root: Path) -> dict[str, str]:
-    """Return a table's exports. An empty one withdraws what the catalog would export."""
-    return {k: text.replace("{root}", str(root)) for k, text in wanted.table.env.items() if text}
+def expanded_env(spec: ToolchainSpec, root: Path) -> dict[str, str]:
+    """Return a table's `env` with `{root}` filled in."""
+    env = {}
+    for name, text in spec.table.env.items():
+        if text:  # An empty value withdraws what the catalog would export.
+            env[name] = text.replace("{root}", str(root))
+    return env
 
 
-def inside(root: Path, path: str) -> Path:
-    """Return a path that a table gives in the toolchain, with or without `{root}` before it."""
-    return root / path.removeprefix("{root}").lstrip("/")
-
-
-def described(
-    wanted: Wanted, root: Path, identity: str, origin: str, changes: Mapping[str, str]
+def toolchain_at(
+    spec: ToolchainSpec,
+    root: Path,
+    *,
+    identity: str,
+    origin: str,
+    extra_variables: Mapping[str, str] | None = None,
 ) -> Toolchain:
-    table = wanted.table
-    exported = {k: text for k, text in filled(wanted, root).items() if k not in LISTS}
-    search_paths = {
-        name: tuple(
-            item.replace("{root}", str(root))
-            for item in text.split(os.pathsep)
-            if item not in ("", f"${name}", f"${{{name}}}")
-        )
-        for name, text in table.env.items()
-        if text and name in LISTS
-    }
-    plugin = inside(root, table.plugin) if table.plugin else None
-    if plugin:
+    """Describe the toolchain that lies at `root`. `extra_variables` outrank its table's."""
+    table = spec.table
+    exported = {}
+    search_paths = {}
+    for name, text in expanded_env(spec, root).items():
+        if name in SEARCH_PATHS:
+            search_paths[name] = _search_folders(name, table.env[name], root)
+        else:
+            exported[name] = text
+    plugin = None
+    if table.plugin:
+        plugin = _path_in(root, table.plugin)
         exported["POLYWHEEL_PREBUILT_PLUGIN"] = str(plugin)
+    exported.update(extra_variables or {})
+    files = {in_wheel: str(_path_in(root, path)) for in_wheel, path in table.files.items()}
+    symlinks = {}
+    for in_project, path in table.links.items():
+        symlinks[os.path.normpath(in_project)] = str(_path_in(root, path))
     return Toolchain(
-        wanted.name,
-        root,
-        identity,
-        origin,
-        variables={**exported, **changes},
+        name=spec.name,
+        root=root,
+        identity=identity,
+        origin=origin,
+        variables=exported,
         search_paths=search_paths,
-        files={place: str(inside(root, path)) for place, path in table.files.items()},
-        links={os.path.normpath(k): str(inside(root, path)) for k, path in table.links.items()},
+        files=files,
+        symlinks=symlinks,
         plugin=plugin,
     )
 
 
 def variables(ctx: Context, toolchains: Iterable[Toolchain]) -> dict[str, str]:
-    """Return what to lay over the caller's variables."""
-    found: dict[str, str] = {}
-    owners: dict[str, str] = {}
-    lists: dict[str, list[str]] = {}
+    """Return the variables that these toolchains lay over the caller's."""
+    exported: dict[str, str] = {}
+    exporters: dict[str, str] = {}
+    search_paths: dict[str, list[str]] = {}
     for toolchain in toolchains:
         for name, text in toolchain.variables.items():
-            if found.setdefault(name, text) != text:
+            if name in exported and exported[name] != text:
                 raise ConfigError(
-                    f"the toolchains {owners[name]} and {toolchain.name} both export {name}",
+                    f"the toolchains {exporters[name]} and {toolchain.name} both export {name}",
                     hint=f'switch one off, or give it `env = {{ {name} = "" }}`',
                 )
-            owners[name] = toolchain.name
+            exported[name] = text
+            exporters[name] = toolchain.name
         for name, folders in toolchain.search_paths.items():
-            lists.setdefault(name, []).extend(folders)
-    for name, items in lists.items():
-        items += filter(None, ctx.env.get(name, "").split(os.pathsep))
-        found[name] = os.pathsep.join(dict.fromkeys(items))
-    return found
+            search_paths.setdefault(name, []).extend(folders)
+    for name, first_folders in search_paths.items():
+        inherited = [folder for folder in ctx.env.get(name, "").split(os.pathsep) if folder]
+        exported[name] = os.pathsep.join(dict.fromkeys(first_folders + inherited))
+    return exported
+
+
+def _search_folders(name: str, template: str, root: Path) -> tuple[str, ...]:
+    """Split the value that a table gives to a search path such as PATH."""
+    folders = []
+    for part in template.split(os.pathsep):
+        # The caller's own value always follows, so `$PATH` in a table adds nothing.
+        if part not in ("", f"${name}", f"${{{name}}}"):
+            folders.append(part.replace("{root}", str(root)))
+    return tuple(folders)
+
+
+def _path_in(root: Path, path: str) -> Path:
+    """Return a path that a table gives in the toolchain, with or without `{root}` before it."""
+    return root / path.removeprefix("{root}").lstrip("/")

@@ -1,21 +1,23 @@
-"""The ways in which one attempt at a download fails."""
+"""The ways in which fetching a toolchain fails."""
 
 from __future__ import annotations
 
 from polywheel._base.errors import ToolchainError
 
 
-class Failed(Exception):
-    """One address did not give the file. `again` says whether asking once more could help."""
+class AttemptFailed(Exception):
+    """One address did not give the file. Users see this only once every address has failed."""
 
-    def __init__(self, reason: str, *, again: bool = False, wait: float = 0) -> None:
+    def __init__(self, reason: str, *, retryable: bool = False, retry_after: float = 0) -> None:
         super().__init__(reason)
-        self.again = again
-        self.wait = wait
+        self.retryable = retryable
+        """Whether asking the same address again could help."""
+        self.retry_after = retry_after
+        """The seconds for which the server asked to be left alone."""
 
 
-class BadContent(Failed):
-    """The bytes came, and are not the right ones."""
+class BadContent(AttemptFailed):
+    """Bytes arrived, but they are not the expected file."""
 
 
 class OfflineError(ToolchainError):
@@ -27,3 +29,7 @@ class OfflineError(ToolchainError):
             details=missing,
             hint="bring a bundle: `invoke cache.export FILE`, then `invoke cache.import FILE`",
         )
+
+
+class NotLockedError(ToolchainError):
+    """`--locked` was given, and the lock does not pin a toolchain."""

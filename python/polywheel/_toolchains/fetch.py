@@ -1,4 +1,4 @@
-"""Hands out toolchains: the user's own, else the store's, else a download."""
+"""Hands out toolchains: the user's own copy, else the store's, else a new install."""
 
 from __future__ import annotations
 
@@ -6,164 +6,252 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from polywheel._base import state
+from polywheel._base import state, store
 from polywheel._base.context import Context
-from polywheel._base.errors import ConfigError, PolywheelError, ToolchainError
+from polywheel._base.errors import ConfigError, ToolchainError
 from polywheel._base.freshness import sha256
 from polywheel._config.model import Project
-from polywheel._toolchains import addresses, exports, own, pins, platforms, select, stored, symlinks
-from polywheel._toolchains.failures import OfflineError
-from polywheel._toolchains.model import STORE, Pin, Toolchain, Wanted
+from polywheel._toolchains import (
+    addresses,
+    exports,
+    pins,
+    platforms,
+    select,
+    stored,
+    symlinks,
+    user_supplied,
+)
+from polywheel._toolchains.failures import NotLockedError, OfflineError
+from polywheel._toolchains.model import STORE, Pin, Toolchain, ToolchainSpec
 
-Starting = Callable[[str], None]
+OnInstall = Callable[[str], None]
+"""Called before a toolchain is installed, with the reason."""
+
+# The version in a path such as `lib/python3.13t/site-packages`.
+_SITE_PYTHON = re.compile(r"/python(3\.\d+)t?/")
 
 
-def present(
-    ctx: Context, project: Project | None, wanted: Wanted, sites: Sequence[Path] = ()
+def find_on_machine(
+    ctx: Context, project: Project | None, spec: ToolchainSpec, site_dirs: Sequence[Path] = ()
 ) -> Toolchain | None:
-    """Return a toolchain if it is on this machine. Nothing is downloaded or written."""
-    found = _users(ctx, wanted, sites)
-    if found or wanted.source is None:
-        return found
-    return _stored(ctx, wanted, pins.answer(ctx, project, pins.asked(wanted)))
+    """Return a toolchain if it is on this machine. Nothing is downloaded or pinned."""
+    toolchain = user_supplied.find(ctx, spec, site_dirs)
+    if toolchain or spec.source is None:
+        return toolchain
+    return _find_in_store(ctx, spec, pins.best_known(ctx, project, spec))
 
 
-def ensure(
+def fetch_for_build(
     ctx: Context,
     project: Project | None,
-    wanted: Sequence[Wanted],
-    starting: Starting,
+    specs: Sequence[ToolchainSpec],
+    *,
+    on_install: OnInstall,
     locked: bool = False,
-    sites: Sequence[Path] = (),
+    site_dirs: Sequence[Path] = (),
 ) -> tuple[Toolchain, ...]:
-    """Return all the toolchains of one build, and make the project's links match them."""
-    fetched = tuple(found for _, found in obtain(ctx, project, wanted, starting, locked, sites))
+    """Fetch all the toolchains of one build, and make the project's symlinks match them."""
+    fetched = fetch_toolchains(
+        ctx, project, specs, on_install=on_install, locked=locked, site_dirs=site_dirs
+    )
+    toolchains = tuple(toolchain for _, toolchain in fetched)
     if project:
-        symlinks.sync(ctx, project, wanted[0].backend if wanted else "", fetched)
-    return fetched
+        backend = specs[0].backend if specs else ""
+        symlinks.sync(ctx, project, backend, toolchains)
+    return toolchains
 
 
-def obtain(
+def fetch_toolchains(
     ctx: Context,
     project: Project | None,
-    wanted: Sequence[Wanted],
-    starting: Starting,
+    specs: Sequence[ToolchainSpec],
+    *,
+    on_install: OnInstall,
     locked: bool = False,
-    sites: Sequence[Path] = (),
-) -> list[tuple[Wanted, Toolchain]]:
-    """Fetch what is missing. `sites` are the build environment's folders of packages."""
-    fetched, missing = [], []
-    for item in wanted:
+    site_dirs: Sequence[Path] = (),
+) -> list[tuple[ToolchainSpec, Toolchain]]:
+    """Install what is missing, and pair each spec with its toolchain.
+
+    An optional toolchain that cannot be fetched is left out. `site_dirs` are the build
+    environment's folders of packages.
+    """
+    fetched = []
+    missing_offline = []
+    for spec in specs:
         try:
-            toolchain = _users(ctx, item, sites) or _ours(ctx, project, item, starting, locked)
-            fetched.append((item, toolchain))
-            _check_python(ctx, item, toolchain, sites)
-            _check_left_over(ctx, project, item, toolchain)
+            toolchain = user_supplied.find(ctx, spec, site_dirs)
+            if toolchain is None:
+                toolchain = _fetch_into_store(ctx, project, spec, on_install, locked=locked)
+            fetched.append((spec, toolchain))
+            _warn_of_other_python(ctx, spec, toolchain, site_dirs)
+            _warn_of_left_over_variable(ctx, project, spec, toolchain)
+        except NotLockedError:  # `--locked` holds for optional toolchains too.
+            raise
         except ToolchainError as error:
-            if item.table.optional and not isinstance(error, pins.NotLockedError):
-                ctx.report.warn(f"going on without the optional toolchain {item.name}: {error}")
+            if spec.table.optional:
+                ctx.report.warn(f"going on without the optional toolchain {spec.name}: {error}")
             elif isinstance(error, OfflineError):
-                missing.append(f"{item.name}  {' '.join(pins.asked(item).request)}")
+                # One error names all that is missing, so that one bundle can bring it.
+                request = pins.from_config(spec).request
+                missing_offline.append(f"{spec.name}  {' '.join(request)}")
             else:
                 raise
-    if missing:
-        raise OfflineError(*missing)
+    if missing_offline:
+        raise OfflineError(*missing_offline)
     return fetched
 
 
-def _users(ctx: Context, wanted: Wanted, sites: Sequence[Path]) -> Toolchain | None:
-    found = own.find(ctx, wanted, sites)
-    if found is None:
-        return None
-    identity = own.identity(found.root)
-    return exports.described(wanted, found.root, identity, found.origin, found.variables)
-
-
-def _stored(ctx: Context, wanted: Wanted, pin: Pin) -> Toolchain | None:
-    if not pin.downloads:
-        return None
-    folder = stored.folder_for(ctx, wanted, pin)
-    root = stored.root_of(folder)
-    if root is None:
-        return None
-    if entry := stored.read_entry(folder):
-        platforms.check_programs(wanted, entry.programs)
-    subdir = wanted.source.subdir if wanted.source else None
-    if subdir and not (root / subdir).is_dir():
-        raise ConfigError(
-            f"the toolchain {wanted.name} has no folder {subdir}",
-            hint=f"look in {root}, and correct its subdir",
-        )
-    return exports.described(wanted, root / (subdir or ""), folder.name, STORE, {})
-
-
-def _ours(
-    ctx: Context, project: Project | None, wanted: Wanted, starting: Starting, locked: bool
+def _fetch_into_store(
+    ctx: Context,
+    project: Project | None,
+    spec: ToolchainSpec,
+    on_install: OnInstall,
+    *,
+    locked: bool,
 ) -> Toolchain:
-    if wanted.source is None:
-        raise _unavailable(wanted)
-    request = pins.asked(wanted)
-    recorded = pins.find(ctx, pins.in_force(ctx, project), request)
-    pin = recorded or pins.answer(ctx, project, request, locked)
-    if recorded and wanted.source.url and not addresses.is_remote(wanted.source.url):
-        _check_unchanged(ctx, Path(addresses.located(ctx, wanted.source.url, wanted.base)), pin)
-    if recorded is None and request.downloads:
-        from polywheel._toolchains.locking import confirm
+    """Return a toolchain from the store. It is installed and pinned first if need be."""
+    if spec.source is None:
+        raise _no_source_error(spec)
+    configured = pins.from_config(spec)
+    locked_pin = pins.find(ctx, pins.lock_path(ctx, project), configured)
+    pin = locked_pin or pins.best_known(ctx, project, spec, locked=locked)
+    if locked_pin:
+        _check_local_archive(ctx, spec, pin)
+    elif configured.is_resolved:
+        from polywheel._toolchains.install import confirm_new_url
 
-        confirm(ctx, wanted, pin)
-    toolchain = _stored(ctx, wanted, pin)
+        confirm_new_url(ctx, spec, pin)
+
+    toolchain = _find_in_store(ctx, spec, pin)
     if toolchain is None:
+        # A build with no change never gets here, and so does not pay for this import.
         from polywheel._toolchains.install import install
 
-        starting(f"{wanted.name} is not {'in the store' if pin.downloads else 'pinned yet'}")
-        pin = install(ctx, project, wanted)
-        toolchain = _stored(ctx, wanted, pin)
+        lack = "in the store" if pin.is_resolved else "pinned yet"
+        on_install(f"{spec.name} is not {lack}")
+        pin = install(ctx, project, spec)
+        toolchain = _find_in_store(ctx, spec, pin)
         assert toolchain is not None
-    if recorded is None:
+
+    if locked_pin is None:
         pins.record(ctx, project, pin)
-        pins.announce(ctx, project, request, pin)
+        pins.warn_if_trusted_on_first_use(ctx, project, spec, pin)
     return toolchain
 
 
-def _check_python(ctx: Context, wanted: Wanted, found: Toolchain, sites: Sequence[Path]) -> None:
-    made_for = wanted.source.python if wanted.source and found.origin == STORE else None
-    ours = re.search(r"/python(3\.\d+)t?/", f"{sites[0]}/") if made_for and sites else None
-    if ours and not f"{made_for}.".startswith(f"{ours[1]}."):
-        ctx.report.warn(f"{wanted.name} is for Python {made_for}, and this build uses {ours[1]}")
-
-
-def _check_left_over(
-    ctx: Context, project: Project | None, wanted: Wanted, found: Toolchain
-) -> None:
-    """What `invoke env` exported stays in the shell when the backend or the version changes."""
-    if found.origin not in own.overrides(wanted) or not wanted.source or wanted.source.path:
-        return
-    if found.root.is_relative_to(ctx.store / "toolchains"):
-        pin = pins.answer(ctx, project, pins.asked(wanted))
-        if not found.root.is_relative_to(stored.folder_for(ctx, wanted, pin)):
-            ctx.report.warn(
-                f"{found.origin} names a toolchain of the store that is not pinned as "
-                f"{wanted.name}. It is used; if it is left over from `invoke env`, open a new shell"
+def _find_in_store(ctx: Context, spec: ToolchainSpec, pin: Pin) -> Toolchain | None:
+    """Return the stored toolchain that a pin names, without reading any of its files."""
+    if not pin.is_resolved:
+        return None
+    assert spec.source is not None
+    folder = stored.folder_for(ctx, spec, pin)
+    entry = stored.use(folder)
+    if entry is None:
+        return None
+    platforms.check_programs(spec, entry.programs)
+    root = folder / entry.root
+    subdir = spec.source.subdir
+    if subdir:
+        if not (root / subdir).is_dir():
+            raise ConfigError(
+                f"the toolchain {spec.name} has no folder {subdir}",
+                hint=f"look in {root}, and correct its subdir",
             )
+        root /= subdir
+    return exports.toolchain_at(spec, root, identity=folder.name, origin=STORE)
 
 
-def _check_unchanged(ctx: Context, path: Path, pin: Pin) -> None:
-    """Whoever replaces an archive on their own disk does not expect the old one's contents."""
+def _check_local_archive(ctx: Context, spec: ToolchainSpec, pin: Pin) -> None:
+    """Refuse a local archive that has changed. Whoever replaced it does not expect the old one."""
+    assert spec.source is not None
+    url = spec.source.url
+    if not url or addresses.is_remote(url):
+        return
+    path = Path(addresses.absolute(ctx, url, spec.base_folder))
     if not path.is_file():
         return
-    if state.cached_probe(ctx, str, "sha256", [path], lambda: sha256(path)) != pin.files[0].sha256:
+    digest = state.cached_probe(ctx, str, "sha256", [path], lambda: sha256(path))
+    if digest != pin.files[0].sha256:
         raise ToolchainError(
             f"{path} is not the file that {pin.name} is pinned to",
             hint=f"to use it, correct any sha256 and run `invoke lock --update {pin.name}`",
         )
 
 
-def _unavailable(wanted: Wanted) -> PolywheelError:
-    rows = {platforms.named(name, wanted.name) for name in wanted.table.platforms}
-    known = sorted(rows - {wanted.platform})
-    ways = [f"set {name} to your own" for name in own.overrides(wanted)[:1]]
-    ways.append(f"give [tool.polywheel.toolchains.{wanted.name}] a source")
+def _warn_of_other_python(
+    ctx: Context, spec: ToolchainSpec, toolchain: Toolchain, site_dirs: Sequence[Path]
+) -> None:
+    """Warn if a fetched toolchain is for another Python than the build environment's."""
+    if toolchain.origin != STORE or not (spec.source and spec.source.python and site_dirs):
+        return
+    match = _SITE_PYTHON.search(f"{site_dirs[0]}/")
+    if match is None:
+        return
+    made_for, in_use = spec.source.python, match[1]
+    if made_for != in_use and not made_for.startswith(f"{in_use}."):
+        ctx.report.warn(f"{spec.name} is for Python {made_for}, and this build uses {in_use}")
+
+
+def _warn_of_left_over_variable(
+    ctx: Context, project: Project | None, spec: ToolchainSpec, toolchain: Toolchain
+) -> None:
+    """Warn if an override variable names another toolchain of the store than the pinned one.
+
+    What `invoke env` exported stays in the shell when the backend or the version changes.
+    """
+    if toolchain.origin not in user_supplied.override_variables(spec):
+        return
+    if spec.source is None or spec.source.path:
+        return
+    if not toolchain.root.is_relative_to(store.top_level(ctx, stored.TOOLCHAINS)):
+        return
+    pinned_folder = stored.folder_for(ctx, spec, pins.best_known(ctx, project, spec))
+    if not toolchain.root.is_relative_to(pinned_folder):
+        ctx.report.warn(
+            f"{toolchain.origin} names a toolchain of the store that is not pinned as "
+            f"{spec.name}. It is used; if it is left over from `invoke env`, open a new shell"
+        )
+
+
+def _no_source_error(spec: ToolchainSpec) -> ToolchainError:
+    """Explain that a toolchain exists only for other platforms."""
+    available = {platforms.parse(key, spec.name).name for key in spec.table.platforms}
+    others = " and ".join(sorted(available - {spec.platform.name}))
+    remedies = []
+    overrides = user_supplied.override_variables(spec)
+    if overrides:
+        remedies.append(f"set {overrides[0]} to your own")
+    remedies.append(f"give [tool.polywheel.toolchains.{spec.name}] a source")
     return ToolchainError(
-        f"{wanted.name} exists for {' and '.join(known)}, and not for {wanted.platform}",
-        hint=f"{', '.join(ways)}, or set {select.switch_name(wanted.name)}=0",
+        f"{spec.name} exists for {others}, and not for {spec.platform.name}",
+        hint=f"{', '.join(remedies)}, or set {select.switch_name(spec.name)}=0",
+    )
+
+
+present = find_on_machine  # SHIM
+
+
+def ensure(  # SHIM
+    ctx: Context,
+    project: Project | None,
+    wanted: Sequence[ToolchainSpec],
+    starting: OnInstall,
+    locked: bool = False,
+    sites: Sequence[Path] = (),
+) -> tuple[Toolchain, ...]:
+    return fetch_for_build(
+        ctx, project, wanted, on_install=starting, locked=locked, site_dirs=sites
+    )
+
+
+def obtain(  # SHIM
+    ctx: Context,
+    project: Project | None,
+    wanted: Sequence[ToolchainSpec],
+    starting: OnInstall,
+    locked: bool = False,
+    sites: Sequence[Path] = (),
+) -> list[tuple[ToolchainSpec, Toolchain]]:
+    return fetch_toolchains(
+        ctx, project, wanted, on_install=starting, locked=locked, site_dirs=sites
     )

@@ -8,92 +8,195 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from polywheel._base import state, store
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._config.model import Project
 from polywheel._toolchains import addresses, pins, platforms, stored
-from polywheel._toolchains.model import Pin, Wanted
-from polywheel._toolchains.sources import Job, source_of
-from polywheel._toolchains.transfer import blocks
+from polywheel._toolchains.failures import OfflineError
+from polywheel._toolchains.model import Pin, ToolchainSpec
+from polywheel._toolchains.sources import FetchJob, source_module
+from polywheel._toolchains.streams import file_chunks
+
+
+def install(ctx: Context, project: Project | None, spec: ToolchainSpec) -> Pin:
+    """Resolve, download, unpack, check and publish a toolchain. Return its pin."""
+    with _exclusive_job(ctx, spec) as job:
+        # Whoever held the lock may have pinned and stored the toolchain meanwhile.
+        pin = pins.best_known(ctx, project, spec)
+        _advise(job)
+        if not pin.is_resolved:
+            pin = source_module(pin.source).resolve(job, pin)
+        pin = _install_unless_stored(job, pin)
+        pins.remember(ctx, pin)
+    return pin
+
+
+def download_only(ctx: Context, project: Project | None, spec: ToolchainSpec) -> Pin:
+    """Bring a toolchain's files into the store's downloads, for a bundle. Return its pin."""
+    with _exclusive_job(ctx, spec) as job:
+        pin = pins.best_known(ctx, project, spec)
+        source = source_module(pin.source)
+        if not pin.is_resolved:
+            pin = source.resolve(job, pin)
+        pin = source.download(job, pin)
+    pins.remember(ctx, pin)
+    return pin
+
+
+def resolve(ctx: Context, spec: ToolchainSpec) -> Pin:
+    """Ask a toolchain's source what it serves today, and return that as a pin."""
+    pin = pins.from_config(spec)
+    with _exclusive_job(ctx, spec) as job:
+        pin = source_module(pin.source).resolve(job, pin)
+        # Only a download gives a URL's digest. The file is unpacked too, because an error page
+        # or a cut archive, once pinned, would be enforced in every project.
+        if not pin.is_resolved:
+            pin = _install_unless_stored(job, pin)
+    pins.remember(ctx, pin)
+    return pin
+
+
+def confirm_new_url(ctx: Context, spec: ToolchainSpec, pin: Pin) -> None:
+    """Download a new URL even though the store has a file with its digest.
+
+    A user who changes `url` and forgets `sha256` would otherwise get the old version in silence.
+    """
+    if not pins.digest_came_from_another_url(ctx, pin):
+        return
+    from polywheel._toolchains.sources import url  # It imports the archive libraries.
+
+    with _exclusive_job(ctx, spec) as job:
+        try:
+            # Whoever held the lock may have downloaded the file meanwhile.
+            if pins.digest_came_from_another_url(ctx, pin):
+                pins.remember(ctx, url.download(job, pin, ignore_stored=True))
+        except OfflineError:
+            ctx.report.warn(
+                f"{spec.name} is taken from the store by its sha256, which came from another "
+                "URL. If the url names a new version, the sha256 must change too"
+            )
 
 
 @contextlib.contextmanager
-def job_for(ctx: Context, wanted: Wanted) -> Iterator[Job]:
-    assert wanted.source is not None
+def _exclusive_job(ctx: Context, spec: ToolchainSpec) -> Iterator[FetchJob]:
+    """Yield a job with a temporary folder, while others who want the same toolchain wait."""
+    assert spec.source is not None
+    # The toolchain's own folder is named by its content, which may not be known yet.
+    key = state.key_of(pins.from_config(spec).request_key)
+    entry = store.entry(ctx, stored.TOOLCHAINS, key)
     with (
-        stored.writing(ctx, wanted.name),
-        stored.workshop(ctx, "toolchains", pins.asked(wanted).question, wanted.name) as scratch,
+        stored.explaining_disk_errors(ctx, spec.name),
+        store.temporary_folder(ctx, entry, spec.name) as folder,
     ):
-        yield Job(ctx, wanted.source, wanted.platform, wanted.base, scratch)
+        yield FetchJob(ctx=ctx, spec=spec, source=spec.source, temporary_folder=folder)
 
 
-def install(ctx: Context, project: Project | None, wanted: Wanted) -> Pin:
-    """Return the pin of a toolchain that is now in the store."""
-    with job_for(ctx, wanted) as job:
-        # Whoever held the lock may have pinned and stored it meanwhile.
-        pin = pins.answer(ctx, project, pins.asked(wanted))
-        _advise(job, wanted.name)
-        pin = pin if pin.downloads else source_of(pin.source).resolve(job, pin)
-        pin = unpacked(job, wanted, pin)
-        pins.remember(ctx, pins.of_store(ctx), [pin])
+def _install_unless_stored(job: FetchJob, pin: Pin) -> Pin:
+    """Store a toolchain, and return its pin. That is how a URL gets its first digest."""
+    if not pin.is_resolved:
+        pin = _unpack_and_publish(job, pin)
+        _warn_of_outdated_mirror(job, pin)
+    elif not _is_whole(stored.folder_for(job.ctx, job.spec, pin)):
+        pin = _unpack_and_publish(job, pin)
     return pin
 
 
-def unpacked(job: Job, wanted: Wanted, pin: Pin) -> Pin:
-    """Store a toolchain if it passes every check. That is how a URL gets its first digest."""
-    ctx, first = job.ctx, not pin.downloads
-    final = stored.folder_for(ctx, wanted, pin)
-    if first or not stored.root_of(final):
-        made = job.scratch / "entry"
-        pin, root = source_of(pin.source).install(job, pin, made / "tree", final / "tree")
-        _check_md5(job, wanted, root)
-        programs = platforms.of_programs(root)
-        platforms.check_programs(wanted, programs)
-        _add_aliases(job, wanted, root)
-        stored.publish(ctx, made, root, stored.folder_for(ctx, wanted, pin), pin, programs)
-    mirrored = ctx.value("POLYWHEEL_MIRROR") and addresses.is_remote(pin.request[0])
-    if first and mirrored and pins.is_unproven(ctx, pin):
-        ctx.report.warn(
+def _unpack_and_publish(job: FetchJob, pin: Pin) -> Pin:
+    """Make a toolchain in the temporary folder, and publish it if it passes every check."""
+    from polywheel._toolchains import checksums  # It imports a native library.
+
+    ctx, spec = job.ctx, job.spec
+    new_entry = job.temporary_folder / "entry"
+    final_tree = stored.folder_for(ctx, spec, pin) / stored.TREE
+    pin, root = source_module(pin.source).install(job, pin, new_entry / stored.TREE, final_tree)
+
+    _check_md5(job, root)
+    program_platforms = platforms.of_programs(root)
+    platforms.check_programs(spec, program_platforms)
+    _add_aliases(job, root)
+
+    checksums.record(new_entry)
+    record = stored.Entry(
+        version=stored.VERSION,
+        name=pin.name,
+        platform=pin.platform,
+        root=str(root.relative_to(new_entry)),
+        downloads=pin.downloads,
+        programs=program_platforms,
+    )
+    state.save(new_entry / stored.ENTRY_FILE, record)
+    # The download may have given the pin its digest, and so the folder its name.
+    folder = stored.folder_for(ctx, spec, pin)
+    store.publish_folder(ctx, new_entry, folder, pin.name, is_whole=_is_whole)
+    return pin
+
+
+def _is_whole(folder: Path) -> bool:
+    return stored.use(folder) is not None
+
+
+def _advise(job: FetchJob) -> None:
+    """Show a toolchain's note, and warn if it cannot run on this machine's glibc."""
+    name = job.spec.name
+    if job.source.note:
+        job.ctx.report.note(f"{name}: {job.source.note}")
+    required = job.source.glibc
+    installed = platforms.host_glibc()
+    if not (required and installed and job.is_for_host):
+        return
+    if platforms.glibc_numbers(installed) < platforms.glibc_numbers(required):
+        job.ctx.report.warn(
+            f"{name} needs glibc {required} to run, and this machine has {installed}"
+        )
+
+
+def _warn_of_outdated_mirror(job: FetchJob, pin: Pin) -> None:
+    """Warn if the mirror answered a new URL with the file that an earlier URL gave."""
+    mirrored = job.ctx.value("POLYWHEEL_MIRROR") and addresses.is_remote(pin.request[0])
+    if mirrored and pins.digest_came_from_another_url(job.ctx, pin):
+        job.ctx.report.warn(
             f"POLYWHEEL_MIRROR goes by file name, and its {pin.files[0].file} is the file that "
-            f"another URL gave. If {wanted.name} should be a new version, update the mirror and "
+            f"another URL gave. If {job.spec.name} should be a new version, update the mirror and "
             f"run `invoke lock --update {pin.name}`"
         )
-    return pin
 
 
-def _advise(job: Job, name: str) -> None:
-    if job.table.note:
-        job.ctx.report.note(f"{name}: {job.table.note}")
-    here, oldest = platforms.glibc(), job.table.glibc
-    if here and oldest and job.platform == platforms.host() and platforms.older(here, oldest):
-        job.ctx.report.warn(f"{name} needs glibc {oldest} to run, and this machine has {here}")
-
-
-def _check_md5(job: Job, wanted: Wanted, root: Path) -> None:
-    for name, prefix in job.table.md5.items():
-        found = "the file is not there"
-        if (root / name).is_file():
-            digest = hashlib.md5(usedforsecurity=False)
-            for block in blocks(root / name):
-                digest.update(block)
-            if digest.hexdigest().startswith(prefix.lower()):
+def _check_md5(job: FetchJob, root: Path) -> None:
+    """Check files against the MD5 prefixes that their vendor publishes."""
+    name = job.spec.name
+    for file, prefix in job.source.md5.items():
+        if (root / file).is_file():
+            digest = _md5(root / file)
+            if digest.startswith(prefix.lower()):
                 continue
-            found = f"it is {digest.hexdigest()}"
+            problem = f"it is {digest}"
+        else:
+            problem = "the file is not there"
         raise ToolchainError(
-            f"{wanted.name} was refused: the MD5 of {name} should start with {prefix}, but {found}",
-            hint=f"check the mirror, or give [tool.polywheel.toolchains.{wanted.name}] a source",
+            f"{name} was refused: the MD5 of {file} should start with {prefix}, but {problem}",
+            hint=f"check the mirror, or give [tool.polywheel.toolchains.{name}] a source",
         )
 
 
-def _add_aliases(job: Job, wanted: Wanted, root: Path) -> None:
-    root /= job.table.subdir or ""
-    for name, original in job.table.aliases.items():
-        link = root / name
+def _md5(path: Path) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    for chunk in file_chunks(path):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _add_aliases(job: FetchJob, root: Path) -> None:
+    """Make the symlinks that the table's `aliases` ask for."""
+    root /= job.source.subdir or ""
+    for name, original in job.source.aliases.items():
         if not (root / original).exists():
             raise ToolchainError(
-                f"{wanted.name} has no {original} for the alias {name}",
+                f"{job.spec.name} has no {original} for the alias {name}",
                 hint="correct the toolchain's aliases",
             )
-        if not os.path.lexists(link):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(os.path.relpath((root / original).resolve(), link.parent.resolve()))
+        alias = root / name
+        if not os.path.lexists(alias):
+            alias.parent.mkdir(parents=True, exist_ok=True)
+            # The target is relative, because the tree is about to be moved.
+            alias.symlink_to(os.path.relpath((root / original).resolve(), alias.parent.resolve()))

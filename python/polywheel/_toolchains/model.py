@@ -1,4 +1,4 @@
-"""A toolchain as it is asked for, as the lock pins it, and as a plan holds it."""
+"""A toolchain as it is configured, as the lock pins it, and as a plan holds it."""
 
 from __future__ import annotations
 
@@ -7,74 +7,97 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from polywheel._base.platforms import Platform
 from polywheel._config.table import Table
 from polywheel._config.toolchain_tables import SourceTable, ToolchainTable
 
-Kind = Literal["url", "conda", "pypi", "git"]
+SourceKind = Literal["url", "conda", "pypi", "git"]
 ANY_PLATFORM = "any"
+"""The platform of a pin whose files are the same for every machine."""
 STORE = "the store"
 """The origin of a toolchain that polywheel fetched."""
 
 
-class Wanted(Struct, frozen=True):
+class ToolchainSpec(Struct, frozen=True, kw_only=True):
     """One toolchain for one platform, with the project's tables laid over the catalog's."""
 
     name: str
     backend: str
-    platform: str
+    platform: Platform
     table: ToolchainTable
-    """How it is used. Its source keys are not to be read."""
+    """How a build uses the toolchain. Read the keys of its source from `source` instead."""
     source: SourceTable | None
-    """None when nothing is known for this platform."""
-    owner: str
-    """The table that gave the source."""
+    """None when no table gives a source for this platform."""
+    source_table_name: str
+    """The name of the table that gave the source. The lock files the pin under this name."""
     per_platform: bool
-    """The source was given for this platform alone."""
-    base: Path
-    """What relative paths start from."""
+    """Whether the source was given for this platform alone."""
+    base_folder: Path
+    """The folder that relative paths start from."""
+
+
+Wanted = ToolchainSpec  # SHIM
 
 
 class PinnedFile(Table, frozen=True, kw_only=True):
+    """An archive, a conda package or a wheel, as the lock records it."""
+
     channel: str = ""
     file: str
     sha256: str
 
 
 class Pin(Table, frozen=True, kw_only=True):
-    """What a request turned out to mean. This is an entry of `polywheel.lock`."""
+    """An entry of `polywheel.lock`: what a table requests, and the files that this came to.
+
+    A pin that has neither a commit nor files is *unresolved*.
+    """
 
     name: str
     platform: str
-    source: Kind
+    source: SourceKind
     request: tuple[str, ...]
+    """The URL, the repository and its rev, or the packages. It holds no credentials."""
     python: str = ""
     commit: str = ""
     files: tuple[PinnedFile, ...] = ()
 
     @property
-    def question(self) -> tuple[str, str, tuple[str, ...]]:
+    def request_key(self) -> tuple[str, str, tuple[str, ...]]:
+        """What pins are looked up by. It has no name, so a renamed table keeps its pin."""
         return self.platform, self.source, self.request
+
+    question = request_key  # SHIM
 
     @property
     def downloads(self) -> tuple[str, ...]:
-        """The names of its files in the store. There are none until it is resolved."""
-        return (f"git-{self.commit}",) if self.commit else tuple(f.sha256 for f in self.files)
+        """The names of the pin's files in the store's downloads."""
+        if self.commit:
+            return (f"git-{self.commit}",)
+        return tuple(file.sha256 for file in self.files)
+
+    @property
+    def is_resolved(self) -> bool:
+        """Whether the pin names exact content."""
+        return bool(self.commit or self.files)
 
 
 class Toolchain(Struct, frozen=True):
+    """A toolchain that is on this machine, with all that it gives to a build."""
+
     name: str
     root: Path
     identity: str
-    """Changes whenever its content does."""
+    """A cache key that changes whenever the toolchain's content does."""
     origin: str
     """Where it came from, in the user's words: `the store`, `LLVM_SYSPATH`."""
     variables: dict[str, str] = field(default_factory=dict)
     """Exports that replace the caller's."""
     search_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """Folders to put first in list variables such as PATH and PYTHONPATH."""
+    """Folders to put first in variables such as PATH and PYTHONPATH."""
     files: dict[str, str] = field(default_factory=dict)
     """Files to ship: a path in the wheel, and an absolute path or pattern."""
-    links: dict[str, str] = field(default_factory=dict)
-    """Links to make: a path in the project, and an absolute path."""
+    symlinks: dict[str, str] = field(default_factory=dict)
+    """Symlinks to make: a path in the project, and an absolute path."""
     plugin: Path | None = None
     """A prebuilt plugin."""

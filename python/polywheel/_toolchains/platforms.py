@@ -1,4 +1,4 @@
-"""The machines that toolchains are fetched for."""
+"""The platforms that toolchains are fetched for, and whether a toolchain suits one."""
 
 from __future__ import annotations
 
@@ -8,65 +8,77 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from polywheel._base.errors import ConfigError, ToolchainError
-from polywheel._toolchains.model import Wanted
+from polywheel._base.platforms import Platform
+from polywheel._toolchains.model import ToolchainSpec
+
+X86_64 = Platform("linux", "x86_64")
+AARCH64 = Platform("linux", "aarch64")
 
 FOREIGN_GLIBC = "2.28"
-"""What another machine is taken to have when packages are chosen for it."""
+"""The glibc that another machine is taken to have when packages are chosen for it."""
 
-_SPELLINGS = {
-    "linux-x86_64": ("x86-64", "amd64", "x64", "64"),
-    "linux-aarch64": ("aarch64", "arm64"),
+_PROCESSOR_SPELLINGS = {
+    X86_64: ("x86-64", "amd64", "x64", "64"),
+    AARCH64: ("aarch64", "arm64"),
 }
-_ELF_MACHINES = {b"\x3e\0": "linux-x86_64", b"\xb7\0": "linux-aarch64"}
+# The values of the ELF header's `e_machine`, which is two little-endian bytes at this offset.
+_ELF_MACHINES = {b"\x3e\0": X86_64, b"\xb7\0": AARCH64}
+_ELF_MACHINE_OFFSET = 18
 
 
-def host() -> str:
-    return f"{os.uname().sysname.lower()}-{os.uname().machine}"
-
-
-def named(text: str, origin: str) -> str:
-    """Return a platform's usual name, given any of its spellings."""
+def parse(text: str, origin: str) -> Platform:
+    """Return the platform that any of its spellings names. `origin` says where the text was."""
     processor = text.strip().lower().replace("_", "-").replace("/", "-").removeprefix("linux-")
-    for platform, spellings in _SPELLINGS.items():
+    for platform, spellings in _PROCESSOR_SPELLINGS.items():
         if processor in spellings:
             return platform
     raise ConfigError(
         f"{origin} names the platform {text!r}, which is not known",
-        hint=f"use {' or '.join(_SPELLINGS)}",
+        hint=f"use {' or '.join(platform.name for platform in _PROCESSOR_SPELLINGS)}",
     )
 
 
-def glibc() -> str | None:
+def host_glibc() -> str | None:
     """Return this machine's glibc version, or None where the C library is another."""
     try:
-        return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None
+        description = os.confstr("CS_GNU_LIBC_VERSION") or ""  # Such as `glibc 2.35`.
     except (OSError, ValueError):
         return None
+    return description.partition(" ")[2] or None
 
 
-def older(version: str, other: str) -> bool:
-    first, second = (tuple(map(int, re.findall(r"\d+", text))) for text in (version, other))
-    return first < second
+def glibc_numbers(version: str) -> list[int]:
+    """Return a glibc version in a form that can be compared.
+
+    `packaging.version` would refuse a vendor's suffix, as in `2.20-2014.11`.
+    """
+    return [int(number) for number in re.findall(r"\d+", version)]
 
 
 def of_programs(root: Path) -> tuple[str, ...]:
-    """Return the platforms that a tree's own programs and libraries were compiled for."""
-    found = set()
+    """Name the platforms of the ELF files in a toolchain's top folder and its `bin`."""
+    names = set()
     for path in (*root.glob("*"), *root.glob("bin/*")):
-        if path.is_file():
-            with path.open("rb") as file:
-                head = file.read(20)
-            if head.startswith(b"\x7fELF") and head[18:] in _ELF_MACHINES:
-                found.add(_ELF_MACHINES[head[18:]])
-    return tuple(sorted(found))
+        if not path.is_file():
+            continue
+        with path.open("rb") as file:
+            header = file.read(_ELF_MACHINE_OFFSET + 2)
+        platform = _ELF_MACHINES.get(header[_ELF_MACHINE_OFFSET:])
+        if header.startswith(b"\x7fELF") and platform:
+            names.add(platform.name)
+    return tuple(sorted(names))
 
 
-def check_programs(wanted: Wanted, programs: Sequence[str]) -> None:
-    """A name need not say what an archive runs on. Others than these may hold a device's files."""
-    runs_there = wanted.table.platforms or wanted.name == "llvm"
-    if runs_there and programs and wanted.platform not in programs:
+def check_programs(spec: ToolchainSpec, program_platforms: Sequence[str]) -> None:
+    """Reject host tools that were built for another CPU, which an archive's name may not show.
+
+    Only an LLVM and a table with `platforms` are known to hold host tools. Any other toolchain
+    may rightly hold files for a device's processor, as a sysroot does.
+    """
+    holds_host_tools = spec.table.platforms or spec.name == "llvm"
+    needed = spec.platform.name
+    if holds_host_tools and program_platforms and needed not in program_platforms:
         raise ToolchainError(
-            f"{wanted.name} holds programs for {programs[0]}, and is wanted for {wanted.platform}",
-            hint=f"give [tool.polywheel.toolchains.{wanted.name}.platforms.{wanted.platform}] "
-            "a source",
+            f"{spec.name} holds programs for {program_platforms[0]}, and is wanted for {needed}",
+            hint=f"give [tool.polywheel.toolchains.{spec.name}.platforms.{needed}] a source",
         )

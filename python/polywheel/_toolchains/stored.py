@@ -1,9 +1,9 @@
-"""The store's toolchains. Each lies in a folder named by its content, which appears whole.
+"""The format of a toolchain in the store, which is stable between releases.
 
 toolchains/KEY/entry.json      what it is, and the format's version
 toolchains/KEY/manifest.json   each file's checksum, for `cache.verify`
 toolchains/KEY/tree/           the toolchain
-downloads/SHA256               the file that it came from
+downloads/SHA256               a file that it came from
 """
 
 from __future__ import annotations
@@ -18,17 +18,23 @@ from typing import TypeVar
 
 import msgspec
 
-from polywheel._base import files, locks, state
+from polywheel._base import store
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._toolchains import addresses
-from polywheel._toolchains.model import Pin, Wanted
+from polywheel._toolchains.model import Pin, ToolchainSpec
 
 VERSION = 1
-_DAY = 86400
+TOOLCHAINS = "toolchains"
+DOWNLOADS = "downloads"
+ENTRY_FILE = "entry.json"
+TREE = "tree"
+_SECONDS_PER_DAY = 86400
 
 
 class Versioned(msgspec.Struct):
+    """A stored record that states the version of its format."""
+
     version: int
 
 
@@ -36,116 +42,101 @@ V = TypeVar("V", bound=Versioned)
 
 
 class Entry(Versioned):
+    """The content of `entry.json`."""
+
     name: str
     platform: str
     root: str
     """Relative to the entry's folder."""
     downloads: tuple[str, ...]
     programs: tuple[str, ...] = ()
-    """The platforms that its programs run on."""
+    """The platforms that the toolchain's programs run on."""
 
 
 def download_path(ctx: Context, name: str) -> Path:
-    return ctx.store / "downloads" / name
+    """Return where the store keeps a download. `name` is one of a pin's `downloads`."""
+    return store.entry(ctx, DOWNLOADS, name)
 
 
-def folder_for(ctx: Context, wanted: Wanted, pin: Pin) -> Path:
-    """Name a folder by all that decides its content. Stored entries depend on this recipe."""
-    source = wanted.source
-    assert source is not None
-    parts = [pin.source, *sorted(pin.downloads)]
-    name = addresses.file_name(source.url or "")
-    if source.url and not (source.unpack and addresses.names_archive(name)):
-        parts.append(f"file {name} {source.unpack}")
-    parts += [f"alias {link} {target}" for link, target in sorted(source.aliases.items())]
-    parts += [f"md5 {file} {prefix.lower()}" for file, prefix in sorted(source.md5.items())]
-    return ctx.store / "toolchains" / hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
-
-
-def holds(ctx: Context, pin: Pin) -> bool:
+def has_downloads(ctx: Context, pin: Pin) -> bool:
+    """Say whether the store has every file of a pin."""
     return all(download_path(ctx, name).is_file() for name in pin.downloads)
 
 
-def decoded(text: bytes, kind: type[V], newest: int, place: Path) -> V:
-    """Read a stored record, whose version is looked at before anything else in it."""
+holds = has_downloads  # SHIM
+
+
+def folder_for(ctx: Context, spec: ToolchainSpec, pin: Pin) -> Path:
+    """Return a toolchain's folder, whose name is a digest of all that decides its content.
+
+    Any change to these parts would orphan the toolchains that earlier releases stored.
+    """
+    source = spec.source
+    assert source is not None
+    parts = [pin.source, *sorted(pin.downloads)]
+    if source.url:
+        name = addresses.file_name(source.url)
+        # A download that stays one file keeps its name, so the name is part of the content.
+        if not (source.unpack and addresses.names_archive(name)):
+            parts.append(f"file {name} {source.unpack}")
+    for alias, original in sorted(source.aliases.items()):
+        parts.append(f"alias {alias} {original}")
+    for file, prefix in sorted(source.md5.items()):
+        parts.append(f"md5 {file} {prefix.lower()}")
+    key = hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+    return store.entry(ctx, TOOLCHAINS, key)
+
+
+def decode_versioned(text: bytes, kind: type[V], newest: int, origin: Path) -> V:
+    """Decode a record. Its version is read first, since a newer format may have other fields."""
     version = msgspec.json.decode(text, type=Versioned).version
     if version > newest:
         raise ToolchainError(
-            f"{place} has format {version}, and this polywheel reads up to {newest}",
+            f"{origin} has format {version}, and this polywheel reads up to {newest}",
             hint="upgrade polywheel",
         )
     return msgspec.json.decode(text, type=kind)
 
 
 def read_entry(folder: Path) -> Entry | None:
-    """Return an entry's record, or None if it is absent or damaged."""
+    """Return a stored toolchain's record, or None if it is absent or damaged."""
     try:
-        return decoded((folder / "entry.json").read_bytes(), Entry, VERSION, folder)
+        return decode_versioned((folder / ENTRY_FILE).read_bytes(), Entry, VERSION, folder)
     except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
         return None
 
 
-def root_of(folder: Path) -> Path | None:
-    """Return a stored toolchain's root, and note the use for `cache.prune`."""
+def all_entries(ctx: Context) -> Iterator[Entry]:
+    """Yield the record of every stored toolchain."""
+    for folder in sorted(store.top_level(ctx, TOOLCHAINS).glob("*")):
+        entry = read_entry(folder)
+        if entry:
+            yield entry
+
+
+def use(folder: Path) -> Entry | None:
+    """Return a stored toolchain's record if it is whole, and note the use for `cache.prune`."""
     entry = read_entry(folder)
     if entry is None or not (folder / entry.root).is_dir():
         return None
-    record = folder / "entry.json"
-    if time.time() - record.stat().st_mtime > _DAY and os.access(record, os.W_OK):
+    record = folder / ENTRY_FILE
+    # Pruning counts in days, so one write a day is enough. The store may be read-only.
+    if time.time() - record.stat().st_mtime > _SECONDS_PER_DAY and os.access(record, os.W_OK):
         os.utime(record)
-    return folder / entry.root
-
-
-def lock_of(path: Path) -> Path:
-    """Return the lock that guards something in the store."""
-    return path.with_name(path.name.removesuffix(".partial") + ".lock")
+    return entry
 
 
 @contextlib.contextmanager
-def writing(ctx: Context, what: str) -> Iterator[None]:
-    """Explain a full or read-only disk."""
+def explaining_disk_errors(ctx: Context, what: str) -> Iterator[None]:
+    """Turn the error of a full or read-only disk into one that names the store and a remedy."""
     try:
         yield
     except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
+        cause = str(error.strerror or error)
+        if error.filename:
+            cause += f" ({error.filename})"
         raise ToolchainError(
-            f"{what} could not be put in the store: {error.strerror or error}{where}",
+            f"{what} could not be put in the store: {cause}",
             hint=f"check {ctx.store}: `invoke cache.prune` frees space, "
             "and POLYWHEEL_CACHE_DIR moves the store",
         ) from None
-
-
-@contextlib.contextmanager
-def workshop(ctx: Context, area: str, question: object, what: str) -> Iterator[Path]:
-    """Yield an empty folder that one process at a time works in. A killed one's is reused."""
-    folder = ctx.store / area / f"{state.key_of(question)}.partial"
-    with locks.locked(ctx, lock_of(folder), what):
-        try:
-            yield files.fresh_folder(folder)
-        finally:
-            files.remove(folder)
-
-
-def publish(
-    ctx: Context, made: Path, root: Path, folder: Path, pin: Pin, programs: tuple[str, ...]
-) -> None:
-    """Move `made`, which holds `tree`, into place with one rename."""
-    from polywheel._toolchains import checksums
-
-    checksums.record(made)
-    inner = str(root.relative_to(made))
-    entry = Entry(VERSION, pin.name, pin.platform, inner, pin.downloads, programs)
-    state.save(made / "entry.json", entry)
-    with locks.locked(ctx, lock_of(folder), pin.name):
-        if root_of(folder) is None:
-            discard(folder)
-            made.rename(folder)
-
-
-def discard(path: Path) -> None:
-    """Remove an entry. It loses its name first, so that half of one is never taken for a hit."""
-    if path.is_dir() and not path.is_symlink() and path.suffix != ".partial":
-        doomed = path.with_name(path.name + ".partial")
-        files.remove(doomed)
-        path = path.rename(doomed)
-    files.remove(path)

@@ -1,25 +1,43 @@
-"""Lets reading, decompressing and writing overlap, in bounded memory."""
+"""Streams of bytes that let reading, decompressing and writing overlap, in bounded memory."""
 
 from __future__ import annotations
 
 import queue
 import threading
 from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
 
 CHUNK = 1 << 20
-_DEPTH = 4
+_CHUNKS_AHEAD = 4
+_LARGEST_READ = 16 * CHUNK
+_TO_THE_END = 1 << 62
 
 
-class Ahead:
+def read_chunks(file: IO[bytes]) -> Iterator[bytes]:
+    """Yield the rest of an open file."""
+    while chunk := file.read(CHUNK):
+        yield chunk
+
+
+def file_chunks(path: Path) -> Iterator[bytes]:
+    """Yield the content of a file."""
+    with path.open("rb") as file:
+        yield from read_chunks(file)
+
+
+class ReadAhead:
     """Runs an iterator in a thread, a few chunks ahead of its reader."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._queue: queue.Queue[bytes | Exception] = queue.Queue(_DEPTH)
+        # The last item in the queue is always an exception: StopIteration, or an error.
+        self._queue: queue.Queue[bytes | Exception] = queue.Queue(_CHUNKS_AHEAD)
         self._end: Exception | None = None
         self._stopping = False
-        threading.Thread(target=self._run, args=(chunks,), daemon=True).start()
+        threading.Thread(target=self._produce, args=(chunks,), daemon=True).start()
 
-    def _run(self, chunks: Iterator[bytes]) -> None:
+    def _produce(self, chunks: Iterator[bytes]) -> None:
+        """Fill the queue. This runs in the thread."""
         try:
             while not self._stopping:
                 self._queue.put(next(chunks))
@@ -27,7 +45,7 @@ class Ahead:
         except Exception as error:  # The reader raises it.
             self._queue.put(error)
 
-    def __iter__(self) -> Ahead:
+    def __iter__(self) -> ReadAhead:
         return self
 
     def __next__(self) -> bytes:
@@ -38,50 +56,61 @@ class Ahead:
             self._end = item
         raise self._end
 
-    def __enter__(self) -> Ahead:
+    def __enter__(self) -> ReadAhead:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        """Stop the thread, and empty the queue so that the thread cannot block on it."""
         self._stopping = True
-        # The thread may be stuck on a silent server, and Ctrl-C must not wait for that.
-        while self._end is None and not isinstance(error, KeyboardInterrupt):
+        if isinstance(error, KeyboardInterrupt):
+            return  # The thread may be stuck on a silent server, and Ctrl-C must not wait.
+        while self._end is None:
             item = self._queue.get()
             if not isinstance(item, bytes):
                 self._end = item
 
 
-class Reader:
+class ForwardReader:
     """A file that only moves forward, over an iterator of chunks."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
-        self._rest = memoryview(b"")
+        self._unread = memoryview(b"")
         self._position = 0
         self.last_read = b""
+        """What the latest call of `read` returned."""
 
     def peek(self, size: int) -> bytes:
-        while len(self._rest) < size and (chunk := next(self._chunks, b"")):
-            self._rest = memoryview(bytes(self._rest) + chunk)
-        return bytes(self._rest[:size])
+        """Return the next `size` bytes and leave them unread. There are fewer at the end."""
+        while len(self._unread) < size:
+            chunk = next(self._chunks, b"")
+            if not chunk:
+                break
+            self._unread = memoryview(bytes(self._unread) + chunk)
+        return bytes(self._unread[:size])
 
-    def pieces(self, size: int = 1 << 62) -> Iterator[memoryview]:
+    def pieces(self, size: int = _TO_THE_END) -> Iterator[memoryview]:
         """Yield the next `size` bytes without copying them. There are fewer at the end."""
         while size > 0:
-            self._rest = self._rest or memoryview(next(self._chunks, b""))
-            if not self._rest:
+            if not self._unread:
+                self._unread = memoryview(next(self._chunks, b""))
+            if not self._unread:
                 return
-            piece, self._rest = self._rest[:size], self._rest[size:]
+            piece = self._unread[:size]
+            self._unread = self._unread[size:]
             self._position += len(piece)
             size -= len(piece)
             yield piece
 
     def read(self, size: int = CHUNK) -> bytes:
-        if size > 16 * CHUNK:
+        """Read as a file does, but refuse a size with which a damaged header could fill memory."""
+        if size > _LARGEST_READ:
             raise ValueError(f"a header claims {size} bytes")
         self.last_read = b"".join(self.pieces(size))
         return self.last_read
 
     def readinto(self, buffer: memoryview) -> int:
+        """Copy the next piece into a buffer, and return its size."""
         piece = next(self.pieces(len(buffer)), b"")
         buffer[: len(piece)] = piece
         return len(piece)
@@ -90,7 +119,12 @@ class Reader:
         return self._position
 
     def seek(self, position: int) -> None:
+        """Skip forward to a position."""
         if position < self._position:
             raise ValueError("a header points backwards")
         for _ in self.pieces(position - self._position):
             pass
+
+    def skip_to_end(self) -> None:
+        """Read and drop all that is left."""
+        self.seek(_TO_THE_END)

@@ -1,10 +1,14 @@
-"""Links from fixed paths in a project to its toolchains."""
+"""Symlinks from fixed paths in a project to its toolchains, as the config key `links` asks.
+
+A record says which symlinks polywheel made, so that it never removes one of the user's.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from polywheel._base import state
 from polywheel._base.context import Context
@@ -13,70 +17,96 @@ from polywheel._config.model import Project
 from polywheel._toolchains import select
 from polywheel._toolchains.model import Toolchain
 
-_Made = dict[str, tuple[str, str]]
-"""Each link's path in the project, with its backend and its target."""
+
+class _Symlink(NamedTuple):
+    backend: str
+    target: str
+
+
+_Record = dict[str, _Symlink]
+"""The symlinks that polywheel made, by their paths in the project."""
 
 
 def sync(ctx: Context, project: Project, backend: str, toolchains: Sequence[Toolchain]) -> None:
-    """Make these toolchains' links and remove all others, so that no backend sees another's."""
-    before = state.load(ctx, _record(project), _Made) or {}
-    after: _Made = {}
-    for toolchain in toolchains:
-        for place, target in toolchain.links.items():
-            if not os.path.exists(target):
-                raise ConfigError(
-                    f"{place} should link to {target}, which {toolchain.name} does not have",
-                    hint="correct the toolchain's links",
-                )
-            after[place] = (backend, target)
-    for place in before.keys() - after.keys():
-        _remove(ctx, project, place, before)
-    for place, (_, target) in after.items():
-        path = _checked(project, place)
-        if os.path.realpath(path) == os.path.realpath(target):
-            continue
-        if os.path.lexists(path) and not _remove(ctx, project, place, before):
+    """Make these toolchains' symlinks and remove the rest, so that no backend sees another's."""
+    recorded = _read_record(ctx, project)
+    needed = _needed_symlinks(backend, toolchains)
+    for name in recorded.keys() - needed.keys():
+        _remove_if_made_here(ctx, project, name, recorded)
+    for name, symlink in needed.items():
+        path = project.root / name
+        if not _is_in_project(project, path):
             raise ConfigError(
-                f"{place} is in the way of a toolchain's link, and polywheel did not make it",
+                f"the link {name} would lie outside the project",
+                hint="give it a path that goes through no other link",
+            )
+        if os.path.realpath(path) == os.path.realpath(symlink.target):
+            continue
+        if os.path.lexists(path) and not _remove_if_made_here(ctx, project, name, recorded):
+            raise ConfigError(
+                f"{name} is in the way of a toolchain's link, and polywheel did not make it",
                 hint="move it away, or name it as the toolchain's `path` to use it",
             )
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.symlink_to(target)
-    if after != before:
-        state.save(_record(project), after)
+        path.symlink_to(symlink.target)
+    if needed != recorded:
+        state.save(_record_path(project), needed)
 
 
-def remove_links(ctx: Context, project: Project, backend: str) -> list[Path]:
-    """Remove the links that were made for a backend, and return their paths."""
-    made = state.load(ctx, _record(project), _Made) or {}
-    places = {place for place, (owner, _) in made.items() if owner == backend}
-    # The record goes when the build folder is deleted by hand, and the links stay.
-    for wanted in select.offered(project, backend):
-        places |= set(map(os.path.normpath, wanted.table.links)) - made.keys()
-    return [project.root / place for place in sorted(places) if _remove(ctx, project, place, made)]
+def remove_symlinks(ctx: Context, project: Project, backend: str) -> list[Path]:
+    """Remove the symlinks that were made for a backend, and return their paths."""
+    recorded = _read_record(ctx, project)
+    names = {name for name, symlink in recorded.items() if symlink.backend == backend}
+    # The record goes when the build folder is deleted by hand, and the symlinks stay. A table's
+    # `links` are the same for every platform, so any platform serves to find them.
+    for spec in select.applicable(project, backend, ctx.host):
+        configured = {os.path.normpath(name) for name in spec.table.links}
+        names |= configured - recorded.keys()
+    removed = []
+    for name in sorted(names):
+        if _remove_if_made_here(ctx, project, name, recorded):
+            removed.append(project.root / name)
+    return removed
 
 
-def _record(project: Project) -> Path:
-    return project.work / "links.json"
+remove_links = remove_symlinks  # SHIM
 
 
-def _checked(project: Project, place: str) -> Path:
-    path = project.root / place
-    if not path.parent.resolve().is_relative_to(project.root.resolve()):
-        raise ConfigError(
-            f"the link {place} would lie outside the project",
-            hint="give it a path that goes through no other link",
-        )
-    return path
+def _needed_symlinks(backend: str, toolchains: Sequence[Toolchain]) -> _Record:
+    """Collect the symlinks that toolchains ask for, and refuse any that would dangle."""
+    needed = {}
+    for toolchain in toolchains:
+        for name, target in toolchain.symlinks.items():
+            if not os.path.exists(target):
+                raise ConfigError(
+                    f"{name} should link to {target}, which {toolchain.name} does not have",
+                    hint="correct the toolchain's links",
+                )
+            needed[name] = _Symlink(backend=backend, target=target)
+    return needed
 
 
-def _remove(ctx: Context, project: Project, place: str, made: _Made) -> bool:
-    """Remove a link if it is ours: it is as recorded, or it points into a store."""
-    path = project.root / place
-    if not path.is_symlink() or not path.parent.resolve().is_relative_to(project.root.resolve()):
+def _remove_if_made_here(ctx: Context, project: Project, name: str, recorded: _Record) -> bool:
+    """Remove a symlink that is as recorded or points into the store. Say whether it went."""
+    path = project.root / name
+    if not path.is_symlink() or not _is_in_project(project, path):
         return False
     target = os.readlink(path)
-    ours = target == made.get(place, ("", ""))[1] or Path(target).is_relative_to(ctx.store)
-    if ours:
+    as_recorded = name in recorded and recorded[name].target == target
+    if as_recorded or Path(target).is_relative_to(ctx.store):
         path.unlink()
-    return ours
+        return True
+    return False
+
+
+def _is_in_project(project: Project, path: Path) -> bool:
+    """Say whether a path's folder really lies in the project, once symlinks are followed."""
+    return path.parent.resolve().is_relative_to(project.root.resolve())
+
+
+def _read_record(ctx: Context, project: Project) -> _Record:
+    return state.load(ctx, _record_path(project), _Record) or {}
+
+
+def _record_path(project: Project) -> Path:
+    return project.work / "links.json"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from polywheel._base import state, store
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._base.freshness import sha256
@@ -11,50 +12,65 @@ from polywheel._envs import packages
 from polywheel._envs.model import Environment
 from polywheel._envs.uv import run_uv, wheelhouse
 from polywheel._toolchains import addresses, stored
-from polywheel._toolchains.download import download
+from polywheel._toolchains.download.verified import download_file
 from polywheel._toolchains.sources import pypi_resolver
 
 
 def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict[str, str]:
-    """Put a wheel of each of its own packages in the downloads.
+    """Put a wheel of each package of an environment in the store's downloads.
 
-    Return their paths in the wheelhouse, and their digests.
+    `index` is the one that serves the framework. Return each wheel's path in the wheelhouse,
+    with its digest.
     """
-    by_index: dict[str | None, list[str]] = {}
+    requirements_by_index = _requirements_by_index(environment, index)
+    digests = {}
+    flags = ["--no-deps", f"--python={environment.python}"]
+    entry = stored.download_path(ctx, state.key_of(environment.python))
+    with store.temporary_folder(ctx, entry, "an environment's wheels") as temporary:
+        for serving_index, requirements in requirements_by_index.items():
+            folder = wheelhouse(ctx, serving_index).relative_to(wheelhouse(ctx))
+            releases = pypi_resolver.releases(ctx, requirements, flags, temporary, serving_index)
+            for release in releases:
+                name = release.files[0].name
+                digest = download_file(ctx, release.files[0])
+                if not name.endswith(".whl"):
+                    name, digest = _build_sdist(ctx, environment, name, digest, temporary)
+                digests[str(folder / name)] = digest
+    return digests
+
+
+def _requirements_by_index(
+    environment: Environment, framework_index: str | None
+) -> dict[str | None, list[str]]:
+    """Pin each installed package, under the index that serves it. None is the usual index."""
+    requirements: dict[str | None, list[str]] = {}
     for name, package in packages.installed(environment.site_dirs[:1]).items():
-        origin = package.record / "direct_url.json"
-        if not origin.exists():
-            serves = index if packages.framework_of(name) else None
-            by_index.setdefault(serves, []).append(f"{name}=={package.version}")
-        elif '"file:' not in origin.read_text():
+        # Installers write this file for a package that came from no index (PEP 610).
+        direct_url = package.record / "direct_url.json"
+        if not direct_url.exists():
+            index = framework_index if packages.framework_of(name) else None
+            requirements.setdefault(index, []).append(f"{name}=={package.version}")
+        elif '"file:' not in direct_url.read_text():
             raise ToolchainError(
                 f"{name} is required by URL, and a bundle cannot stand in for a URL",
                 hint="require it by name and version, or by a path in the project",
             )
-    wheels = {}
-    flags = ["--no-deps", f"--python={environment.python}"]
-    with stored.workshop(
-        ctx, "downloads", environment.python, "an environment's wheels"
-    ) as scratch:
-        for serves, requirements in by_index.items():
-            for release in pypi_resolver.releases(ctx, requirements, flags, scratch, serves):
-                name, (place, digest) = next(iter(release.files.items()))
-                digest = download(ctx, name, [place], digest)
-                if not name.endswith(".whl"):
-                    name, digest = _built(ctx, environment, name, digest, scratch)
-                wheels[str((wheelhouse(ctx, serves) / name).relative_to(wheelhouse(ctx)))] = digest
-    return wheels
+    return requirements
 
 
-def _built(
-    ctx: Context, environment: Environment, sdist: str, digest: str, scratch: Path
+def _build_sdist(
+    ctx: Context, environment: Environment, sdist_name: str, sdist_digest: str, temporary: Path
 ) -> tuple[str, str]:
-    """Build an sdist here, since its own build requirements would not be there offline."""
-    source, out = scratch / addresses.file_name(sdist), scratch / digest
-    source.hardlink_to(stored.download_path(ctx, digest))
-    args = ["build", "--wheel", f"--python={environment.python}", f"--out-dir={out}", str(source)]
-    run_uv(ctx, args, what=f"building {sdist}")
+    """Build a downloaded sdist, since its build requirements would not be there offline.
+
+    Return the name and the digest of the wheel, which is then in the store's downloads.
+    """
+    sdist = temporary / addresses.file_name(sdist_name)
+    sdist.hardlink_to(stored.download_path(ctx, sdist_digest))
+    out = temporary / sdist_digest
+    args = ["build", "--wheel", f"--python={environment.python}", f"--out-dir={out}", str(sdist)]
+    run_uv(ctx, args, what=f"building {sdist_name}")
     (wheel,) = out.glob("*.whl")
     digest = sha256(wheel)
-    wheel.replace(stored.download_path(ctx, digest))
+    store.publish_file(wheel, stored.download_path(ctx, digest))
     return wheel.name, digest

@@ -1,4 +1,4 @@
-"""The sample in FlagTree's shape, with stand-ins for the vendors' archives and repositories."""
+"""The sample in FlagTree's shape, with fakes of the vendors' archives and repositories."""
 
 import shutil
 import subprocess

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from polywheel._base.context import Context
 from polywheel._toolchains import platforms, select
 from tests.support.toolchains import TOOL, sha256, tar_gz
 from tests.support.workspace import PROJECTS
 
 ARM = ("--backend", "Ascend", "--platform", "linux-aarch64")
-OTHER = "arm64" if platforms.host() == "linux-x86_64" else "x86_64"
+OTHER = "arm64" if Context({}).host == platforms.X86_64 else "x86_64"
 
 
 def answer(workspace, *args, **env):
@@ -28,7 +29,9 @@ def test_fetch_llvm_and_env_need_no_project(fetcher, server, tmp_path):
     (fetcher.root / "pyproject.toml").unlink()
     store = tmp_path / "it's $a store; é"
     fetcher.env |= {"POLYWHEEL_MIRROR": server.url, "POLYWHEEL_CACHE_DIR": str(store)}
-    server.add(select.llvm(None, "ascend", ARM[-1]).source.url.rpartition("/")[2], tar_gz())
+    server.add(
+        select.llvm(None, "ascend", platforms.AARCH64).source.url.rpartition("/")[2], tar_gz()
+    )
     assert "--locked" in fetcher.polywheel("fetch-llvm", *ARM, "--locked", ok=False)
     root = answer(fetcher, "fetch-llvm", *ARM)
     assert (Path(root) / "bin/tool").exists()

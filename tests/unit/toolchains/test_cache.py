@@ -8,6 +8,7 @@ import pytest
 
 from polywheel._base import locks, state
 from polywheel._base.errors import ToolchainError
+from polywheel._fronts.cache_tasks import all_items, remove_items, unused_items
 from polywheel._steps.export import export_store
 from polywheel._toolchains import bundle, cache
 from tests.support.packages import snapshot
@@ -53,7 +54,7 @@ def age(folder, days):
 
 def clear(fetcher, **env):
     ctx = fetcher.context(**env)
-    return cache.remove(ctx, cache.items(ctx))
+    return remove_items(ctx, all_items(ctx))
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_what_another_process_holds_stays(fetcher):
     assert len(clear(fetcher)) == 3
 
 
-def test_a_scratch_file_stays_until_it_is_old(fetcher):
+def test_a_temporary_file_stays_until_it_is_old(fetcher):
     put(fetcher.store, "downloads/.0123456789ab.partial")
     assert clear(fetcher) == []
     age(fetcher.store, 1)
@@ -119,11 +120,11 @@ def test_prune_goes_by_last_use_and_spares_the_projects_lock(fetcher, server, st
     used = fetcher.declare(url=server.add("b.tgz", tar_gz({"b": ""}))).fetch()
     put(fetcher.store, *OTHERS)
     age(fetcher.store, 40)
-    assert used.root.parent not in [item.path for item in cache.unused(ctx, fetcher.project(), 30)]
+    assert used.root.parent not in [item.path for item in unused_items(ctx, fetcher.project(), 30)]
     fetcher.fetch()
     put(fetcher.store, f"downloads/{KEY}.partial", OTHERS[0])
-    cache.remove(ctx, cache.unused(ctx, None, 30))
-    left = [item.area for item in cache.items(ctx) if item.area != "facts"]
+    remove_items(ctx, unused_items(ctx, None, 30))
+    left = [item.area for item in all_items(ctx) if item.area != "facts"]
     assert left == ["toolchains", "downloads", "envs"]
     assert not (fetcher.store / f"facts/{KEY}.json").exists()
     assert used.root.exists() and not stored.root.exists()

@@ -1,4 +1,4 @@
-"""The vendors' hosts are never contacted: each row gets a stand-in through POLYWHEEL_MIRROR."""
+"""The vendors' hosts are never contacted: each row gets a fake through POLYWHEEL_MIRROR."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ import pytest
 
 from polywheel._base.errors import ConfigError, ToolchainError
 from polywheel._toolchains import catalog, exports, fetch, platforms, select
+from polywheel._toolchains.platforms import AARCH64, X86_64
 from tests.support.toolchains import tar_gz
 
 ROWS = [
@@ -19,8 +20,8 @@ X86, ARM = "linux-x86_64", "linux-aarch64"
 
 
 @pytest.fixture
-def fetcher(fetcher, server, monkeypatch):
-    monkeypatch.setattr(platforms, "host", lambda: X86)
+def fetcher(fetcher, server):
+    fetcher.pretend_host_is(X86_64)
     fetcher.env["POLYWHEEL_MIRROR"] = server.url
     for _, _, _, row in ROWS:
         file = row.url.rpartition("/")[2]
@@ -29,7 +30,8 @@ def fetcher(fetcher, server, monkeypatch):
 
 
 def names(fetcher, backend, **env):
-    return [w.name for w in select.needed(fetcher.context(**env), fetcher.project(), backend)]
+    specs = select.needed(fetcher.context(**env), fetcher.project(), backend, platform=X86_64)
+    return [spec.name for spec in specs]
 
 
 def test_the_catalog_has_sixteen_archives_of_eleven_vendors():
@@ -44,13 +46,13 @@ def test_the_catalog_has_sixteen_archives_of_eleven_vendors():
 def test_every_row_is_fetched_and_those_with_an_md5_refuse_it(
     fetcher, name, backend, platform, row
 ):
-    wanted = [select.named(None, name, platform=platform)]
+    specs = [select.named(None, name, platform=platforms.parse(platform, name))]
     if row.md5:
         with pytest.raises(ToolchainError, match=f"start with {next(iter(row.md5.values()))}"):
-            fetch.ensure(fetcher.context(), None, wanted, print)
+            fetch.fetch_for_build(fetcher.context(), None, specs, on_install=print)
         assert fetcher.entries() == []
         return
-    (found,) = fetch.ensure(fetcher.context(), None, wanted, print)
+    (found,) = fetch.fetch_for_build(fetcher.context(), None, specs, on_install=print)
     assert row.url.endswith("/" + (found.root / "origin").read_text())
     assert str(found.root) in found.variables.values()
     assert row.url in (fetcher.store / "polywheel.lock").read_text()
@@ -100,8 +102,8 @@ def test_a_project_amends_or_replaces_a_row(fetcher, server):
 
 
 def test_no_archive_for_another_processor_is_handed_out(fetcher, server):
-    assert "mlir=20" in select.llvm(None, "ascend", X86).source.conda
-    assert select.llvm(None, "ascend", ARM).source.url.endswith("arm64.tar.gz")
+    assert "mlir=20" in select.llvm(None, "ascend", X86_64).source.conda
+    assert select.llvm(None, "ascend", AARCH64).source.url.endswith("arm64.tar.gz")
     with pytest.raises(ToolchainError, match=f"exists for {X86}, and not for {ARM}"):
         fetcher.fetch("hcu", ARM)
     assert server.requests == []
@@ -147,7 +149,7 @@ def test_exports_left_in_the_shell_by_another_backend_get_a_warning(fetcher):
 
 
 def test_an_old_glibc_gets_a_warning(fetcher, monkeypatch):
-    monkeypatch.setattr(platforms, "glibc", lambda: "2.4")
+    monkeypatch.setattr(platforms, "host_glibc", lambda: "2.4")
     fetcher.fetch("hcu")
     assert "hcu-llvm needs glibc 2.35 to run, and this machine has 2.4" in fetcher.report.warnings
 
@@ -155,8 +157,8 @@ def test_an_old_glibc_gets_a_warning(fetcher, monkeypatch):
 def test_another_python_gets_a_warning(fetcher):
     for version in ("3.11", "3.12"):
         sites = [fetcher.root / f"lib/python{version}/site-packages"]
-        wanted = [select.named(None, "tsingmicro-llvm")]
-        fetch.ensure(fetcher.context(), None, wanted, print, sites=sites)
+        specs = [select.named(None, "tsingmicro-llvm", platform=X86_64)]
+        fetch.fetch_for_build(fetcher.context(), None, specs, on_install=print, site_dirs=sites)
     assert [text for text in fetcher.report.warnings if "is for Python" in text] == [
         "tsingmicro-llvm is for Python 3.11, and this build uses 3.12"
     ]
@@ -203,12 +205,12 @@ def test_an_mlir_wheel_supplies_llvm(fetcher, server, monkeypatch, inner):
 
 
 def test_names_are_found_in_full_by_role_or_not_at_all():
-    assert select.named(None, "xtdk").name == "xpu-xtdk"
-    assert select.named(None, "llvm", "aipu").name == "aipu-llvm"
+    assert select.named(None, "xtdk", platform=X86_64).name == "xpu-xtdk"
+    assert select.named(None, "llvm", "aipu", platform=X86_64).name == "aipu-llvm"
     with pytest.raises(ConfigError, match="metax-triton-plugin, sunrise-triton-plugin"):
-        select.named(None, "triton-plugin")
+        select.named(None, "triton-plugin", platform=X86_64)
     with pytest.raises(ConfigError, match="did you mean ccache"):
-        select.named(None, "cache")
+        select.named(None, "cache", platform=X86_64)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def basic(login):
 
 def test_a_hit_makes_no_request_and_reads_no_file_of_the_tree(server, fetcher, url, monkeypatch):
     first = fetcher.fetch()
-    monkeypatch.setattr("polywheel._toolchains.checksums._listing", None)
+    monkeypatch.setattr("polywheel._toolchains.checksums._describe_tree", None)
     (first.root / "noise").write_text("a rehash would notice this")
     assert fetcher.fetch() == first
     assert (first.root / "noise").read_text() == "a rehash would notice this"

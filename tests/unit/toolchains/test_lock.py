@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polywheel._base.errors import ConfigError, ToolchainError
-from polywheel._toolchains import lockfile, locking, select
+from polywheel._toolchains import lockfile, platforms, select
+from polywheel._toolchains.lock.update import update_lock
 from polywheel._toolchains.model import Pin, PinnedFile
 from tests.support.toolchains import Fetcher, sha256, tar_gz
 from tests.support.workspace import REPO
@@ -48,7 +49,8 @@ def value(fetcher, **options):
 
 def update(fetcher, afresh=False, platform="linux-x86_64"):
     ctx, project = fetcher.context(), fetcher.project()
-    return locking.update(ctx, project, select.declared(ctx, project, "cpu", platform), afresh)
+    specs = select.to_lock(ctx, project, "cpu", platforms.parse(platform, "the test"))
+    return update_lock(ctx, project, specs, afresh=afresh)
 
 
 @quick

@@ -167,9 +167,9 @@ def test_links_follow_the_toolchains_in_use(fetcher, server):
     fetcher.fetch_all(USE_MYTOOL=0)
     assert not link.is_symlink()
     fetcher.fetch()
-    assert symlinks.remove_links(fetcher.context(), fetcher.project(), "cuda") == []
+    assert symlinks.remove_symlinks(fetcher.context(), fetcher.project(), "cuda") == []
     shutil.rmtree(fetcher.root / "build")
-    assert symlinks.remove_links(fetcher.context(), fetcher.project(), "cpu") == [link]
+    assert symlinks.remove_symlinks(fetcher.context(), fetcher.project(), "cpu") == [link]
 
 
 def test_a_link_never_replaces_the_users_file_or_leaves_the_project(fetcher, server, tmp_path):
@@ -177,7 +177,7 @@ def test_a_link_never_replaces_the_users_file_or_leaves_the_project(fetcher, ser
     mine = fetcher.write("deps/tool/mine", "mine")
     with pytest.raises(ConfigError, match="in the way"):
         fetcher.fetch()
-    assert symlinks.remove_links(fetcher.context(), fetcher.project(), "cpu") == []
+    assert symlinks.remove_symlinks(fetcher.context(), fetcher.project(), "cpu") == []
     assert mine.read_text() == "mine"
     shutil.rmtree(fetcher.root / "deps")
     (fetcher.root / "deps").symlink_to(tmp_path)

@@ -12,7 +12,7 @@ import pytest
 import zstandard
 
 from polywheel._base.errors import ToolchainError
-from polywheel._toolchains import tree
+from polywheel._toolchains.unpack import destination
 from tests.support.toolchains import TOOL, member, sha256, tar, tar_gz
 
 LINKS = (
@@ -139,10 +139,10 @@ def test_bad_archives_are_refused(unpacked, fetcher, tmp_path, content, reason):
 @pytest.mark.parametrize(("limit", "value"), [("MAX_BYTES", 22), ("MAX_MEMBERS", 2)])
 def test_limits_hold_exactly(unpacked, monkeypatch, limit, value):
     files = {"a": "x" * 11, "b": "y" * 11}
-    monkeypatch.setattr(tree, limit, value - 1)
+    monkeypatch.setattr(destination, limit, value - 1)
     with pytest.raises(ToolchainError, match="the limit of"):
         unpacked("a.tgz", tar_gz(files))
-    monkeypatch.setattr(tree, limit, value)
+    monkeypatch.setattr(destination, limit, value)
     assert (unpacked("a.tgz", tar_gz(files)) / "b").read_text() == files["b"]
 
 

@@ -1,4 +1,8 @@
-"""The toolchains that polywheel knows by name. Each TOML file in this folder adds some."""
+"""The toolchains that polywheel knows by name. Each TOML file in this folder adds some.
+
+`select` chooses the tables that apply to a backend, from the catalog and the project, and
+`layers` merges them into a `ToolchainSpec`. Neither looks at the store or the network.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +18,9 @@ from polywheel._config.toolchain_tables import ToolchainTable
 
 @functools.cache
 def entries() -> Mapping[str, ToolchainTable]:
-    found: dict[str, ToolchainTable] = {}
+    """Return the catalog's tables by name."""
+    tables: dict[str, ToolchainTable] = {}
     for path in sorted(Path(__file__).parent.glob("*.toml")):
         # Every build reads these files, and the lenient decoder is much slower.
-        found |= msgspec.convert(read_toml(path), dict[str, ToolchainTable])
-    return found
+        tables |= msgspec.convert(read_toml(path), dict[str, ToolchainTable])
+    return tables

@@ -1,4 +1,4 @@
-"""The places that toolchains come from, behind one interface."""
+"""The places that toolchains come from. Each kind of source is a module that follows `Source`."""
 
 from __future__ import annotations
 
@@ -10,29 +10,46 @@ from msgspec import Struct
 
 from polywheel._base.context import Context
 from polywheel._config.toolchain_tables import SourceTable
-from polywheel._toolchains.model import Kind, Pin
+from polywheel._toolchains import addresses
+from polywheel._toolchains.model import Pin, SourceKind, ToolchainSpec
 
 
-class Job(Struct, frozen=True):
+class FetchJob(Struct, frozen=True, kw_only=True):
+    """All that a source needs to fetch one toolchain."""
+
     ctx: Context
-    table: SourceTable
-    platform: str
-    base: Path
-    """What relative paths start from."""
-    scratch: Path
-    """An empty folder of this job's own."""
+    spec: ToolchainSpec
+    source: SourceTable
+    """The spec's source, which is known to exist."""
+    temporary_folder: Path
+    """An empty folder that no other process uses."""
+
+    @property
+    def is_for_host(self) -> bool:
+        """Whether the toolchain is to run on this machine's platform."""
+        return self.spec.platform == self.ctx.host
+
+    def absolute(self, address: str) -> str:
+        """Return an address from the toolchain's table as a URL or an absolute path."""
+        return addresses.absolute(self.ctx, address, self.spec.base_folder)
 
 
 class Source(Protocol):
-    def resolve(self, job: Job, request: Pin) -> Pin:
-        """Say exactly what a request means today. A URL can only say so by being fetched."""
+    """The functions that the module of each kind of source has."""
 
-    def gather(self, job: Job, pin: Pin) -> Pin:
-        """Bring a pin's files into the store's downloads, and return the pin in full."""
+    def resolve(self, job: FetchJob, pin: Pin) -> Pin:
+        """Find the exact files that a request means today. A URL stays unresolved."""
 
-    def install(self, job: Job, pin: Pin, tree: Path, final: Path) -> tuple[Pin, Path]:
-        """Make `tree`, which will be moved to `final`. Return the pin in full, and the root."""
+    def download(self, job: FetchJob, pin: Pin) -> Pin:
+        """Bring a pin's files into the store's downloads, and return the pin, resolved."""
+
+    def install(self, job: FetchJob, pin: Pin, tree: Path, final_tree: Path) -> tuple[Pin, Path]:
+        """Download a pin's files and make `tree`, which will be moved to `final_tree`.
+
+        Return the resolved pin, and the toolchain's root within `tree`.
+        """
 
 
-def source_of(kind: Kind) -> Source:
+def source_module(kind: SourceKind) -> Source:
+    """Import the module for a kind of source. Each needs libraries that the others do not."""
     return cast("Source", importlib.import_module(f"{__name__}.{kind}"))

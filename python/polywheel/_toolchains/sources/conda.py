@@ -10,90 +10,108 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from polywheel._base import process
+from polywheel._base import process, store
 from polywheel._base.errors import ToolchainError
 from polywheel._toolchains import addresses, platforms
 from polywheel._toolchains.failures import OfflineError
 from polywheel._toolchains.model import Pin, PinnedFile
-from polywheel._toolchains.sources import Job, packages
+from polywheel._toolchains.sources import FetchJob, packages
 
-_SUBDIRS = {"linux-x86_64": "linux-64"}
+_DEFAULT_CHANNEL = "conda-forge"
+# conda spells every other platform as polywheel does.
+_CONDA_SUBDIRS = {platforms.X86_64: "linux-64"}
 
 
-def resolve(job: Job, request: Pin) -> Pin:
-    channel = _channel(job)
-    if job.ctx.offline and addresses.is_remote(channel):
-        raise OfflineError(" ".join(job.table.conda))
-    glibc = platforms.glibc() if job.platform == platforms.host() else None
-    # py-rattler writes the channel's whole URL into its cache, and CI services keep the store.
-    secret = addresses.public(channel) != channel
-    solved = _rattler(
-        job,
-        "solve",
-        channel=channel if addresses.is_remote(channel) else Path(channel).as_uri(),
-        specs=job.table.conda,
-        glibc=glibc or platforms.FOREIGN_GLIBC,
-        cache=str((job.scratch if secret else job.ctx.store) / "repodata"),
-    )
-    name = addresses.public(job.table.channel or "conda-forge")
-    found = []
-    for file, digest in sorted(solved, key=lambda pair: Path(pair[0]).name):
+def resolve(job: FetchJob, pin: Pin) -> Pin:
+    """Solve for the table's packages and all that they depend on."""
+    channel_name = addresses.for_lock(job.source.channel or _DEFAULT_CHANNEL)
+    pinned = []
+    for file, digest in sorted(_solve(job), key=lambda record: Path(record[0]).name):
         if not digest:
             raise ToolchainError(
-                f"the channel {name} gives no SHA-256 for {file}", hint="index the channel again"
+                f"the channel {channel_name} gives no SHA-256 for {file}",
+                hint="index the channel again",
             )
-        found.append(PinnedFile(channel=name, file=file, sha256=digest))
-    return replace(request, files=tuple(found))
+        pinned.append(PinnedFile(channel=channel_name, file=file, sha256=digest))
+    return replace(pin, files=tuple(pinned))
 
 
-def gather(job: Job, pin: Pin) -> Pin:
-    channel = _channel(job)
-    packages.download_all(job.ctx, pin.files, lambda found: addresses.inside(channel, found.file))
+def download(job: FetchJob, pin: Pin) -> Pin:
+    """Bring the pinned packages into the store."""
+    channel = _channel_address(job)
+    packages.download_all(job.ctx, pin.files, lambda package: addresses.join(channel, package.file))
     return pin
 
 
-def install(job: Job, pin: Pin, tree: Path, final: Path) -> tuple[Pin, Path]:
-    paths = packages.under_their_names(job.ctx, gather(job, pin).files, job.scratch / "packages")
-    _rattler(
+def install(job: FetchJob, pin: Pin, tree: Path, final_tree: Path) -> tuple[Pin, Path]:
+    """Install the packages into one prefix. The paths written into them name `final_tree`."""
+    download(job, pin)
+    paths = packages.with_real_names(job.ctx, pin.files, job.temporary_folder / "packages")
+    _run_rattler(
         job,
         "install",
         packages=[str(path) for path in paths],
         tree=str(tree),
-        final=str(final),
-        cache=str(job.scratch / "unpacked"),
+        final_tree=str(final_tree),
+        cache=str(job.temporary_folder / "unpacked"),
     )
     return pin, tree
 
 
-def _channel(job: Job) -> str:
-    channel = job.table.channel or "conda-forge"
+def _solve(job: FetchJob) -> list[tuple[str, str | None]]:
+    """Return the path in the channel and the SHA-256 of each package of a solution."""
+    channel = _channel_address(job)
+    if job.ctx.offline and addresses.is_remote(channel):
+        raise OfflineError(" ".join(job.source.conda))
+    cache = store.top_level(job.ctx, "repodata")
+    # py-rattler writes the channel's whole URL into its cache, and CI services keep the store.
+    has_credentials = addresses.for_lock(channel) != channel
+    if has_credentials:
+        cache = job.temporary_folder / "repodata"
+    if not addresses.is_remote(channel):
+        channel = Path(channel).as_uri()
+    glibc = platforms.FOREIGN_GLIBC
+    if job.is_for_host:
+        glibc = platforms.host_glibc() or glibc
+    solution: list[tuple[str, str | None]] = _run_rattler(
+        job, "solve", channel=channel, specs=job.source.conda, glibc=glibc, cache=str(cache)
+    )
+    return solution
+
+
+def _channel_address(job: FetchJob) -> str:
+    """Return the URL or the folder of the table's channel, which may be given by name."""
+    channel = job.source.channel or _DEFAULT_CHANNEL
     if "://" in channel or channel.startswith(("/", ".", "~")):
-        return addresses.located(job.ctx, channel, job.base)
+        return job.absolute(channel)
     alias = job.ctx.value("CONDA_CHANNEL_ALIAS")
     if alias:
-        return addresses.inside(addresses.located(job.ctx, alias), channel)
+        return addresses.join(addresses.absolute(job.ctx, alias), channel)
     from rattler import Channel
 
     return Channel(channel).base_url
 
 
-def _rattler(job: Job, action: str, **arguments: Any) -> Any:
+def _run_rattler(job: FetchJob, action: str, **arguments: Any) -> Any:
     """Run py-rattler in a child, as it reads the process's own variables and ignores Ctrl-C."""
-    order = job.scratch / "order.json"
-    order.touch(0o600)  # The channel's URL may hold a password.
-    subdir = _SUBDIRS.get(job.platform, job.platform)
-    order.write_text(json.dumps({"subdir": subdir, **arguments}))
-    done = process.capture(
+    platform = job.spec.platform
+    arguments_file = job.temporary_folder / "arguments.json"
+    arguments_file.touch(0o600)  # The channel's URL may hold a password.
+    subdir = _CONDA_SUBDIRS.get(platform, platform.name)
+    arguments_file.write_text(json.dumps({"subdir": subdir, **arguments}))
+    # The child must import the same polywheel, which need not be installed.
+    python_path = os.pathsep.join(map(os.path.abspath, sys.path))
+    child = process.capture(
         job.ctx,
-        [sys.executable, "-m", f"{__package__}.conda_child", action, order],
-        cwd=job.scratch,
-        env={**job.ctx.env, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        [sys.executable, "-m", f"{__package__}.conda_child", action, arguments_file],
+        cwd=job.temporary_folder,
+        env={**job.ctx.env, "PYTHONPATH": python_path},
         check=False,
     )
-    if done.code:
+    if child.code:
         raise ToolchainError(
-            f"conda could not {action} {' '.join(job.table.conda)} for {job.platform}",
-            details=done.errors.strip().splitlines() or [process.describe_exit(done.code)],
+            f"conda could not {action} {' '.join(job.source.conda)} for {platform.name}",
+            details=child.errors.strip().splitlines() or [process.describe_exit(child.code)],
             hint="check the packages' names and versions, the channel and the free disk space",
         )
-    return json.loads(done.output)
+    return json.loads(child.output)

@@ -1,4 +1,7 @@
-"""The child process that calls py-rattler. It reads an order and answers in JSON."""
+"""The child process that calls py-rattler: `conda_child solve|install ARGUMENTS.json`.
+
+It prints the result as JSON, or the error's text on standard error.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +20,12 @@ from rattler.platform import Subdir
 async def solve(
     subdir: str, channel: str, specs: list[str], glibc: str, cache: str
 ) -> list[tuple[str, str | None]]:
-    machine = [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), BuildString("0")
-        )
-        for name, version in (("__unix", "0"), ("__linux", "4.18"), ("__glibc", glibc))
+    """Return the path in the channel and the SHA-256 of each package that the specs need."""
+    # The solution may be for another machine, so its virtual packages are stated, not detected.
+    virtual_packages = [
+        _virtual_package("__unix", "0"),
+        _virtual_package("__linux", "4.18"),
+        _virtual_package("__glibc", glibc),
     ]
     client = Client([RetryMiddleware(), AuthenticationMiddleware()], timeout=300)
     records = await rattler.solve(
@@ -29,16 +33,21 @@ async def solve(
         [rattler.MatchSpec(spec, strict=False) for spec in specs],
         gateway=rattler.Gateway(cache_dir=Path(cache), client=client),
         platforms=[Subdir(subdir), Subdir("noarch")],
-        virtual_packages=machine,
+        virtual_packages=virtual_packages,
     )
-    return [(f"{r.subdir}/{r.file_name}", r.sha256.hex() if r.sha256 else None) for r in records]
+    solution = []
+    for record in records:
+        digest = record.sha256.hex() if record.sha256 else None
+        solution.append((f"{record.subdir}/{record.file_name}", digest))
+    return solution
 
 
-async def install(subdir: str, packages: list[str], tree: str, final: str, cache: str) -> None:
+async def install(subdir: str, packages: list[str], tree: str, final_tree: str, cache: str) -> None:
+    """Install package files into `tree`, as if it were at `final_tree`. No script is run."""
     await rattler.install(
         [await rattler.RepoDataRecord.from_package_archive(path) for path in packages],
         target_prefix=tree,
-        alternative_target_prefix=final,
+        alternative_target_prefix=final_tree,
         cache_dir=Path(cache),
         platform=Subdir(subdir),
         execute_link_scripts=False,
@@ -46,14 +55,22 @@ async def install(subdir: str, packages: list[str], tree: str, final: str, cache
     )
 
 
-def main(action: str, order: str) -> int:
-    arguments = json.loads(Path(order).read_text())
+def _virtual_package(name: str, version: str) -> rattler.GenericVirtualPackage:
+    return rattler.GenericVirtualPackage(
+        rattler.PackageName(name), rattler.Version(version), BuildString("0")
+    )
+
+
+def main(action: str, arguments_file: str) -> int:
+    """Run one action, and return the exit status."""
+    arguments = json.loads(Path(arguments_file).read_text())
+    function = solve if action == "solve" else install
     try:
-        answer = asyncio.run(solve(**arguments) if action == "solve" else install(**arguments))
+        result = asyncio.run(function(**arguments))
     except Exception as error:  # py-rattler's errors have no base class of their own.
         os.write(2, str(error).encode())
         return 1
-    json.dump(answer, sys.stdout)
+    json.dump(result, sys.stdout)
     sys.stdout.flush()
     return 0
 

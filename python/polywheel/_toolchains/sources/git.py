@@ -1,4 +1,4 @@
-"""A repository at one commit. The store keeps its files, without their history."""
+"""A repository at one commit. The store keeps an archive of its files, without their history."""
 
 from __future__ import annotations
 
@@ -8,60 +8,74 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from polywheel._base import files, process
+from polywheel._base.context import Context
 from polywheel._base.errors import CommandError, ToolchainError
 from polywheel._base.secrets import redact
 from polywheel._toolchains import addresses, stored
 from polywheel._toolchains.failures import BadContent, OfflineError
 from polywheel._toolchains.model import Pin
-from polywheel._toolchains.sources import Job
-from polywheel._toolchains.transfer import blocks
-from polywheel._toolchains.unpack import top_folder, unpack
+from polywheel._toolchains.sources import FetchJob
+from polywheel._toolchains.streams import file_chunks
+from polywheel._toolchains.unpack.formats import top_folder, unpack
 
 # A git hook that starts a build leaves these set to the user's own repository.
-_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
-def resolve(job: Job, request: Pin) -> Pin:
-    return _snapshot(job, request, job.table.rev or "")
+def resolve(job: FetchJob, pin: Pin) -> Pin:
+    """Find the commit that the table's rev names. Its files are stored on the way."""
+    return _archive_rev(job, pin, job.source.rev or "")
 
 
-def gather(job: Job, pin: Pin) -> Pin:
-    kept = stored.download_path(job.ctx, pin.downloads[0])
-    return pin if kept.is_file() else _snapshot(job, pin, pin.commit)
+def download(job: FetchJob, pin: Pin) -> Pin:
+    """Bring the pinned commit's archive into the store."""
+    if stored.has_downloads(job.ctx, pin):
+        return pin
+    return _archive_rev(job, pin, pin.commit)
 
 
-def install(job: Job, pin: Pin, tree: Path, final: Path) -> tuple[Pin, Path]:
-    kept = stored.download_path(job.ctx, gather(job, pin).downloads[0])
+def install(job: FetchJob, pin: Pin, tree: Path, final_tree: Path) -> tuple[Pin, Path]:
+    """Unpack the pinned commit's archive."""
+    archive = _archive_path(job, download(job, pin))
+
+    def unpack_archive() -> None:
+        unpack(f"{pin.name}.tar.gz", tree, file_chunks(archive), archive, as_one_file=False)
+
     try:
-        unpack(f"{pin.name}.tar.gz", tree, blocks(kept), kept, keep=False)
+        unpack_archive()
     except BadContent:
         job.ctx.report.warn(f"the store's copy of {pin.name} is damaged, so it is fetched again")
-        _snapshot(job, pin, pin.commit)
-        unpack(f"{pin.name}.tar.gz", tree, blocks(kept), kept, keep=False)
+        _archive_rev(job, pin, pin.commit)
+        unpack_archive()
     return pin, top_folder(tree)
 
 
-def _snapshot(job: Job, pin: Pin, rev: str) -> Pin:
-    ctx = job.ctx
-    places = [
-        addresses.located(ctx, at, job.base) for at in (job.table.git, *job.table.mirrors) if at
-    ]
-    places = [place for place in places if not (ctx.offline and addresses.is_remote(place))]
-    if not places:
+def _archive_path(job: FetchJob, pin: Pin) -> Path:
+    return stored.download_path(job.ctx, pin.downloads[0])
+
+
+def _archive_rev(job: FetchJob, pin: Pin, rev: str) -> Pin:
+    """Check out a rev from the first address that has it, store its files, and pin its commit."""
+    written = (job.source.git, *job.source.mirrors)
+    candidates = [job.absolute(address) for address in written if address]
+    usable = addresses.reachable(job.ctx, candidates)
+    if not usable:
         raise OfflineError(f"{pin.request[0]} at {rev}")
     failures = []
-    for place in places:
-        folder = files.fresh_folder(job.scratch / "checkout")
+    for address in usable:
+        checkout = files.fresh_folder(job.temporary_folder / "checkout")
         try:
-            pin = replace(pin, commit=_check_out(job, folder, place, rev))
+            commit = _check_out(job.ctx, checkout, address, rev)
         except CommandError as error:
-            failures += [f"{redact(place)}: {error.message}", *(f"  {d}" for d in error.details)]
+            failures.append(f"{redact(address)}: {error.message}")
+            failures += [f"  {line}" for line in error.details]
             continue
+        pin = replace(pin, commit=commit)
         with (
-            files.replacing(stored.download_path(ctx, pin.downloads[0])) as scratch,
-            tarfile.open(scratch, "w:gz", compresslevel=1) as archive,
+            files.replacing(_archive_path(job, pin)) as temporary,
+            tarfile.open(temporary, "w:gz", compresslevel=1) as archive,
         ):
-            archive.add(folder, "source", filter=_not_history)
+            archive.add(checkout, "source", filter=_without_history)
         return pin
     raise ToolchainError(
         f"{pin.name} could not be checked out at {rev}",
@@ -70,36 +84,50 @@ def _snapshot(job: Job, pin: Pin, rev: str) -> Pin:
     )
 
 
-def _not_history(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    return None if member.name.endswith("/.git") else member
+def _without_history(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """Leave out the `.git` of the repository and of each submodule."""
+    if member.name.endswith("/.git"):
+        return None
+    return member
 
 
-def _check_out(job: Job, folder: Path, place: str, rev: str) -> str:
-    env = {name: text for name, text in job.ctx.env.items() if name not in _REPOSITORY}
-    env["GIT_TERMINAL_PROMPT"] = "0"
-    env.setdefault("GIT_HTTP_LOW_SPEED_LIMIT", "1")
-    env.setdefault("GIT_HTTP_LOW_SPEED_TIME", str(job.ctx.count("POLYWHEEL_HTTP_TIMEOUT") or 60))
-    if job.ctx.offline:
-        env["GIT_ALLOW_PROTOCOL"] = "file"  # A local repository's submodules may be remote.
+def _check_out(ctx: Context, folder: Path, address: str, rev: str) -> str:
+    """Check out a rev with its submodules into an empty folder, and return its commit."""
+    env = _git_env(ctx)
 
     def git(*args: str, check: bool = True) -> process.Finished:
+        # A commit must give the same files whatever the user's setting for line endings.
         argv = ["git", "-c", "core.autocrlf=false", *args]
-        return process.capture(
-            job.ctx, argv, cwd=folder, env=env, what=f"git {args[0]}", check=check
-        )
+        return process.capture(ctx, argv, cwd=folder, env=env, what=f"git {args[0]}", check=check)
 
     git("init", "--quiet")
-    git("remote", "add", "origin", place)
-    names = ["FETCH_HEAD"]
-    # A short commit name, or a server that serves only its branches' tips, needs the history.
-    if git("fetch", "--quiet", "--depth=1", "origin", rev, check=False).code:
+    git("remote", "add", "origin", address)
+    refs = ["FETCH_HEAD"]
+    shallow_fetch = git("fetch", "--quiet", "--depth=1", "origin", rev, check=False)
+    if shallow_fetch.code:
+        # A short commit name, or a server that serves only its branches' tips, needs the history.
         git("fetch", "--quiet", "--tags", "origin")
-        names = [rev, f"origin/{rev}"]
-    tries = (git("rev-parse", "--verify", "--quiet", f"{n}^{{commit}}", check=False) for n in names)
-    commit = next((found for found in tries if not found.code), None)
-    if commit is None:
+        refs = [rev, f"origin/{rev}"]
+    for ref in refs:
+        parsed = git("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", check=False)
+        if parsed.code == 0:
+            break
+    else:
         raise CommandError(f"it has no commit, tag or branch {rev}")
-    git("checkout", "--quiet", "--detach", commit.output.strip())
+    commit = parsed.output.strip()
+    git("checkout", "--quiet", "--detach", commit)
     if (folder / ".gitmodules").exists():
         git("submodule", "update", "--quiet", "--init", "--recursive")
-    return commit.output.strip()
+    return commit
+
+
+def _git_env(ctx: Context) -> dict[str, str]:
+    """Return variables with which git neither asks for a password nor waits for ever."""
+    env = {name: text for name, text in ctx.env.items() if name not in _REPOSITORY_VARIABLES}
+    env["GIT_TERMINAL_PROMPT"] = "0"
+    # git has no timeout, but it gives up when less than a byte a second arrives for this long.
+    env.setdefault("GIT_HTTP_LOW_SPEED_LIMIT", "1")
+    env.setdefault("GIT_HTTP_LOW_SPEED_TIME", str(ctx.count("POLYWHEEL_HTTP_TIMEOUT") or 60))
+    if ctx.offline:
+        env["GIT_ALLOW_PROTOCOL"] = "file"  # A local repository's submodules may be remote.
+    return env

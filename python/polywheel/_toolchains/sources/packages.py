@@ -8,28 +8,37 @@ from pathlib import Path
 
 from polywheel._base.context import Context
 from polywheel._toolchains import stored
-from polywheel._toolchains.download import download
+from polywheel._toolchains.download.verified import RemoteFile, download_file
 from polywheel._toolchains.model import PinnedFile
 
-_AT_ONCE = 4
+_PARALLEL_DOWNLOADS = 4
 
 
 def download_all(
-    ctx: Context, packages: Sequence[PinnedFile], locate: Callable[[PinnedFile], str]
+    ctx: Context, packages: Sequence[PinnedFile], address_of: Callable[[PinnedFile], str]
 ) -> None:
-    def fetch(package: PinnedFile) -> None:
-        hint = "the registry serves other bytes than the lock names"
-        download(ctx, Path(package.file).name, [locate(package)], package.sha256, hint=hint)
+    """Bring packages into the store's downloads, several at a time."""
+
+    def download_package(package: PinnedFile) -> None:
+        file = RemoteFile(
+            name=Path(package.file).name,
+            addresses=[address_of(package)],
+            sha256=package.sha256,
+            mismatch_hint="the registry serves other bytes than the lock names",
+        )
+        download_file(ctx, file)
 
     # Unlike an executor's, this pool's threads do not hold up the exit after Ctrl-C.
-    with ThreadPool(_AT_ONCE) as pool:
-        pool.map(fetch, packages, chunksize=1)
+    with ThreadPool(_PARALLEL_DOWNLOADS) as pool:
+        pool.map(download_package, packages, chunksize=1)
 
 
-def under_their_names(ctx: Context, packages: Sequence[PinnedFile], folder: Path) -> list[Path]:
-    """Link downloads into a folder, because installers read a package's file name."""
+def with_real_names(ctx: Context, packages: Sequence[PinnedFile], folder: Path) -> list[Path]:
+    """Hard-link downloads into a folder, because installers read a package's file name."""
     folder.mkdir()
-    links = [folder / Path(package.file).name for package in packages]
-    for link, package in zip(links, packages, strict=True):
-        link.hardlink_to(stored.download_path(ctx, package.sha256))
-    return links
+    paths = []
+    for package in packages:
+        path = folder / Path(package.file).name
+        path.hardlink_to(stored.download_path(ctx, package.sha256))
+        paths.append(path)
+    return paths

@@ -9,59 +9,91 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import Struct
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from polywheel._base.context import Context
 from polywheel._config.load import read_toml
 from polywheel._envs import pip_settings
 from polywheel._envs.uv import run_uv
 from polywheel._toolchains import addresses
+from polywheel._toolchains.download.verified import RemoteFile
 
 
 class Release(Struct, frozen=True):
+    """One package, at the version that the resolver chose."""
+
     name: str
-    files: dict[str, tuple[str, str | None]]
-    """By file name: where each is, and its SHA-256 if the index gives one. The best is first."""
+    files: list[RemoteFile]
+    """The wheels that fit, the best first, or else the sdist."""
 
 
 def releases(
     ctx: Context,
     requirements: Sequence[str],
     flags: Sequence[str],
-    scratch: Path,
+    temporary_folder: Path,
     index: str | None = None,
 ) -> list[Release]:
     """Resolve requirements. `flags` say for which Python and platform."""
-    asked, answer = scratch / "requirements.in", scratch / "pylock.toml"
-    asked.write_text("".join(f"{line}\n" for line in requirements))
-    answer.unlink(missing_ok=True)  # uv would take its versions as preferences.
+    requirements_file = temporary_folder / "requirements.in"
+    requirements_file.write_text("".join(f"{line}\n" for line in requirements))
+    pylock = temporary_folder / "pylock.toml"
+    pylock.unlink(missing_ok=True)  # uv would take its versions as preferences.
     run_uv(
         ctx,
-        ["pip", "compile", "--quiet", *flags, f"--output-file={answer}", asked],
+        ["pip", "compile", "--quiet", *flags, f"--output-file={pylock}", requirements_file],
         what=f"resolving {', '.join(requirements)}",
         hint="check the requirements, and that the index has wheels of them for this platform",
         index=index,
     )
-    settings, more = pip_settings.for_uv(ctx)
-    known = " ".join([index or "", *more, *settings.values(), *ctx.env.values()])
-    packages = read_toml(answer).get("packages", [])
-    return [_release(ctx, package, scratch, known) for package in packages]
+    settings = _index_settings(ctx, index)
+    resolved = []
+    for package in read_toml(pylock).get("packages", []):
+        files = {}
+        for record in _file_records(package):
+            # A path in the pylock is relative to that file.
+            address = addresses.absolute(ctx, record.get("url") or record["path"], temporary_folder)
+            name = addresses.file_name(address)
+            files[name] = RemoteFile(
+                name=name,
+                addresses=[_with_login(address, settings)],
+                sha256=record.get("hashes", {}).get("sha256"),
+            )
+        resolved.append(Release(name=package["name"], files=sorted(files.values(), key=_rank)))
+    return resolved
 
 
-def _release(ctx: Context, package: dict[str, Any], scratch: Path, settings: str) -> Release:
-    found = {}
-    for file in package.get("wheels") or [package[k] for k in ("sdist", "archive") if k in package]:
-        place = addresses.located(ctx, file.get("url") or file["path"], scratch)
-        digest = file.get("hashes", {}).get("sha256")
-        found[addresses.file_name(place)] = (_with_login(place, settings), digest)
-    # uv lists only wheels that fit, and a compiled one is preferred to a pure one.
-    best_first = sorted(found, key=lambda name: (name.endswith("-any.whl"), "-abi3-" in name))
-    return Release(package["name"], {name: found[name] for name in best_first})
+def _file_records(package: dict[str, Any]) -> list[dict[str, Any]]:
+    """Return a pylock package's wheels, or else its sdist or archive."""
+    if package.get("wheels"):
+        return list(package["wheels"])
+    return [package[key] for key in ("sdist", "archive") if key in package]
 
 
-def _with_login(place: str, settings: str) -> str:
-    """uv drops an index's login from the URLs that it prints. Put it back for that host alone."""
-    url = urlsplit(place)
+def _rank(file: RemoteFile) -> tuple[bool, bool]:
+    """Order wheels that all fit: those for this very Python, then abi3 ones, then pure ones."""
+    try:
+        _, _, _, tags = parse_wheel_filename(file.name)
+    except InvalidWheelFilename:  # An sdist, which is listed only where there is no wheel.
+        return False, False
+    is_pure = all(tag.platform == "any" for tag in tags)
+    is_abi3 = all(tag.abi == "abi3" for tag in tags)
+    return is_pure, is_abi3
+
+
+def _index_settings(ctx: Context, index: str | None) -> str:
+    """Join all the settings in which the URL of an index, with its login, may stand."""
+    variables, flags = pip_settings.for_uv(ctx)
+    return " ".join([index or "", *flags, *variables.values(), *ctx.env.values()])
+
+
+def _with_login(address: str, settings: str) -> str:
+    """Put back the login that uv drops from the URLs that it prints, for that same host alone."""
+    url = urlsplit(address)
     if not url.netloc or "@" in url.netloc:
-        return place
+        return address
+    # The lookahead keeps `example.org` from taking the login of `example.org.other`.
     login = re.search(rf"{url.scheme}://([^/\s]+@){re.escape(url.netloc)}(?![^/\s])", settings)
-    return url._replace(netloc=login[1] + url.netloc).geturl() if login else place
+    if login is None:
+        return address
+    return url._replace(netloc=login[1] + url.netloc).geturl()

@@ -1,48 +1,63 @@
-"""An archive or a single file."""
+"""An archive or a single file, at a URL or a path."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from polywheel._toolchains import addresses
-from polywheel._toolchains.download import Consumer, download
+from polywheel._toolchains.download.verified import Consumer, RemoteFile, download_file
 from polywheel._toolchains.model import Pin, PinnedFile
-from polywheel._toolchains.sources import Job
-from polywheel._toolchains.unpack import top_folder, unpack
+from polywheel._toolchains.sources import FetchJob
+from polywheel._toolchains.unpack.formats import top_folder, unpack
 
 
-def resolve(job: Job, request: Pin) -> Pin:
-    return request
+def resolve(job: FetchJob, pin: Pin) -> Pin:
+    """Leave the pin as it is, since only a download tells what a URL holds."""
+    return pin
 
 
-def gather(job: Job, pin: Pin, consume: Consumer | None = None, anew: bool = False) -> Pin:
-    name = addresses.file_name(job.table.url or "")
-    hint = (
-        "check the url and its sha256"
-        if job.table.sha256 or not pin.files
-        else f"if the file was changed on purpose, run `invoke lock --update {pin.name}`"
-    )
+def download(
+    job: FetchJob, pin: Pin, *, consume: Consumer | None = None, ignore_stored: bool = False
+) -> Pin:
+    """Bring the file into the store, and return the pin with its digest."""
+    name = _file_name(job)
     expected = pin.files[0].sha256 if pin.files else None
-    digest = download(job.ctx, name, _places(job, name), expected, consume, hint, anew)
+    hint = "check the url and its sha256"
+    if expected and not job.source.sha256:  # The digest comes from a lock.
+        hint = f"if the file was changed on purpose, run `invoke lock --update {pin.name}`"
+    file = RemoteFile(name=name, addresses=_addresses(job), sha256=expected, mismatch_hint=hint)
+    digest = download_file(job.ctx, file, consume=consume, ignore_stored=ignore_stored)
     return replace(pin, files=(PinnedFile(file=name, sha256=digest),))
 
 
-def install(job: Job, pin: Pin, tree: Path, final: Path) -> tuple[Pin, Path]:
-    name = addresses.file_name(job.table.url or "")
-    pin = gather(job, pin, partial(unpack, name, tree, keep=not job.table.unpack))
+def install(job: FetchJob, pin: Pin, tree: Path, final_tree: Path) -> tuple[Pin, Path]:
+    """Unpack the file while it is downloaded."""
+
+    def unpack_into_tree(chunks: Iterator[bytes], whole_file: Path) -> None:
+        unpack(_file_name(job), tree, chunks, whole_file, as_one_file=not job.source.unpack)
+
+    pin = download(job, pin, consume=unpack_into_tree)
     return pin, top_folder(tree)
 
 
-def _places(job: Job, name: str) -> list[str]:
-    ctx, origin = job.ctx, job.table.url or ""
-    mirror = ctx.value("POLYWHEEL_MIRROR")
-    if mirror and addresses.is_remote(origin):
-        return [addresses.inside(addresses.located(ctx, mirror), name)]
-    places = [addresses.located(ctx, origin, job.base)]
-    for address in job.table.mirrors:
-        place = addresses.located(ctx, address, job.base)
-        places.append(addresses.inside(place, name) if address.endswith("/") else place)
-    return list(dict.fromkeys(places))
+def _file_name(job: FetchJob) -> str:
+    return addresses.file_name(job.source.url or "")
+
+
+def _addresses(job: FetchJob) -> list[str]:
+    """List where to look for the file: POLYWHEEL_MIRROR alone, or the URL and its mirrors."""
+    url = job.source.url or ""
+    name = _file_name(job)
+    global_mirror = job.ctx.value("POLYWHEEL_MIRROR")
+    if global_mirror and addresses.is_remote(url):
+        return [addresses.join(addresses.absolute(job.ctx, global_mirror), name)]
+    candidates = [job.absolute(url)]
+    for mirror in job.source.mirrors:
+        address = job.absolute(mirror)
+        if mirror.endswith("/"):
+            address = addresses.join(address, name)
+        candidates.append(address)
+    return list(dict.fromkeys(candidates))

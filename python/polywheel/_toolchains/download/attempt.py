@@ -1,0 +1,186 @@
+"""One attempt at a download, which goes on from where an earlier one stopped."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from http import HTTPStatus
+from pathlib import Path
+from typing import NamedTuple
+
+from polywheel._base import state, store
+from polywheel._base.context import Context
+from polywheel._toolchains import addresses
+from polywheel._toolchains.failures import AttemptFailed, BadContent
+from polywheel._toolchains.streams import file_chunks
+
+# `bytes FIRST-LAST/TOTAL`. Nineteen digits hold any real size, and `int` refuses thousands.
+_CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})/(\d{1,19})", re.IGNORECASE)
+_CONTENT_LENGTH = re.compile(r"\d{1,19}")
+
+
+class _Remainder(NamedTuple):
+    """The part of a file that an address is about to send."""
+
+    offset: int
+    total_size: int | None
+    chunks: Iterator[bytes]
+
+
+class _PartialOrigin(NamedTuple):
+    """Which version of which remote file a partial download belongs to."""
+
+    address_key: str
+    """A digest, since the address may hold a password."""
+    validator: str
+
+
+class Attempt:
+    """Reads a file from one address into `partial`.
+
+    `has_digest` says that the caller will check the file against a known SHA-256.
+    """
+
+    def __init__(
+        self, ctx: Context, name: str, address: str, partial: Path, *, has_digest: bool
+    ) -> None:
+        self._ctx = ctx
+        self._name = name
+        self._address = address
+        self._partial = partial
+        self._has_digest = has_digest
+        self._origin_file = partial.with_suffix(".version")
+        self.resumed = False
+        """Whether some of the bytes came from an earlier attempt."""
+
+    def chunks(self) -> Iterator[bytes]:
+        """Yield the whole file: first what is on disk already, then the rest as it is saved."""
+        is_remote = addresses.is_remote(self._address)
+        size, total, new_chunks = self._open_remote() if is_remote else self._open_local()
+        self.resumed = size > 0
+        if self.resumed:
+            yield from file_chunks(self._partial)
+        try:
+            with self._partial.open("ab" if self.resumed else "wb") as file:
+                for chunk in new_chunks:
+                    file.write(chunk)
+                    file.flush()  # A killed process then loses nothing that had arrived.
+                    size += len(chunk)
+                    if size != total:
+                        self._ctx.report.progress(self._name, size, total, unit="B")
+                    yield chunk
+        finally:
+            # Equal numbers end the progress bar, which must happen after a failure too.
+            self._ctx.report.progress(self._name, size, size, unit="B")
+        if total is None:
+            return
+        if size < total:
+            raise AttemptFailed(
+                f"the answer was cut short at {size} of {total} bytes", retryable=True
+            )
+        if size > total:
+            raise BadContent(f"it should have {total} bytes, and has {size}")
+
+    def publish_as(self, path: Path) -> None:
+        """Make the finished download an entry of the store."""
+        store.publish_file(self._partial, path)
+        self.discard()
+
+    def discard(self) -> None:
+        """Remove what has arrived, so that the next attempt starts from the first byte."""
+        self._partial.unlink(missing_ok=True)
+        self._origin_file.unlink(missing_ok=True)
+
+    def _open_local(self) -> _Remainder:
+        """Start to copy a file of this machine, which is never resumed."""
+        path = Path(self._address)
+        if not path.is_file():
+            raise AttemptFailed("there is no such file")
+        self.discard()
+        return _Remainder(offset=0, total_size=path.stat().st_size, chunks=file_chunks(path))
+
+    def _open_remote(self) -> _Remainder:
+        """Ask the server for the rest of the file, or failing that for all of it."""
+        from polywheel._toolchains.download import http  # Only a real request needs urllib3.
+
+        headers = self._resume_headers()
+        offset = self._partial.stat().st_size if headers else 0
+        reply = http.get(self._ctx, self._address, headers, has_digest=self._has_digest)
+        if reply.status == HTTPStatus.OK:
+            self._start_afresh(reply.headers)
+            total = _content_length(reply.headers)
+            return _Remainder(offset=0, total_size=total, chunks=reply.chunks)
+        if reply.status == HTTPStatus.PARTIAL_CONTENT and _is_same_version(headers, reply.headers):
+            total = _total_if_range_starts_at(offset, reply.headers)
+            if total is not None:
+                return _Remainder(offset=offset, total_size=total, chunks=reply.chunks)
+        if offset == 0:
+            raise AttemptFailed(f"HTTP {reply.status} to a request for the whole file")
+        self.discard()
+        return self._open_remote()
+
+    def _start_afresh(self, reply_headers: Mapping[str, str]) -> None:
+        """Drop any earlier part, and note the version that a later attempt could resume."""
+        self.discard()
+        validator = _validator(reply_headers)
+        if validator and _has_strong_validator(reply_headers):
+            origin = _PartialOrigin(address_key=state.key_of(self._address), validator=validator)
+            state.save(self._origin_file, origin)
+
+    def _resume_headers(self) -> dict[str, str]:
+        """Ask for the rest only if joining two versions of the file would be noticed."""
+        if not self._partial.exists():
+            return {}
+        size = self._partial.stat().st_size
+        if size == 0:
+            return {}
+        origin = state.load(self._ctx, self._origin_file, _PartialOrigin)
+        if origin and origin.address_key == state.key_of(self._address):
+            return {"Range": f"bytes={size}-", "If-Range": origin.validator}
+        if self._has_digest:
+            return {"Range": f"bytes={size}-"}
+        return {}
+
+
+def _validator(headers: Mapping[str, str]) -> str | None:
+    """Return what identifies the version of the file that a server sent."""
+    return headers.get("ETag") or headers.get("Last-Modified")
+
+
+def _has_strong_validator(headers: Mapping[str, str]) -> bool:
+    """Say whether the validator changes whenever the bytes do, by RFC 9110, section 8.8."""
+    from email.utils import parsedate_to_datetime
+
+    etag = headers.get("ETag")
+    if etag:
+        return not etag.startswith("W/")
+    try:
+        sent = parsedate_to_datetime(headers.get("Date", ""))
+        age = sent - parsedate_to_datetime(headers.get("Last-Modified", ""))
+    except (ValueError, TypeError, OverflowError):
+        return False
+    return age >= timedelta(seconds=1)  # A younger file may change again and keep its date.
+
+
+def _is_same_version(request_headers: Mapping[str, str], reply_headers: Mapping[str, str]) -> bool:
+    """Check the version of a partial reply, since some servers honour Range but not If-Range."""
+    if "If-Range" not in request_headers:
+        return True
+    return _validator(reply_headers) in (None, request_headers["If-Range"])
+
+
+def _content_length(headers: Mapping[str, str]) -> int | None:
+    match = _CONTENT_LENGTH.fullmatch(headers.get("Content-Length", ""))
+    return int(match[0]) if match else None
+
+
+def _total_if_range_starts_at(offset: int, headers: Mapping[str, str]) -> int | None:
+    """Return the whole file's size, if a partial reply is well formed and starts at `offset`."""
+    match = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", "").strip())
+    if match is None:
+        return None
+    first, last, total = map(int, match.groups())
+    if first == offset and first <= last < total:
+        return total
+    return None
