@@ -17,88 +17,112 @@ from polywheel._fronts.runner import STEPS
 from polywheel.tasks import ns
 
 PAGE = Path(__file__).with_name("reference.md")
-_TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", Any: "anything"}
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", float: "number", Any: "anything"}
+_KEY_COLUMNS = ("Key", "Type", "Default", "Meaning")
 
 
 def page() -> str:
+    """Return the text of the whole page."""
     lines = [
         "# Reference",
         "",
         "`nox -s reference` generates this page. Variables are on [their own](variables.md).",
-        *_section("## nox sessions", "Session", "Does"),
-        *(_row(f"`{step}-BACKEND`", text) for step, text in STEPS.items()),
-        *_section("## Flags of the steps", "Flag", "Meaning"),
-        *(_row(f"`--{flag}`", text) for flag, text in HELP.items()),
-        "",
-        "With nox they follow `--`, and the session's name gives the backend.",
-        *_section("## Tasks", "Task", "Does", "Flags"),
-        *_tasks(),
-        "",
-        "## Config",
-        *_table("tool.polywheel", Settings),
-        *_section("### Compile and link keys", "Key", "Type", "Default", "Meaning"),
-        *_keys(FlagsTable, ()),
     ]
+
+    lines += _section("## nox sessions", "Session", "Does")
+    for step, text in STEPS.items():
+        lines.append(_row(f"`{step}-BACKEND`", text))
+
+    lines += _section("## Flags of the steps", "Flag", "Meaning")
+    for flag, text in HELP.items():
+        lines.append(_row(f"`--{flag}`", text))
+    lines += ["", "With nox they follow `--`, and the session's name gives the backend."]
+
+    lines += _section("## Tasks", "Task", "Does", "Flags")
+    lines += _task_rows()
+
+    lines += ["", "## Config"]
+    lines += _table_sections("tool.polywheel", Settings)
+    lines += _section("### Compile and link keys", *_KEY_COLUMNS)
+    lines += _key_rows(FlagsTable, left_out=())
     return "\n".join(lines) + "\n"
 
 
 def _row(*cells: str) -> str:
-    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+    """Return a row of a Markdown table."""
+    escaped = [cell.replace("|", "\\|") for cell in cells]
+    return "| " + " | ".join(escaped) + " |"
 
 
 def _section(heading: str, *columns: str, text: str = "") -> list[str]:
-    return [
-        "",
-        heading,
-        "",
-        *([text, ""] if text else []),
-        _row(*columns),
-        "|---" * len(columns) + "|",
-    ]
+    """Return a heading, an optional paragraph, and the head of a table."""
+    lines = ["", heading, ""]
+    if text:
+        lines += [text, ""]
+    return [*lines, _row(*columns), "|---" * len(columns) + "|"]
 
 
-def _tasks() -> Iterator[str]:
+def _task_rows() -> Iterator[str]:
+    """Yield a row for each task, with the first paragraph of its docstring."""
     for name in sorted(ns.task_names):
         task = ns[name]
         flags = [f"`--{item.names[0]}`" for item in task.get_arguments(ignore_unknown_help=True)]
-        summary = " ".join(task.__doc__.split("\n\n")[0].split())
-        yield _row(f"`{name}`", summary, " ".join(flags))
+        first_paragraph = task.__doc__.split("\n\n")[0]
+        yield _row(f"`{name}`", " ".join(first_paragraph.split()), " ".join(flags))
 
 
-def _table(where: str, table: type[msgspec.Struct]) -> Iterator[str]:
-    shared = FlagsTable.__struct_fields__ if issubclass(table, FlagsTable) else ()
-    text = "It also takes the [compile and link keys](#compile-and-link-keys)." if shared else ""
-    yield from _section(f"### `[{where}]`", "Key", "Type", "Default", "Meaning", text=text)
-    yield from _keys(table, shared)
+def _table_sections(where: str, table: type[msgspec.Struct]) -> Iterator[str]:
+    """Yield the section of a config table, and then those of the tables inside it."""
+    # Several tables take the compile and link keys, which are listed once, at the end.
+    flag_keys: tuple[str, ...] = ()
+    text = ""
+    if issubclass(table, FlagsTable):
+        flag_keys = FlagsTable.__struct_fields__
+        text = "It also takes the [compile and link keys](#compile-and-link-keys)."
+    yield from _section(f"### `[{where}]`", *_KEY_COLUMNS, text=text)
+    yield from _key_rows(table, left_out=flag_keys)
+
     for field in msgspec.structs.fields(table):
-        if inner := next(tables_in(field.type), None):
-            named = ".NAME" if typing.get_origin(field.type) is dict else ""
-            yield from _table(f"{where}.{field.encode_name}{named}", inner)
+        inner_table = next(tables_in(field.type), None)
+        if inner_table:
+            key = f"{where}.{field.encode_name}"
+            if typing.get_origin(field.type) is dict:
+                key += ".NAME"
+            yield from _table_sections(key, inner_table)
 
 
-def _keys(table: type[msgspec.Struct], left_out: tuple[str, ...]) -> Iterator[str]:
-    texts = descriptions(table)
+def _key_rows(table: type[msgspec.Struct], left_out: tuple[str, ...]) -> Iterator[str]:
+    """Yield a row for each key of a config table."""
+    meanings = descriptions(table)
     for field in msgspec.structs.fields(table):
         if field.name not in left_out:
-            plain = isinstance(field.default, str | bool | int | float)
-            default = f"`{msgspec.json.encode(field.default).decode()}`" if plain else ""
-            default = "required" if field.required else default
-            yield _row(f"`{field.encode_name}`", _type(field.type), default, texts[field.name])
+            key = f"`{field.encode_name}`"
+            yield _row(key, _type_name(field.type), _default(field), meanings[field.name])
 
 
-def _type(kind: Any) -> str:
+def _default(field: msgspec.structs.FieldInfo) -> str:
+    """Return a key's default if it is a plain value. The key's meaning explains any other."""
+    if field.required:
+        return "required"
+    if isinstance(field.default, str | bool | int | float):
+        return f"`{msgspec.json.encode(field.default).decode()}`"
+    return ""
+
+
+def _type_name(kind: Any) -> str:
+    """Describe a field's type in TOML's words, such as `list of string`."""
     origin, args = typing.get_origin(kind), typing.get_args(kind)
     if origin is typing.Literal:
         return " or ".join(f"`{value}`" for value in args)
     if origin in (tuple, list):
-        return f"list of {_type(args[0])}"
+        return f"list of {_type_name(args[0])}"
     if origin is dict:
-        return f"table of {_type(args[1])}"
+        return f"table of {_type_name(args[1])}"
     if origin is typing.Annotated:
-        return _type(args[0])
-    if args:
-        return " or ".join(_type(arg) for arg in args if arg is not type(None))
-    return _TYPES.get(kind, "table")
+        return _type_name(args[0])
+    if args:  # A union. TOML has no way to write None.
+        return " or ".join(_type_name(arg) for arg in args if arg is not type(None))
+    return _TYPE_NAMES.get(kind, "table")
 
 
 if __name__ == "__main__":

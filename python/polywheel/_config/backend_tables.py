@@ -6,6 +6,8 @@ from polywheel._config.table import FlagsTable, Strings, Table
 
 
 class PackageFallback(Table, frozen=True, kw_only=True):
+    """A Python package in which a part of an SDK is also found."""
+
     package: str
     """An import package of the build environment, such as `paddle`."""
     include_dirs: Strings = ("include",)
@@ -15,6 +17,8 @@ class PackageFallback(Table, frozen=True, kw_only=True):
 
 
 class PartTable(Table, frozen=True, kw_only=True):
+    """`backends.NAME.sdk.PART`: where to look for one part of an SDK, and what it must hold."""
+
     variable: Strings = ()
     """Variables that hold the part's root. Once one is set, no other place is tried."""
     roots: Strings = ()
@@ -42,6 +46,8 @@ class PartTable(Table, frozen=True, kw_only=True):
 
 
 class DevicesTable(Table, frozen=True, kw_only=True):
+    """`backends.NAME.devices`: how to list this machine's devices and their archs."""
+
     command: Strings = ()
     """A command that lists the devices."""
     pattern: str = r"\S+"
@@ -53,6 +59,8 @@ class DevicesTable(Table, frozen=True, kw_only=True):
 
 
 class PrebuiltTable(Table, frozen=True, kw_only=True):
+    """`backends.NAME.prebuilt`: where an already built plugin lies."""
+
     toolchain: str | None = None
     """The toolchain that holds it."""
     path: str = "."
@@ -60,6 +68,8 @@ class PrebuiltTable(Table, frozen=True, kw_only=True):
 
 
 class BackendTable(FlagsTable, frozen=True, kw_only=True):
+    """`backends.NAME`: one kind of hardware to build for."""
+
     archs: Strings = ()
     """The archs to build for. `native` means this machine's."""
     device_files: str | None = None
@@ -107,6 +117,8 @@ class BackendTable(FlagsTable, frozen=True, kw_only=True):
 
 
 class FeatureTable(FlagsTable, frozen=True, kw_only=True):
+    """`features.NAME`: an optional library, which some extensions need."""
+
     headers: Strings = ()
     """Headers that must be found for the feature to be on."""
     pkg_config: Strings = ()

@@ -1,128 +1,183 @@
-"""The rules that relate one key to another, which types alone cannot state."""
+"""The rules that types alone cannot state. Each check yields a line for each mistake."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidName, canonicalize_name
 
 from polywheel._base.errors import near_match
 from polywheel._config.decode import dotted
 from polywheel._config.limits import limit_problems
 from polywheel._config.model import Settings
-from polywheel._config.table import FlagsTable
+from polywheel._config.table import TOP, FlagsTable
 
-_TOP = "tool.polywheel"
-_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?")
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_TWO_FLAGS = re.compile(r"-(?![X-])[^\s'\"]+\s+-[A-Za-z-].*|-[DUILl]\s.*")
+_BACKEND_OR_FEATURE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+_VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# Two flags in one item, as in "-O2 -g", or a flag apart from its value, as in "-I include". The
+# value of an -X or a long option may itself be a list of flags, so those are let through.
+_SEVERAL_ARGUMENTS = re.compile(r"-(?![X-])[^\s'\"]+\s+-[A-Za-z-].*|-[DUILl]\s.*")
+# polywheel adds these prefixes itself to the items of `defines`, `libraries` and their like.
+_FLAG_PREFIXES = ("-D", "-U", "-I", "-L", "-l")
 
 
 def problems(settings: Settings, pyproject: dict[str, Any]) -> Iterator[str]:
-    yield from _names(settings, pyproject)
-    yield from _extensions(settings, pyproject["tool"]["polywheel"].get("extensions"))
-    yield from _commands(settings, pyproject["tool"]["polywheel"].get("generate"))
-    yield from _requirements(settings)
+    """Yield every mistake in the decoded settings. `pyproject` is the file as it was written."""
+    written = pyproject["tool"]["polywheel"]
+    yield from _project_problems(settings, pyproject.get("project"))
+    yield from _backend_and_feature_name_problems(settings)
+    yield from _variable_name_problems(settings)
+    yield from _extension_problems(settings, written.get("extensions"))
+    yield from _generate_problems(settings, written.get("generate"))
+    yield from _requirement_problems(settings)
     yield from limit_problems(settings)
-    for kind, cells in (("include", settings.matrix.include), ("exclude", settings.matrix.exclude)):
-        named = [cell.backend.lower() for cell in cells if cell.backend]
-        yield from _undeclared(f"{_TOP}.matrix.{kind}", "backend", named, settings.backends)
-    if plugin := settings.plugin:
-        where = f"{_TOP}.plugin"
-        yield from _undeclared(f"{where}.backends", "backend", plugin.backends, settings.backends)
-        for output in plugin.outputs:
-            if os.path.isabs(output) or os.path.normpath(output).split("/")[0] == "..":
-                yield f"{where}.outputs: {output!r} must lie under the script's output folder"
+    yield from _matrix_problems(settings)
+    yield from _plugin_problems(settings)
 
 
-def _names(settings: Settings, pyproject: dict[str, Any]) -> Iterator[str]:
-    project = pyproject.get("project")
-    own_name = project.get("name") if isinstance(project, dict) else None
-    if not isinstance(own_name, str):
+def _project_problems(settings: Settings, project: Any) -> Iterator[str]:
+    """Check the wheels' name, and the keys of `[project]` that every command reads."""
+    if not isinstance(project, dict):
+        project = {}
+    if not isinstance(project.get("name"), str):
         yield "project.name: is required"
-    dynamic = project.get("dynamic", []) if isinstance(project, dict) else []
+    dynamic = project.get("dynamic", [])
     if not isinstance(dynamic, list) or not all(isinstance(key, str) for key in dynamic):
         yield 'project.dynamic: expected a list of keys, such as ["version"]'
-    for where, name in (("project.name", own_name), (f"{_TOP}.name", settings.name)):
-        if isinstance(name, str) and not _NAME.fullmatch(name):
+    for where, name in (("project.name", project.get("name")), (f"{TOP}.name", settings.name)):
+        if isinstance(name, str) and not _is_distribution_name(name):
             yield f"{where}: {name!r} is not a distribution name"
-    for kind, names in (("backends", settings.backends), ("features", settings.features)):
+
+
+def _is_distribution_name(name: str) -> bool:
+    try:
+        canonicalize_name(name, validate=True)
+    except InvalidName:
+        return False
+    # packaging 24 lets a final newline through, and a few letters that are not ASCII.
+    return name.isascii() and name.isprintable()
+
+
+def _backend_and_feature_name_problems(settings: Settings) -> Iterator[str]:
+    """Check the names that become parts of folders, sessions and variables."""
+    for key, names in (("backends", settings.backends), ("features", settings.features)):
         for name in names:
-            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name) or name == "none":
-                yield f"{dotted(f'{_TOP}.{kind}', name)}: use letters, digits, - and _ (not `none`)"
+            if not _BACKEND_OR_FEATURE_NAME.fullmatch(name) or name == "none":
+                where = dotted(f"{TOP}.{key}", name)
+                yield f"{where}: use letters, digits, - and _ (not `none`)"
+
+
+def _variable_name_problems(settings: Settings) -> Iterator[str]:
+    """Check the names of the variables that polywheel would have to set."""
     for alias, meaning in settings.env_aliases.items():
-        if not (_VARIABLE.fullmatch(alias) and _VARIABLE.fullmatch(meaning)):
-            yield f"{dotted(f'{_TOP}.env-aliases', alias)}: both sides must be variable names"
+        if not (_VARIABLE_NAME.fullmatch(alias) and _VARIABLE_NAME.fullmatch(meaning)):
+            where = dotted(f"{TOP}.env-aliases", alias)
+            yield f"{where}: both sides must be variable names"
     for name, backend in settings.backends.items():
-        exported = [*backend.env, *(key for part in backend.sdk.values() for key in part.env)]
-        for key in (*exported, *filter(None, [backend.arch_variable])):
-            if not _VARIABLE.fullmatch(key):
-                yield f"{dotted(f'{_TOP}.backends', name)}: {key!r} is not a variable's name"
+        variables = list(backend.env)
+        for part in backend.sdk.values():
+            variables += part.env.keys()
+        if backend.arch_variable:
+            variables.append(backend.arch_variable)
+        for variable in variables:
+            if not _VARIABLE_NAME.fullmatch(variable):
+                where = dotted(f"{TOP}.backends", name)
+                yield f"{where}: {variable!r} is not a variable's name"
 
 
-def _extensions(settings: Settings, written: Any) -> Iterator[str]:
+def _extension_problems(settings: Settings, written: Any) -> Iterator[str]:
+    """Check each extension. `written` is the `extensions` table before it was decoded."""
     packages = [os.path.basename(os.path.normpath(path)) for path in settings.package]
+    backends = settings.backends
     for name, table in settings.extensions.items():
-        where = dotted(f"{_TOP}.extensions", name)
-        yield from _flags(where, table)
+        where = dotted(f"{TOP}.extensions", name)
+        yield from _flag_problems(where, table)
         for backend, variant in table.per_backend.items():
-            yield from _flags(dotted(f"{where}.per-backend", backend), variant)
+            yield from _flag_problems(dotted(f"{where}.per-backend", backend), variant)
+
         if name in packages:
             yield f"{where}: is also a package, which would hide it; try {name}._C"
         elif packages and name == f"{packages[0]}._native":
             yield f"{where}: is the name of the generated loader; try {packages[0]}._C"
         if not all(part.isidentifier() for part in name.split(".")):
             yield f"{where}: is not a dotted module name"
+        # Sources of the wrong type were reported and left out, and must not count as absent too.
         if not written[name].get("sources") and not table.per_backend:
             yield f"{where}.sources: is required"
-        yield from _undeclared(f"{where}.backends", "backend", table.backends, settings.backends)
-        yield from _undeclared(
-            f"{where}.per-backend", "backend", table.per_backend, settings.backends
-        )
+
+        yield from _undeclared(f"{where}.backends", "backend", table.backends, backends)
+        yield from _undeclared(f"{where}.per-backend", "backend", table.per_backend, backends)
         if table.feature:
-            yield from _undeclared(
-                f"{where}.feature", "feature", [table.feature], settings.features
-            )
+            features = settings.features
+            yield from _undeclared(f"{where}.feature", "feature", [table.feature], features)
 
 
-def _flags(where: str, table: FlagsTable) -> Iterator[str]:
-    """Catch what a compiler would misread, or blame on the source."""
+def _flag_problems(where: str, table: FlagsTable) -> Iterator[str]:
+    """Catch the items that a compiler would misread, or blame on the source."""
     for field in FlagsTable.__struct_fields__:
         key = f"{where}.{field.replace('_', '-')}"
+        holds_flags = field.endswith("_flags")
         for item in getattr(table, field):
             if not item.strip():
                 yield f"{key}: holds an empty item"
-            elif field.endswith("_flags") and _TWO_FLAGS.fullmatch(item):
+            elif holds_flags and _SEVERAL_ARGUMENTS.fullmatch(item):
                 yield f"{key}: {item!r} is several arguments; write one per item"
-            elif not field.endswith("_flags") and re.match("-[DUILl]", item):
+            elif not holds_flags and item.startswith(_FLAG_PREFIXES):
                 yield f"{key}: {item!r} is a flag; write {item[2:].strip()!r}"
 
 
-def _commands(settings: Settings, written: Any) -> Iterator[str]:
+def _generate_problems(settings: Settings, written: Any) -> Iterator[str]:
+    """Check the generators' commands. `written` is the `generate` key before it was decoded."""
     if not all(settings.generate):
-        yield f"{_TOP}.generate: holds an empty command"
-    words = written if isinstance(written, list) else []
-    if len(words) > 1 and isinstance(words[0], str) and " " not in words[0]:
-        yield f'{_TOP}.generate: is a list of commands, such as [["python", "gen.py"]]'
+        yield f"{TOP}.generate: holds an empty command"
+    # ["python", "gen.py"] would decode as two commands, where one was almost surely meant.
+    if isinstance(written, list) and len(written) > 1:
+        first = written[0]
+        if isinstance(first, str) and " " not in first:
+            yield f'{TOP}.generate: is a list of commands, such as [["python", "gen.py"]]'
 
 
-def _requirements(settings: Settings) -> Iterator[str]:
-    lists = {"framework": settings.framework}
+def _requirement_problems(settings: Settings) -> Iterator[str]:
+    """Check the keys that hold standard requirements. Others, which may hold paths, go to uv."""
+    requirements_by_key = {"framework": settings.framework}
     for name, backend in settings.backends.items():
-        lists[f"backends.{name}.framework"] = backend.framework or ()
-        lists[f"backends.{name}.requires"] = backend.requires
-    for key, texts in lists.items():
-        for text in texts:
+        requirements_by_key[f"backends.{name}.framework"] = backend.framework or ()
+        requirements_by_key[f"backends.{name}.requires"] = backend.requires
+    for key, requirements in requirements_by_key.items():
+        for requirement in requirements:
             try:
-                Requirement(text)
+                Requirement(requirement)
             except InvalidRequirement:
-                yield f"{_TOP}.{key}: {text!r} is not a requirement such as torch==2.13.0"
+                yield f"{TOP}.{key}: {requirement!r} is not a requirement such as torch==2.13.0"
 
 
-def _undeclared(where: str, kind: str, used: Iterable[str], known: Iterable[str]) -> Iterator[str]:
+def _matrix_problems(settings: Settings) -> Iterator[str]:
+    """Check that the matrix names declared backends."""
+    for key, cells in (("include", settings.matrix.include), ("exclude", settings.matrix.exclude)):
+        backends = [cell.backend.lower() for cell in cells if cell.backend]
+        yield from _undeclared(f"{TOP}.matrix.{key}", "backend", backends, settings.backends)
+
+
+def _plugin_problems(settings: Settings) -> Iterator[str]:
+    """Check the plugin's backends, and that its outputs stay inside its output folder."""
+    plugin = settings.plugin
+    if plugin is None:
+        return
+    yield from _undeclared(f"{TOP}.plugin.backends", "backend", plugin.backends, settings.backends)
+    for output in plugin.outputs:
+        first_part = os.path.normpath(output).split("/")[0]
+        if os.path.isabs(output) or first_part == "..":
+            yield f"{TOP}.plugin.outputs: {output!r} must lie under the script's output folder"
+
+
+def _undeclared(
+    where: str, noun: str, used: Iterable[str], declared: Collection[str]
+) -> Iterator[str]:
+    """Yield a line for each name that is used and not declared, with the nearest that is."""
     for name in used:
-        if name not in known:
-            yield f"{where}: no {kind} {name!r} is declared{near_match(name, known)}"
+        if name not in declared:
+            yield f"{where}: no {noun} {name!r} is declared{near_match(name, declared)}"

@@ -1,4 +1,4 @@
-"""The keys of the audit, and the tables that declare wheels by hand."""
+"""The keys that shape and limit wheels, and the tables that declare wheels by hand."""
 
 from typing import Any, Literal
 
@@ -6,6 +6,8 @@ from polywheel._config.table import Strings, Table
 
 
 class DeclaredFiles(Table, frozen=True, kw_only=True):
+    """An entry of `wheels.NAME.files`: files to put in a declared wheel."""
+
     source: str
     """A file, folder or pattern. It must match something."""
     to: str = ""
@@ -19,6 +21,8 @@ class DeclaredFiles(Table, frozen=True, kw_only=True):
 
 
 class DeclaredWheel(Table, frozen=True, kw_only=True):
+    """`wheels.NAME`: a wheel, or a family of them, whose contents the project lists itself."""
+
     name: str | None = None
     """The distribution's name, with placeholders. The default is the table's key."""
     version: str | None = None
@@ -56,6 +60,8 @@ class DeclaredWheel(Table, frozen=True, kw_only=True):
 
 
 class ShippingSettings(Table, frozen=True, kw_only=True):
+    """The top-level keys that set the audit's limits and declare wheels."""
+
     manylinux: str | None = None
     """The newest glibc that the wheels may need, such as `2_28`."""
     size_budget: str | None = None
@@ -66,3 +72,28 @@ class ShippingSettings(Table, frozen=True, kw_only=True):
     """Patterns of files in the wheels that may hold a path of the build machine."""
     wheels: dict[str, DeclaredWheel] = {}
     """Wheels packed from templates and from what the build produced."""
+
+
+class WheelSettings(ShippingSettings, frozen=True, kw_only=True):
+    """The top-level keys that shape the wheels which polywheel lays out itself."""
+
+    package: Strings = ()
+    """Import packages to ship, with their data and dotfiles. The first gets `_native.py`."""
+    exclude: Strings = ()
+    """Patterns of files to leave out of the packages."""
+    name: str | None = None
+    """The base name of the wheels. The default is `project.name`."""
+    metadata: dict[str, Any] = {}
+    """Keys of `[project]` to use for the wheels when `name` differs from `project.name`."""
+    layout: Literal["single", "split"] = "single"
+    """One wheel per target, or a front wheel with a wheel per backend and per arch."""
+    files: dict[str, str] = {}
+    """Extra files, as a path in the wheel and its source: a file, a folder or a pattern."""
+    device_files_dir: str = "{arch}"
+    """Where `device-files` go, within the backend's folder in the package."""
+    local_version: bool = True
+    """Tell `single` wheels apart by a local version, such as `+cu130.torch2.13`."""
+    pin_framework: bool = True
+    """Require the release of the framework that the wheel was built against."""
+    platform_tag: str | None = None
+    """Replaces the audited platform tag. `POLYWHEEL_PLATFORM_TAG` wins over it."""

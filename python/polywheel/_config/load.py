@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,19 +13,101 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config import checks
 from polywheel._config.backend_tables import BackendTable
-from polywheel._config.decode import Decoder, dotted, mistakes
-from polywheel._config.model import Project, Settings, default_work_folder
+from polywheel._config.decode import Decoder, dotted, error_listing
+from polywheel._config.model import (
+    ExtensionTable,
+    PluginTable,
+    Project,
+    Settings,
+    default_work_folder,
+)
+from polywheel._config.table import TOP
+from polywheel._config.toolchain_tables import ToolchainTable
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
+T = TypeVar("T")
+_TableWithBackends = TypeVar("_TableWithBackends", ExtensionTable, PluginTable, ToolchainTable)
+
 MAX_TOML_BYTES = 8 << 20
 
 
+class _ProjectFile(NamedTuple):
+    """A pyproject.toml that has polywheel's table."""
+
+    path: Path
+    content: dict[str, Any]
+
+
+def load_project(ctx: Context, start: Path) -> Project:
+    """Read the nearest project at or above `start`."""
+    file = _find_project_file(start)
+    if file is None:
+        raise ConfigError(
+            f"no pyproject.toml with a [tool.polywheel] table is in {start} or above it",
+            hint="add the table, or start a project with `polywheel init DIR`",
+        )
+    settings = settings_from(file.content, file.path)
+    root = file.path.parent
+    ctx.report.detail(f"project: {root}")
+    return Project(
+        root=root,
+        name=settings.name or str(file.content["project"]["name"]),
+        work=default_work_folder(root),
+        lock_folder=root,
+        settings=settings,
+        pyproject=file.content,
+    )
+
+
+def settings_from(pyproject: dict[str, Any], path: Path) -> Settings:
+    """Decode and check `[tool.polywheel]`, or raise one error that lists all its mistakes.
+
+    This reads no file, so it also serves for a table that was changed after it was parsed.
+    `path` is the file that the error names.
+    """
+    decoder = Decoder()
+    settings = decoder.decode(pyproject["tool"]["polywheel"], Settings, TOP)
+    problems = decoder.problems
+    if settings is None:
+        raise error_listing(str(path), problems)
+
+    settings = _with_lowercase_backend_names(settings, problems)
+    if not settings.backends:
+        settings = replace(settings, backends={"cpu": BackendTable()})
+    problems += checks.problems(settings, pyproject)
+    if problems:
+        raise error_listing(str(path), problems)
+    return settings
+
+
+def find_root(start: Path) -> Path | None:
+    """Return the nearest folder, at or above `start`, whose pyproject.toml has our table."""
+    file = _find_project_file(start)
+    return file.path.parent if file else None
+
+
+def with_aliases(ctx: Context, project: Project) -> Context:
+    """Apply `env-aliases`: where an alias is set, set the variable that it stands for."""
+    for alias, name in project.settings.env_aliases.items():
+        alias_value = ctx.value(alias)
+        if alias_value is None:
+            continue
+        direct_value = ctx.value(name)
+        if direct_value and direct_value.lower() != alias_value.lower():
+            raise ConfigError(
+                f"{alias} stands for {name}, but the two are set to different values",
+                hint="unset one of them",
+            )
+        ctx = ctx.with_env({name: alias_value})
+    return ctx
+
+
 def read_toml(path: Path) -> dict[str, Any]:
-    """Parse a file in any encoding that a byte-order mark names. Floats stay as their text."""
+    """Parse a file in UTF-8, or in UTF-16 with a byte-order mark. Floats stay as their text."""
     with path.open("rb") as file:
         data = file.read(MAX_TOML_BYTES + 1)
     if len(data) > MAX_TOML_BYTES:
@@ -33,94 +115,60 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path} is larger than the limit of {MAX_TOML_BYTES >> 20} MiB",
             hint="use patterns in place of long lists of files",
         )
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"), parse_float=str)
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{path} is not UTF-8 at line {line}", hint="save it as UTF-8") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        # As a float, the Python version 3.10 would become 3.1.
+        return tomllib.loads(text, parse_float=str)
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}", hint="correct it") from None
 
 
-def find_root(start: Path) -> Path | None:
-    """Return the nearest folder, at or above `start`, whose pyproject.toml has our table."""
-    found = _find(start)
-    return found[0] if found else None
-
-
-def load_project(ctx: Context, start: Path) -> Project:
-    found = _find(start)
-    if found is None:
-        raise ConfigError(
-            f"no pyproject.toml with a [tool.polywheel] table is in {start} or above it",
-            hint="add the table, or start a project with `polywheel init DIR`",
-        )
-    root, pyproject = found
-    decoder = Decoder()
-    settings = decoder.decode(pyproject["tool"]["polywheel"], Settings, "tool.polywheel")
-    if settings is not None:
-        settings = _with_plain_backend_names(settings, decoder.problems)
-        decoder.problems += checks.problems(settings, pyproject)
-    if settings is None or decoder.problems:
-        raise mistakes(str(root / "pyproject.toml"), decoder.problems)
-    ctx.report.detail(f"project: {root}")
-    return Project(
-        root=root,
-        name=settings.name or str(pyproject["project"]["name"]),
-        work=default_work_folder(root),
-        lock_folder=root,
-        settings=settings,
-        pyproject=pyproject,
-    )
-
-
-def with_aliases(ctx: Context, project: Project) -> Context:
-    """Give each variable the value of the project's own name for it."""
-    for alias, name in project.settings.env_aliases.items():
-        value = ctx.value(alias)
-        if value is None:
-            continue
-        if (ctx.value(name) or value).lower() != value.lower():
-            raise ConfigError(
-                f"{alias} stands for {name}, but the two are set to different values",
-                hint="unset one of them",
-            )
-        ctx = ctx.with_env({name: value})
-    return ctx
-
-
-def _find(start: Path) -> tuple[Path, dict[str, Any]] | None:
+def _find_project_file(start: Path) -> _ProjectFile | None:
+    """Search upwards, past any pyproject.toml that does not have polywheel's table."""
     start = start.resolve()
     for folder in (start, *start.parents):
-        if (folder / "pyproject.toml").is_file():
-            pyproject = read_toml(folder / "pyproject.toml")
-            tools = pyproject.get("tool")
+        path = folder / "pyproject.toml"
+        if path.is_file():
+            content = read_toml(path)
+            tools = content.get("tool")
             if isinstance(tools, dict) and "polywheel" in tools:
-                return folder, pyproject
+                return _ProjectFile(path=path, content=content)
     return None
 
 
-def _with_plain_backend_names(settings: Settings, problems: list[str]) -> Settings:
-    def lowered(table: Any) -> Any:
-        return replace(table, backends=tuple(name.lower() for name in table.backends))
+def _with_lowercase_backend_names(settings: Settings, problems: list[str]) -> Settings:
+    """Spell backends' names in lower case. Two that then clash are added to `problems`."""
+    backends = _lowercase_keys(settings.backends, f"{TOP}.backends", problems)
 
-    def by_backend(tables: dict[str, Any], where: str) -> dict[str, Any]:
-        plain = {name.lower(): table for name, table in tables.items()}
-        if len(plain) < len(tables):
-            problems.append(f"{where}: two names differ only in case")
-        return plain
-
-    backends = by_backend(settings.backends, "tool.polywheel.backends")
     extensions = {}
-    for name, table in settings.extensions.items():
-        where = f"{dotted('tool.polywheel.extensions', name)}.per-backend"
-        extensions[name] = replace(lowered(table), per_backend=by_backend(table.per_backend, where))
+    for name, extension in settings.extensions.items():
+        where = dotted(f"{TOP}.extensions", name) + ".per-backend"
+        per_backend = _lowercase_keys(extension.per_backend, where, problems)
+        extensions[name] = replace(_lowercase_backends(extension), per_backend=per_backend)
+
+    plugin = settings.plugin
+    if plugin:
+        plugin = _lowercase_backends(plugin)
+    toolchains = {name: _lowercase_backends(table) for name, table in settings.toolchains.items()}
     return replace(
-        settings,
-        backends=backends or {"cpu": BackendTable()},
-        extensions=extensions,
-        plugin=settings.plugin and lowered(settings.plugin),
-        toolchains={name: lowered(table) for name, table in settings.toolchains.items()},
+        settings, backends=backends, extensions=extensions, plugin=plugin, toolchains=toolchains
     )
+
+
+def _lowercase_keys(tables: dict[str, T], where: str, problems: list[str]) -> dict[str, T]:
+    lowercased = {name.lower(): table for name, table in tables.items()}
+    if len(lowercased) < len(tables):
+        problems.append(f"{where}: two names differ only in case")
+    return lowercased
+
+
+def _lowercase_backends(table: _TableWithBackends) -> _TableWithBackends:
+    return replace(table, backends=tuple(name.lower() for name in table.backends))

@@ -6,12 +6,14 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from polywheel._config.backend_tables import BackendTable, FeatureTable
+from polywheel._config.declared_tables import WheelSettings
 from polywheel._config.table import FlagsTable, Strings, Table
 from polywheel._config.toolchain_tables import ToolchainTable
-from polywheel._config.wheel_tables import WheelSettings
 
 
 class PluginTable(Table, frozen=True, kw_only=True):
+    """`plugin`: the project's own script that builds kernels, and what it reads and writes."""
+
     script: str
     """The script that builds the kernels. It runs in its own folder."""
     include_dirs: Strings = ()
@@ -27,19 +29,23 @@ class PluginTable(Table, frozen=True, kw_only=True):
     inputs: Strings = ()
     """Patterns of files outside its folder that the script reads."""
     variables: Strings = ()
-    """The caller's variables that it reads, beyond those its build files name."""
+    """The caller's variables that it reads, beyond those that its build files name."""
     depends_on: tuple[Literal["python", "framework"], ...] | None = None
-    """The axes that change its result. By default its build files are searched for signs."""
+    """The axes that change its result. The default is those that its build files mention."""
     backends: Strings = ()
     """The backends that run it. Empty means all."""
 
 
 class ExtensionVariant(FlagsTable, frozen=True, kw_only=True):
+    """Sources with their flags: those of an extension, or those that one backend adds to it."""
+
     sources: Strings = ()
     """Patterns of `.c`, `.cc`, `.cpp`, `.cxx`, `.cu` and `.hip` files."""
 
 
 class ExtensionTable(ExtensionVariant, frozen=True, kw_only=True):
+    """`extensions.NAME`: one native module."""
+
     exclude: Strings = ()
     """Patterns of sources to leave out."""
     backends: Strings = ()
@@ -65,6 +71,8 @@ class ExtensionTable(ExtensionVariant, frozen=True, kw_only=True):
 
 
 class TestTable(Table, frozen=True, kw_only=True):
+    """`test`: what pytest runs against the wheels."""
+
     paths: Strings = ()
     """What pytest runs. The default is `tests`, if that folder exists."""
     requires: Strings = ()
@@ -72,6 +80,8 @@ class TestTable(Table, frozen=True, kw_only=True):
 
 
 class MatrixCell(Table, frozen=True, kw_only=True):
+    """An entry of `matrix.include` or `matrix.exclude`."""
+
     backend: str | None = None
     """A backend's name."""
     python: str | None = None
@@ -81,6 +91,8 @@ class MatrixCell(Table, frozen=True, kw_only=True):
 
 
 class MatrixTable(Table, frozen=True, kw_only=True):
+    """`matrix`: exceptions to building every backend for every Python and framework."""
+
     include: tuple[MatrixCell, ...] = ()
     """Targets to add. An axis that is left out takes all its usual values."""
     exclude: tuple[MatrixCell, ...] = ()
@@ -88,6 +100,8 @@ class MatrixTable(Table, frozen=True, kw_only=True):
 
 
 class Settings(WheelSettings, frozen=True, kw_only=True):
+    """The whole of `[tool.polywheel]`. Its base classes hold the keys that are about wheels."""
+
     framework: Strings = ()
     """Requirements such as `torch==2.13.0`, or `installed`. Leave it out for plain C or C++."""
     python: Strings = ()
@@ -142,11 +156,14 @@ class Project(Struct, frozen=True, kw_only=True):
     settings: Settings = Settings()
     """The `[tool.polywheel]` table. A project that only uses the drop-in has none."""
     pyproject: dict[str, Any] = {}
+    """The whole of pyproject.toml, as it was parsed."""
 
     @property
     def dist(self) -> Path:
+        """The folder that finished wheels go to."""
         return self.root / "dist"
 
 
 def default_work_folder(root: Path) -> Path:
+    """Return the usual value of `Project.work`."""
     return root / "build" / "polywheel"

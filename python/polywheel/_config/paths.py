@@ -1,4 +1,4 @@
-"""Spells the config's paths one way, so that respelling one changes nothing."""
+"""Gives each path in the config one spelling, so that writing it another way rebuilds nothing."""
 
 from __future__ import annotations
 
@@ -12,17 +12,25 @@ from polywheel._config.table import FlagsTable
 
 
 def table_flags(ctx: Context, root: Path, table: FlagsTable) -> Flags:
-    """Return a table's flags, with each folder spelled one way."""
-    flags = Flags(**{name: getattr(table, name, ()) for name in Flags.__struct_fields__})
+    """Return a table's compile and link keys as `Flags`, with their paths normalized."""
+    values = {name: getattr(table, name, ()) for name in Flags.__struct_fields__}
+    libraries = []
+    for library in table.libraries:
+        if "/" in library:  # Anything else is a name for the linker to search for.
+            libraries.append(tidy(ctx, root, library))
+        else:
+            libraries.append(library)
     return replace(
-        flags,
-        include_dirs=tuple(tidy(ctx, root, path) for path in flags.include_dirs),
-        library_dirs=tuple(tidy(ctx, root, path) for path in flags.library_dirs),
-        libraries=tuple(tidy(ctx, root, x) if "/" in x else x for x in flags.libraries),
+        Flags(**values),
+        include_dirs=tuple(tidy(ctx, root, path) for path in table.include_dirs),
+        library_dirs=tuple(tidy(ctx, root, path) for path in table.library_dirs),
+        libraries=tuple(libraries),
     )
 
 
 def tidy(ctx: Context, root: Path, text: str) -> str:
-    """Spell a path relative to the project if it lies inside, and else in full."""
+    """Spell a path relative to the project if it lies inside, and else as an absolute path."""
     path = ctx.expand(text, root)
-    return str(path.relative_to(root) if path.is_relative_to(root) else path)
+    if path.is_relative_to(root):
+        path = path.relative_to(root)
+    return str(path)

@@ -1,4 +1,4 @@
-"""The JSON Schema of `[tool.polywheel]`, made from the tables and their docstrings."""
+"""The JSON Schema of `[tool.polywheel]`, made from the tables and their fields' docstrings."""
 
 from __future__ import annotations
 
@@ -15,51 +15,74 @@ from polywheel._config.model import Settings
 
 
 def json_schema() -> dict[str, Any]:
+    """Return the schema that `polywheel schema` prints, for editors to check and complete with."""
     schema = msgspec.json.schema(Settings)
     for table in set(tables_in(Settings)):
-        properties = schema["$defs"][table.__name__]["properties"]
-        texts = descriptions(table)
-        for field in msgspec.structs.fields(table):
-            entry = properties[field.encode_name]
-            default = {"default": entry.pop("default")} if "default" in entry else {}
-            described = {"description": texts[field.name], **default}
-            properties[field.encode_name] = _as_people_write(entry) | described
+        definition = schema["$defs"][table.__name__]
+        # A class's docstring is written for maintainers, and a field's for users.
+        definition.pop("description", None)
+        properties = definition["properties"]
+        for key, description in _descriptions_by_key(table).items():
+            properties[key] = _key_schema(properties[key], description)
+    # The round trip turns the tuples and tables among the defaults into plain JSON values.
     plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(schema))
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **plain}
 
 
 def descriptions(table: type) -> dict[str, str]:
-    """Return the docstring under each field, inherited ones included."""
-    texts = {}
+    """Return the docstring under each field by the field's name, inherited ones included."""
+    docstrings = {}
     for base in reversed(table.__mro__):
-        if base.__module__.startswith("polywheel."):
-            (definition,) = ast.parse(inspect.getsource(base)).body
-            assert isinstance(definition, ast.ClassDef)
-            for first, second in itertools.pairwise(definition.body):
-                if isinstance(first, ast.AnnAssign) and isinstance(second, ast.Expr):
-                    text = " ".join(ast.literal_eval(second.value).split())
-                    texts[ast.unparse(first.target)] = text
-    return texts
+        if not base.__module__.startswith("polywheel."):
+            continue
+        # Python discards such docstrings, so they are read from the source.
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        assert isinstance(definition, ast.ClassDef)
+        for statement, following in itertools.pairwise(definition.body):
+            if isinstance(statement, ast.AnnAssign) and isinstance(following, ast.Expr):
+                words = ast.literal_eval(following.value).split()
+                docstrings[ast.unparse(statement.target)] = " ".join(words)
+    return docstrings
 
 
 def tables_in(kind: Any) -> Iterator[type[msgspec.Struct]]:
-    if not typing.get_args(kind) and isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+    """Yield every table that a type holds at any depth, outermost first. Some come twice."""
+    type_arguments = typing.get_args(kind)
+    if type_arguments:
+        for argument in type_arguments:
+            yield from tables_in(argument)
+    elif isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         yield kind
         for field in msgspec.structs.fields(kind):
             yield from tables_in(field.type)
-    for inner in typing.get_args(kind):
-        yield from tables_in(inner)
 
 
-def _as_people_write(entry: dict[str, Any]) -> dict[str, Any]:
-    """Accept what the reader does: a number for a string, and one item for a list."""
-    if "anyOf" in entry:
-        return entry | {"anyOf": [_as_people_write(choice) for choice in entry["anyOf"]]}
-    if isinstance(entry.get("additionalProperties"), dict):
-        return entry | {"additionalProperties": _as_people_write(entry["additionalProperties"])}
-    if entry.get("type") == "string":
-        return entry | {"type": ["string", "number"]}
-    if entry.get("type") == "array" and "items" in entry and "$ref" not in entry["items"]:
-        item = _as_people_write(entry["items"])
-        return {"anyOf": [entry | {"items": item}, item]}
-    return entry
+def _descriptions_by_key(table: type[msgspec.Struct]) -> dict[str, str]:
+    docstrings = descriptions(table)
+    return {field.encode_name: docstrings[field.name] for field in msgspec.structs.fields(table)}
+
+
+def _key_schema(generated: dict[str, Any], description: str) -> dict[str, Any]:
+    """Complete the schema that msgspec generated for one key."""
+    # The default must stay at the top, where editors look, when the type moves into an `anyOf`.
+    type_schema = dict(generated)
+    type_schema.pop("default", None)
+    schema = _with_shorthands(type_schema) | {"description": description}
+    if "default" in generated:
+        schema["default"] = generated["default"]
+    return schema
+
+
+def _with_shorthands(schema: dict[str, Any]) -> dict[str, Any]:
+    """Accept what the decoder does: a number for a string, and one item for a list."""
+    if "anyOf" in schema:
+        return schema | {"anyOf": [_with_shorthands(choice) for choice in schema["anyOf"]]}
+    if isinstance(schema.get("additionalProperties"), dict):
+        return schema | {"additionalProperties": _with_shorthands(schema["additionalProperties"])}
+    if schema.get("type") == "string":
+        return schema | {"type": ["string", "number"]}
+    # A `$ref` is a table, and a single table does not stand for a list.
+    if schema.get("type") == "array" and "items" in schema and "$ref" not in schema["items"]:
+        item = _with_shorthands(schema["items"])
+        return {"anyOf": [schema | {"items": item}, item]}
+    return schema

@@ -2,14 +2,19 @@
 
 import msgspec
 
+TOP = "tool.polywheel"
+"""The dotted key of polywheel's table, with which the keys in error messages start."""
+
 Strings = tuple[str, ...]
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):
-    pass
+    """A TOML table whose keys are its fields, with `-` in place of `_`."""
 
 
 class FlagsTable(Table, frozen=True, kw_only=True):
+    """The compile and link keys, which extensions, backends and features all take."""
+
     include_dirs: Strings = ()
     """Folders searched for headers."""
     defines: Strings = ()

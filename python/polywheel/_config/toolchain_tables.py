@@ -4,6 +4,8 @@ from polywheel._config.table import Strings, Table
 
 
 class SourceTable(Table, frozen=True, kw_only=True):
+    """Where a toolchain comes from, on every platform or on one."""
+
     url: str | None = None
     """An archive or a single file to download. A path in the project works too."""
     sha256: str | None = None
@@ -21,7 +23,7 @@ class SourceTable(Table, frozen=True, kw_only=True):
     index: str | None = None
     """The package index that serves `pypi`. The default is the one that pip uses."""
     python: str | None = None
-    """The Python that it is for. It chooses among `pypi` wheels. Another gets a warning."""
+    """The Python version that it is for, which selects `pypi` wheels. Using another warns."""
     git: str | None = None
     """A repository, checked out with its submodules."""
     rev: str | None = None
@@ -31,16 +33,18 @@ class SourceTable(Table, frozen=True, kw_only=True):
     subdir: str | None = None
     """The folder inside the toolchain that `{root}` stands for."""
     aliases: dict[str, str] = {}
-    """Links to add inside the toolchain, each with the path that it stands for."""
+    """Symlinks to add inside the toolchain, each with the path that it stands for."""
     md5: dict[str, str] = {}
     """Files in the toolchain, each with the start of its published MD5."""
     glibc: str | None = None
-    """The oldest glibc that it runs on. An older one gets a warning."""
+    """The oldest glibc that it runs on. A machine with an older one gets a warning."""
     note: str | None = None
     """What to tell whoever fetches it."""
 
 
 class ToolchainTable(SourceTable, frozen=True, kw_only=True):
+    """`toolchains.NAME`: a source, and how builds use what comes from it."""
+
     platforms: dict[str, SourceTable] = {}
     """A source for `linux-x86_64` or `linux-aarch64`, used there in place of the one above."""
     backends: Strings = ()
@@ -48,16 +52,16 @@ class ToolchainTable(SourceTable, frozen=True, kw_only=True):
     enabled: bool = True
     """Whether builds use it when `USE_<NAME>` is unset."""
     unless: str | None = None
-    """A switch that leaves it out when on."""
+    """An on/off variable. When it is on, builds leave this toolchain out."""
     optional: bool | None = None
     """Warn and go on without it when it cannot be fetched."""
     override: Strings | None = None
     """Variables that name the user's own copy. The default is those that `env` sets to `{root}`."""
     env: dict[str, str] = {}
-    """Variables that it exports. `{root}` stands for its folder. PATH and its kind are extended."""
+    """Variables that it exports. `{root}` stands for its folder. Search paths are extended."""
     files: dict[str, str] = {}
     """Files to ship, as a path in the wheel and a path or pattern in the toolchain."""
     links: dict[str, str] = {}
-    """Links to make in the project, each with a path in the toolchain. `clean` removes them."""
+    """Symlinks to make in the project, each to a path in the toolchain. `clean` removes them."""
     plugin: str | None = None
     """A prebuilt plugin in the toolchain, which takes the place of compiling one."""
