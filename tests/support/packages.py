@@ -1,4 +1,4 @@
-"""Small Python packages, and a stand-in torch, for tests that need no registry."""
+"""Small Python packages, and a fake torch, for tests that need no registry."""
 
 import os
 import subprocess
@@ -42,8 +42,9 @@ def make_wheel(folder, name, version, files=None, requires=(), scripts=""):
 
 
 def make_torch(folder, version, cuda=None):
-    facts = f"__version__ = {version!r}\ncuda = {cuda!r}\nhip = None\n"
-    return make_wheel(folder, "torch", version, TORCH | {"torch/version.py": facts})
+    """Write a wheel of a fake torch, which logs each import to the file named by IMPORT_LOG."""
+    version_file = f"__version__ = {version!r}\ncuda = {cuda!r}\nhip = None\n"
+    return make_wheel(folder, "torch", version, TORCH | {"torch/version.py": version_file})
 
 
 def make_index(folder, *wheels):
@@ -75,11 +76,16 @@ def make_venv(ctx, folder, *wheels):
 
 
 def evaluate(python, code):
+    """Run code under an interpreter, and return the last line that it prints."""
     done = subprocess.run([python, "-Ic", code], check=True, stdout=subprocess.PIPE, text=True)
     return done.stdout.splitlines()[-1]
 
 
 def snapshot(folder):
     """Return each path under a folder, with its size and time."""
-    paths = (Path(top, name) for top, dirs, files in os.walk(folder) for name in dirs + files)
-    return {path: (path.lstat().st_size, path.lstat().st_mtime_ns) for path in paths}
+    states = {}
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            status = os.lstat(os.path.join(parent, name))
+            states[Path(parent, name)] = (status.st_size, status.st_mtime_ns)
+    return states

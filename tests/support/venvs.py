@@ -18,11 +18,13 @@ def make_venv(folder, store, *requirements):
     install = ["pip", "install", "--python", folder / "bin" / "python", *map(str, requirements)]
     run_uv(ctx, install, what="uv pip install")
     variables, _ = pip_settings.for_uv(ctx)
-    # The tests' own environment leaves PATH, so that it cannot stand in for a missing tool.
+    # The tests' own environment leaves PATH, so that it cannot supply a missing tool.
     path = ctx.env["PATH"].partition(":")[2]
     env = {name: text for name, text in ctx.env.items() if name != "PYTHONPATH"} | variables
-    own = {"VIRTUAL_ENV": folder, "PATH": f"{folder / 'bin'}:{path}", "UV_CACHE_DIR": store / "uv"}
-    return env | {name: str(text) for name, text in own.items()}
+    env["VIRTUAL_ENV"] = str(folder)
+    env["PATH"] = f"{folder / 'bin'}:{path}"
+    env["UV_CACHE_DIR"] = str(store / "uv")
+    return env
 
 
 def polywheel_wheel(folder, store):

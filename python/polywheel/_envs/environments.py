@@ -1,4 +1,8 @@
-"""The environments in the store: one for each interpreter, set of requirements and source."""
+"""The environments in the store: one for each interpreter, set of requirements and source.
+
+An environment's scripts hold its path, so it cannot be made elsewhere and renamed, as the store's
+other entries are. It is made in place under its lock, and a stamp says that it is complete.
+"""
 
 from __future__ import annotations
 
@@ -8,146 +12,202 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from polywheel._base import globs, state
+from polywheel._base import globs, state, store
 from polywheel._base.context import Context
-from polywheel._base.freshness import sha256
-from polywheel._base.locks import locked
+from polywheel._base.freshness import Digests, Stamp, sha256
 from polywheel._base.secrets import redact
 from polywheel._envs import packages, pip_settings, venvs
 from polywheel._envs.model import Environment, EnvironmentSpec
 
-_READY = "ready.json"
+_AREA = "envs"
+_LEADING_NAME = re.compile(r"^\s*[\w.-]+")
+# An absolute path or `file:` URL, alone or after `NAME @`. Extras, a marker or a URL's fragment
+# may follow. `packaging` cannot parse a requirement that has no name, or a space in its path.
+_LOCAL_REQUIREMENT = re.compile(
+    r"(?:^|@)\s*(?P<scheme>file://)?(?P<path>/[^;#]*?)(?:\[[^/]*\])?\s*(?:[;#]|$)"
+)
 
 
-class _Ready(Struct, frozen=True):
-    """Written last, so a folder without it was interrupted."""
-
-    identity: str
-    folder: str
-    """Scripts hold their environment's path, so a store that has moved needs new ones."""
-
-
-def existing(ctx: Context, request: EnvironmentSpec) -> Environment | None:
+def existing(ctx: Context, spec: EnvironmentSpec) -> Environment | None:
     """Return the environment if it is complete and unaltered. This installs nothing."""
-    folder = _folder(ctx, request)
-    found = _intact(ctx, folder, request)
-    if found is None and ctx.offline:
-        # With no network, it no longer matters which index the packages would come from.
-        others = sorted(folder.parent.glob(f"{folder.name.rpartition('-')[0]}-*/{_READY}"))
-        found = next(filter(None, (_intact(ctx, path.parent, request) for path in others)), None)
-    return found
+    folder = _folder(ctx, spec)
+    environment = _reuse(ctx, folder, spec)
+    if environment or not ctx.offline:
+        return environment
+    # With no network, it no longer matters which index the packages would come from.
+    name_without_source = folder.name.rpartition("-")[0]
+    for other_folder in sorted(folder.parent.glob(f"{name_without_source}-*")):
+        environment = _reuse(ctx, other_folder, spec)
+        if environment:
+            return environment
+    return None
 
 
-def ensure(ctx: Context, request: EnvironmentSpec, starting: Callable[[str], None]) -> Environment:
-    found = existing(ctx, request)
-    if found:
-        return found
-    folder = _folder(ctx, request)
-    contents = redact(", ".join(request.requirements))
-    what = f"a {request.python.label} environment{f' with {contents}' if contents else ''}"
-    with locked(ctx, folder.with_name(f"{folder.name}.lock"), what):
-        found = _intact(ctx, folder, request)
-        if found:
-            return found
-        starting(f"{what} {'is incomplete or was altered' if folder.exists() else 'is needed'}")
-        (folder / _READY).unlink(missing_ok=True)
-        found = create(ctx, folder, request)
-        state.save(folder / _READY, _Ready(found.identity, str(folder)))
-    return found
+def ensure(ctx: Context, spec: EnvironmentSpec, starting: Callable[[str], None]) -> Environment:
+    """Return the environment from the store. If it must be made, tell `starting` why."""
+    environment = existing(ctx, spec)
+    if environment:
+        return environment
+
+    folder = _folder(ctx, spec)
+    what = f"a {spec.python.label} environment"
+    if spec.requirements:
+        what += " with " + redact(", ".join(spec.requirements))
+    with store.locked(ctx, folder, what):
+        # Another process may have made it while this one waited for the lock.
+        environment = _reuse(ctx, folder, spec)
+        if environment:
+            return environment
+        if folder.exists():
+            starting(f"{what} is incomplete or was altered")
+            store.evict(folder)
+        else:
+            starting(f"{what} is needed")
+        environment = create(ctx, folder, spec)
+        _stamp(ctx, folder, environment).record(outputs=())
+    return environment
 
 
 def running(ctx: Context) -> Environment:
     """Return this process's own environment. Under pip's isolation, that is several prefixes."""
-    given = ctx.paths("PYTHONPATH")
-    entries = [Path(os.path.abspath(entry)) for entry in sys.path if entry]
-    site_dirs = [path for path in entries if path.name.endswith("-packages") or path in given]
+    python_path = ctx.paths("PYTHONPATH")
+    site_dirs = []
+    for entry in sys.path:
+        if not entry:  # This stands for the current folder.
+            continue
+        folder = Path(os.path.abspath(entry))
+        if folder.name.endswith("-packages") or folder in python_path:
+            site_dirs.append(folder)
     return venvs.describe(Path(sys.executable), site_dirs)
 
 
-def create(ctx: Context, folder: Path, request: EnvironmentSpec) -> Environment:
-    """Replace a folder with the requested environment."""
-    from polywheel._envs.installing import install
+def create(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment:
+    """Replace a folder, in the store or outside it, with a new environment."""
+    from polywheel._envs.installing import install  # A build with no change does not need it.
 
-    below = _below(request)
-    venvs.create(ctx, folder, request.python, below)
-    install(ctx, folder, request, below)
-    if below:
-        venvs.adopt_scripts(folder, below)
-    return described(ctx, folder, request)
-
-
-def key(ctx: Context, request: EnvironmentSpec) -> str:
-    """Return a name that changes whenever the request would give other packages."""
-    return _folder(ctx, request).name
+    base = _base_of(spec)
+    venvs.create(ctx, folder, spec.python, base)
+    install(ctx, folder, spec, base)
+    if base:
+        venvs.adopt_scripts(folder, base)
+    return described(ctx, folder, spec)
 
 
-def _below(request: EnvironmentSpec) -> Environment | None:
-    return venvs.own(request.python) if request.layered else None
+def described(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment:
+    """Describe the environment that `create` made in this folder, as it is at present."""
+    environment = venvs.at(folder, spec.python, _base_of(spec))
+    identity = state.key_of(environment.identity, _local_digests(ctx, spec))
+    return replace(environment, identity=identity)
 
 
-def described(ctx: Context, folder: Path, request: EnvironmentSpec) -> Environment:
-    found = venvs.at(folder, request.python, _below(request))
-    return replace(found, identity=state.key_of(found.identity, _local_files(ctx, request)))
+def key(ctx: Context, spec: EnvironmentSpec) -> str:
+    """Return `PYTHON-CONTENTS-SOURCE`, which changes whenever the spec would give other packages.
 
-
-def _intact(ctx: Context, folder: Path, request: EnvironmentSpec) -> Environment | None:
-    ready = state.load(ctx, folder / _READY, _Ready)
-    if ready is None:
-        return None
-    found = described(ctx, folder, request)
-    if ready != _Ready(found.identity, str(folder)) or not found.python.exists():
-        return None
-    if os.access(folder / _READY, os.W_OK):
-        os.utime(folder / _READY)  # Pruning goes by the last use.
-    return found
-
-
-def _folder(ctx: Context, request: EnvironmentSpec) -> Path:
-    python, below = request.python, _below(request)
+    This is the environment's name in the store, so a change to the way in which it is computed
+    makes every user install their frameworks again.
+    """
     contents = state.key_of(
-        os.path.realpath(python.executable),
-        python.version,
-        sorted({_normal(item) for item in request.requirements}),
-        _local_files(ctx, request),
-        redact(request.index or ""),
-        below,
+        os.path.realpath(spec.python.executable),
+        spec.python.version,
+        sorted({_normalized(requirement) for requirement in spec.requirements}),
+        _local_digests(ctx, spec),
+        redact(spec.index or ""),
+        _base_of(spec),
     )
-    # A token in an index's URL may change daily, and the packages behind it stay the same.
-    origin = redact(repr(pip_settings.sources(ctx))) if request.requirements else ""
-    return ctx.store / "envs" / f"{python.label}-{contents}-{state.key_of(origin)[:8]}"
+    source = ""
+    if spec.requirements:
+        # A token in an index's URL may change daily, and the packages behind it stay the same.
+        source = redact(repr(pip_settings.sources(ctx)))
+    return f"{spec.python.label}-{contents}-{state.key_of(source)[:8]}"
 
 
-def _normal(requirement: str) -> str:
+def is_in_store(ctx: Context, path: Path) -> bool:
+    """Return whether a path lies inside one of the store's environments."""
+    return path.is_relative_to(ctx.store / _AREA)
+
+
+def _folder(ctx: Context, spec: EnvironmentSpec) -> Path:
+    return store.entry(ctx, _AREA, key(ctx, spec))
+
+
+def _base_of(spec: EnvironmentSpec) -> Environment | None:
+    """Return the packages that a layer lies over, or None if the spec is not for a layer."""
+    return venvs.own(spec.python) if spec.layered else None
+
+
+def _reuse(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment | None:
+    """Return the environment in this folder if it is complete and unaltered, and note its use."""
+    if not os.path.exists(venvs.python_in(folder)):
+        return None
+    environment = described(ctx, folder, spec)
+    is_stale = _stamp(ctx, folder, environment).why_stale()
+    if is_stale and not _completed_by_first_release(ctx, folder, environment):
+        return None
+    # Pruning goes by the last use. A store may be read-only, and then nothing prunes it.
+    if os.access(folder, os.W_OK):
+        os.utime(folder)
+    return environment
+
+
+def _stamp(ctx: Context, folder: Path, environment: Environment) -> Stamp:
+    """Return an environment's stamp. Like the scripts beside it, it holds only at this path."""
+    # The stamp names no files, so no digest is ever taken or saved.
+    digests = Digests(ctx, folder / "digests.json")
+    return Stamp(ctx, folder / "stamp.json", digests, {"its packages": environment.identity})
+
+
+def _completed_by_first_release(ctx: Context, folder: Path, environment: Environment) -> bool:
+    """Accept the record that polywheel's first release writes in place of a stamp.
+
+    Otherwise an upgrade would install gigabytes again, and would fail offline or on a read-only
+    store. The record is left there for the projects that share the store and pin that release.
+    """
+    record = state.load(ctx, folder / "ready.json", dict[str, str])
+    return record == {"identity": environment.identity, "folder": str(folder)}
+
+
+def _normalized(requirement: str) -> str:
+    """Drop the differences of spelling, so that `Alpha < 2` and `alpha<2` share an environment."""
     name = packages.name_of(requirement)
-    if name is None or "@" in requirement:
+    if name is None or "@" in requirement:  # A path may hold spaces.
         return requirement.strip()
-    return name + "".join(re.sub(r"^\s*[\w.-]+", "", requirement).split())
+    # `str(Requirement(...))` would reorder the specifiers, and so rename stored environments.
+    after_name = _LEADING_NAME.sub("", requirement)
+    return name + "".join(after_name.split())
 
 
-def _local_files(ctx: Context, request: EnvironmentSpec) -> list[str]:
-    """Return the content of requirements on this disk, which can change under one version."""
-    seen = []
-    for requirement in request.requirements:
-        local = re.search(r"(?:^|@)\s*(file://)?(/[^;#]*?)(\[[^/]*\])?\s*([;#]|$)", requirement)
-        if local:
-            from urllib.parse import unquote
+def _local_digests(ctx: Context, spec: EnvironmentSpec) -> list[str]:
+    """Return a digest of each requirement on this disk, which can change under one version."""
+    digests = []
+    for requirement in spec.requirements:
+        match = _LOCAL_REQUIREMENT.search(requirement)
+        if match is None:
+            continue
+        path = match["path"].strip()
+        if match["scheme"]:
+            from urllib.parse import unquote  # Few projects need it, so the rest skip the import.
 
-            path = Path(unquote(local[2].strip()) if local[1] else local[2].strip())
-            seen.append(_content(ctx, path))
-    return seen
+            path = unquote(path)
+        digests.append(_local_digest(ctx, Path(path)))
+    return digests
 
 
-def _content(ctx: Context, path: Path) -> str:
-    """Not times, and not what installing a folder writes there, or each install needs another."""
-    sources = [path] if path.is_file() else []
-    if path.is_dir():
-        results = {str(path / name) for name in ("build", "dist", ".venv")}
-        sources = [path / name for name in globs.walk(path, results) if ".egg-info/" not in name]
+def _local_digest(ctx: Context, path: Path) -> str:
+    """Return a digest of the content of a wheel, an sdist or a project's folder."""
+    sources = []
+    if path.is_file():
+        sources = [path]
+    elif path.is_dir():
+        # Installing a project writes these. If they counted, each install would call for another.
+        build_folders = {str(path / name) for name in ("build", "dist", ".venv")}
+        for name in globs.walk(path, build_folders):
+            if ".egg-info/" not in name:
+                sources.append(path / name)
 
     def digest() -> str:
         return state.key_of([(source, sha256(source)) for source in sources])
 
+    # The files are read again only when the status of one changes.
     return state.cached_probe(ctx, str, "local requirement", sources, digest)

@@ -1,4 +1,4 @@
-"""Installs packages into an environment of polywheel's own."""
+"""Installs packages into an environment that polywheel made."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
 
 from polywheel._base import files
 from polywheel._base.context import Context
@@ -18,97 +20,156 @@ _LAYER_HINT = (
     'with framework = "installed" the framework is never replaced, so every requirement must '
     "accept the installed version"
 )
-_VERSION = re.compile(r"(\d+!)?\d+(\.\d+)*((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[\w.]+)?")
+_VERSION_LINE = re.compile(r"^Version: *(\S+)", re.MULTILINE)
+# The lines of a package's metadata that declare an extra, or a requirement of one.
+_EXTRA_LINE = re.compile(r"^(?:Provides-Extra:.*|Requires-Dist:.*\bextra *==.*)", re.MULTILINE)
+# This file tells a placeholder from a real install of the same version, which may replace it.
+_PLACEHOLDER_MARK = "PLACEHOLDER"
 
 
-def install(
-    ctx: Context, folder: Path, request: EnvironmentSpec, below: Environment | None
-) -> None:
-    if not request.requirements:
+def install(ctx: Context, folder: Path, spec: EnvironmentSpec, base: Environment | None) -> None:
+    """Install a spec's requirements into a new environment, which may be a layer over `base`."""
+    if not spec.requirements:
         return
-    site = venvs.site_folder(folder, request.python)
-    command = ["pip", "install", "--python", str(folder / "bin" / "python")]
-    framework = [
-        item for item in request.requirements if packages.framework_of(packages.name_of(item))
-    ]
-    if request.index and framework and not below:
-        what = f"installing {', '.join(framework)} from the backend's index"
-        run_uv(ctx, [*command, "--", *framework], what=what, hint=_HINT, index=request.index)
-    with _announced(site, below):
-        command += _keeping_the_framework(folder, site, framework, below)
-        what = f"installing {', '.join(request.requirements)}"
-        hint = _LAYER_HINT if below else _HINT
-        run_uv(ctx, [*command, "--", *request.requirements], what=what, hint=hint)
+    site = venvs.site_folder(folder, spec.python)
+    command = ["pip", "install", "--python", str(venvs.python_in(folder))]
 
+    # The backend's index serves the framework alone, so that gets an install of its own.
+    frameworks = [item for item in spec.requirements if _framework_required(item)]
+    if spec.index and frameworks and not base:
+        what = f"installing {', '.join(frameworks)} from the backend's index"
+        run_uv(ctx, [*command, "--", *frameworks], what=what, hint=_HINT, index=spec.index)
 
-def _keeping_the_framework(
-    folder: Path, site: Path, requested: list[str], below: Environment | None
-) -> list[str]:
-    """Return flags under which no requirement replaces the framework, or adds another build."""
-    known = packages.versions([site])
-    seen = packages.installed([site, *(below.site_dirs if below else ())])
-    present = [name for name in seen if packages.framework_of(name)]
-    names = [*present, *filter(None, map(packages.name_of, requested))]
-    chosen = {packages.framework_of(name): name for name in reversed(names)}
-    if "paddle" in chosen:
-        # Each build has a name of its own, and all of them own the same files.
-        names += ["paddlepaddle", "paddlepaddle-gpu"]
-    unwanted = (set(names) - set(chosen.values())) | (set(present) - set(known))
-    lists = {
-        "constraint": [f"{name}=={known[name]}" for name in present if name in known],
-        "override": [f"{name}; sys_platform == 'never'" for name in sorted(unwanted)],
-    }
-    flags = []
-    for option, lines in lists.items():
-        if lines:
-            files.write(folder / f"{option}.txt", "\n".join(lines))
-            # uv splits these options' values at spaces, which a URL does not have.
-            flags += [f"--{option}", (folder / f"{option}.txt").as_uri()]
-    return flags
+    with _placeholders_for_base(site, base):
+        command += _framework_protection_flags(folder, spec, base)
+        what = f"installing {', '.join(spec.requirements)}"
+        hint = _LAYER_HINT if base else _HINT
+        run_uv(ctx, [*command, "--", *spec.requirements], what=what, hint=hint)
 
 
 def install_exactly(ctx: Context, environment: Environment, wheels: Sequence[Path]) -> None:
-    """Install these files and nothing else. uv's cache could serve an older one of that name."""
-    alone = ["--no-index", "--no-deps", "--no-cache", "--no-config", "--link-mode=copy"]
-    named = [f"{wheel.name.partition('-')[0]} @ {wheel.as_uri()}" for wheel in wheels]
-    command = ["pip", "install", *alone, "--reinstall", "--python", str(environment.python), *named]
+    """Install these wheel files, and nothing that they require."""
+    command = ["pip", "install", "--no-index", "--no-deps"]
+    # uv's cache could serve an older wheel of the same name.
+    command += ["--no-cache", "--no-config", "--link-mode=copy", "--reinstall"]
+    command += ["--python", str(environment.python)]
+    for wheel in wheels:
+        name = wheel.name.partition("-")[0]
+        command.append(f"{name} @ {wheel.as_uri()}")
     run_uv(ctx, command, what=f"installing {', '.join(wheel.name for wheel in wheels)}")
 
 
 def uninstall(ctx: Context, environment: Environment, names: Sequence[str]) -> None:
+    """Remove distributions from an environment. A layer's base is left alone."""
     command = ["pip", "uninstall", "--python", str(environment.python), *names]
     run_uv(ctx, command, what=f"uninstalling {', '.join(names)}")
 
 
-@contextlib.contextmanager
-def _announced(site: Path, below: Environment | None) -> Iterator[None]:
-    """Let uv see the packages below as installed, since it looks in one folder only.
+def _framework_required(requirement: str) -> str | None:
+    """Return `torch` or `paddle` for a requirement that names a build of one."""
+    return packages.framework_of(packages.name_of(requirement))
 
-    Each gets a record that owns no files, so replacing one only hides it. Requirements are left
-    out, extras apart: vendors' images often hold packages that disagree with their own metadata.
+
+def _framework_protection_flags(
+    folder: Path, spec: EnvironmentSpec, base: Environment | None
+) -> list[str]:
+    """Return uv's flags under which no requirement replaces the framework or adds another build."""
+    site = venvs.site_folder(folder, spec.python)
+    site_dirs = [site]
+    if base:
+        site_dirs += base.site_dirs
+    present = [name for name in packages.installed(site_dirs) if packages.framework_of(name)]
+    unwanted = _rival_builds(present, spec.requirements)
+
+    seen_by_uv = packages.versions([site])
+    constraints = []
+    for name in present:
+        if name in seen_by_uv:
+            constraints.append(f"{name}=={seen_by_uv[name]}")
+        else:
+            # The base has it and it got no placeholder, so uv would install it again.
+            unwanted.add(name)
+    # An override whose marker is never true drops every requirement of that name.
+    overrides = [f"{name}; sys_platform == 'never'" for name in sorted(unwanted)]
+
+    flags = []
+    for option, lines in (("constraint", constraints), ("override", overrides)):
+        if lines:
+            path = folder / f"{option}.txt"
+            files.write(path, "\n".join(lines))
+            # uv splits these options' values at spaces, which a URL does not have.
+            flags += [f"--{option}", path.as_uri()]
+    return flags
+
+
+def _rival_builds(present: Sequence[str], requirements: Sequence[str]) -> set[str]:
+    """Return the distributions that would put a second build of a framework beside the first.
+
+    The first is the build that is present, or else the one that is required first.
     """
-    marks = []
-    for package in packages.installed(below.site_dirs if below else ()).values():
-        metadata = _metadata(package.record)
-        named = re.search(r"^Version: *(\S+)", metadata, re.MULTILINE)
-        version = named[1] if named else package.version
-        if not _VERSION.fullmatch(version):
-            continue
-        extras = re.findall(r"^(?:Provides-Extra:.*|Requires-Dist:.*\bextra *==.*)", metadata, re.M)
-        lines = ["Metadata-Version: 2.1", f"Name: {package.name}", f"Version: {version}", *extras]
-        record = site / f"{package.name.replace('-', '_')}-{version}.dist-info"
-        files.write(record / "METADATA", "\n".join(lines) + "\n")
-        files.write(record / "BELOW", "")
-        owned = "".join(f"{record.name}/{name},,\n" for name in ("METADATA", "BELOW", "RECORD"))
-        files.write(record / "RECORD", owned)
-        marks.append(record / "BELOW")
+    names = list(present)
+    for requirement in requirements:
+        name = packages.name_of(requirement)
+        if name:
+            names.append(name)
+
+    builds = set()
+    first_build: dict[str, str] = {}
+    for name in names:
+        framework = packages.framework_of(name)
+        if framework:
+            builds.add(name)
+            first_build.setdefault(framework, name)
+    if "paddle" in first_build:
+        # Each build has a name of its own, and all of them own the same files.
+        builds |= {"paddlepaddle", "paddlepaddle-gpu"}
+    return builds - set(first_build.values())
+
+
+@contextlib.contextmanager
+def _placeholders_for_base(site: Path, base: Environment | None) -> Iterator[None]:
+    """Let uv see the base's packages as installed in a layer, since it looks in one folder only."""
+    placeholders = []
+    if base:
+        for package in packages.installed(base.site_dirs).values():
+            placeholder = _write_placeholder(site, package)
+            if placeholder:
+                placeholders.append(placeholder)
     yield
-    for mark in marks:
-        if mark.exists():
-            files.remove(mark.parent)
+    for placeholder in placeholders:
+        if (placeholder / _PLACEHOLDER_MARK).exists():
+            files.remove(placeholder)
 
 
-def _metadata(record: Path) -> str:
+def _write_placeholder(site: Path, package: packages.Installed) -> Path | None:
+    """Write a `.dist-info` for a package of the base, unless its version is invalid.
+
+    It owns none of the package's files, so uv only hides the package when it replaces it.
+    """
+    metadata = _metadata_headers(package.record)
+    version_line = _VERSION_LINE.search(metadata)
+    try:
+        version = Version(version_line[1] if version_line else package.version)
+    except InvalidVersion:
+        return None
+
+    lines = ["Metadata-Version: 2.1", f"Name: {package.name}", f"Version: {version}"]
+    # Only the extras' requirements are kept: vendors' images often hold packages that disagree
+    # with their own metadata.
+    lines += _EXTRA_LINE.findall(metadata)
+    dist_info = site / f"{package.name.replace('-', '_')}-{version}.dist-info"
+    files.write(dist_info / "METADATA", "\n".join(lines) + "\n")
+    files.write(dist_info / _PLACEHOLDER_MARK, "")
+    owned_files = ("METADATA", _PLACEHOLDER_MARK, "RECORD")
+    files.write(
+        dist_info / "RECORD", "".join(f"{dist_info.name}/{name},,\n" for name in owned_files)
+    )
+    return dist_info
+
+
+def _metadata_headers(record: Path) -> str:
+    """Return the metadata in a `.dist-info` or `.egg-info`, without the long description."""
+    # An `.egg-info` is either a folder with a PKG-INFO, or that file itself.
     for path in (record / "METADATA", record / "PKG-INFO", record):
         if path.is_file():
             return path.read_text(errors="replace").partition("\n\n")[0]

@@ -9,20 +9,30 @@ import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
 
 from polywheel._base import process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import CommandError, ConfigError, MissingInterpreterError
 from polywheel._envs.model import Interpreter
 
-_VERSION = re.compile(r"(?:python|cpython-?|py|cp)?(3)(?:\.?(\d+)(?:\.(\d+))?)?(t?)", re.IGNORECASE)
+# 3.12, 3.12.4, 3.13t, py312, cp312, python3.12 or cpython-3.12. Most are not PEP 440 versions.
+_VERSION_SPELLING = re.compile(
+    r"(?:python|cpython-?|py|cp)?3(?:\.?(?P<minor>\d+)(?:\.(?P<micro>\d+))?)?(?P<threads>t?)",
+    re.IGNORECASE,
+)
+_DEBUG_FLAG = re.compile(r"-g(gdb)?\d?")
 _OLDEST = (3, 9)
-# Old syntax, so that any Python can answer and be refused by its version.
+# Old syntax, so that any Python can answer and be refused by its version. The answer has a line
+# of its own, in case a wrapper or a `.pth` file prints something first.
 _PROBE = """
 import json, platform, site, sys, sysconfig
 var = sysconfig.get_config_var
-dirs = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
-dirs = [entry for entry in sys.path if entry.endswith("-packages")] + dirs + site.getsitepackages()
+dirs = [entry for entry in sys.path if entry.endswith("-packages")]
+if site.ENABLE_USER_SITE:
+    dirs.append(site.getusersitepackages())
 print("\\n" + json.dumps({
     "kind": platform.python_implementation(),
     "executable": sys.executable,
@@ -31,96 +41,145 @@ print("\\n" + json.dumps({
     "suffix": var("EXT_SUFFIX"),
     "include": [sysconfig.get_path("include"), sysconfig.get_path("platinclude")],
     "cflags": var("CFLAGS") or "",
-    "site": dirs,
+    "site": dirs + site.getsitepackages(),
 }))
 """
 
 
-def find_interpreter(ctx: Context, request: str | None) -> Interpreter:
+class _WantedVersion(NamedTuple):
+    """A version of Python as the user asked for it, which may leave out its last numbers."""
+
+    numbers: tuple[int, ...]
+    free_threaded: bool
+
+    def __str__(self) -> str:
+        suffix = "t" if self.free_threaded else ""
+        return ".".join(map(str, self.numbers)) + suffix
+
+    @property
+    def command(self) -> str:
+        """The name that such an interpreter has, such as `python3.13t`."""
+        return f"python{self._replace(numbers=self.numbers[:2])}"
+
+    def matches(self, python: Interpreter) -> bool:
+        """Return whether an interpreter is of this version."""
+        same_numbers = python.version[: len(self.numbers)] == self.numbers
+        return same_numbers and python.free_threaded == self.free_threaded
+
+
+def find_interpreter(ctx: Context, name: str | None) -> Interpreter:
     """Return the Python that a version, a command or a path names, or the running one."""
-    if request is None:
+    if name is None:
         return describe(ctx, Path(sys.executable))
-    wanted = _VERSION.fullmatch(request.strip())
-    if wanted and (wanted[2] or not request.startswith("python")):
-        numbers = tuple(int(part) for part in wanted.groups()[:3] if part)
-        return _by_version(ctx, numbers, wanted[4].lower())
-    path = ctx.expand(request) if "/" in request else ctx.which(request) or ctx.expand(request)
+    wanted = _parse_version(name)
+    if wanted:
+        return _find_by_version(ctx, wanted)
+
+    path = ctx.expand(name)
+    if "/" not in name:
+        path = ctx.which(name) or path
     if path.is_dir():
         path = path / "bin" / "python"
     if not path.is_file():
         raise MissingInterpreterError(
-            f"there is no Python at {request}",
+            f"there is no Python at {name}",
             hint="give a version such as 3.12, or the path of an interpreter or environment",
         )
     return describe(ctx, path)
 
 
 def describe(ctx: Context, executable: Path) -> Interpreter:
+    """Return what is known about an interpreter. It is run only if that is not cached."""
     if not _is_binary(executable):
         # A shim or wrapper can lead to another Python at any time, so its answer is not kept.
         return _probe(ctx, executable)
-    question = ("interpreter", _PROBE, executable, ctx.value("HOME"), ctx.value("PYTHONUSERBASE"))
+    # The two variables decide where the user's own site-packages lie.
+    cache_key = ("interpreter", _PROBE, executable, ctx.value("HOME"), ctx.value("PYTHONUSERBASE"))
     watched = (executable, executable.parent.parent / "pyvenv.cfg")
-    return state.cached_probe(ctx, Interpreter, question, watched, lambda: _probe(ctx, executable))
+    return state.cached_probe(ctx, Interpreter, cache_key, watched, lambda: _probe(ctx, executable))
 
 
 def on_path(ctx: Context, *names: str) -> Iterator[Path]:
-    """Yield every match on PATH, in order."""
-    for folder in filter(None, ctx.env.get("PATH", os.defpath).split(os.pathsep)):
+    """Yield every program on PATH that has one of these names, in PATH's order."""
+    for folder in ctx.env.get("PATH", os.defpath).split(os.pathsep):
+        if not folder:
+            continue
         for name in names:
             path = os.path.abspath(os.path.join(folder, name))
             if os.path.isfile(path) and os.access(path, os.X_OK):
                 yield Path(path)
 
 
-def _by_version(ctx: Context, numbers: tuple[int, ...], threads: str) -> Interpreter:
-    version = ".".join(map(str, numbers)) + threads
-    if len(numbers) > 1 and numbers[:2] < _OLDEST:
-        raise _unsupported(f"Python {version}")
-    without_headers = None
-    refused = []
-    for path in _candidates(ctx, ".".join(map(str, numbers[:2])) + threads):
+def _parse_version(name: str) -> _WantedVersion | None:
+    """Read a version such as `3.12` or `cp313t`. A command or a path gives None."""
+    match = _VERSION_SPELLING.fullmatch(name.strip())
+    if match is None:
+        return None
+    if name.startswith("python") and not match["minor"]:
+        return None  # `python3` means the command on PATH, and not just any Python 3.
+    numbers = [3]
+    for number in (match["minor"], match["micro"]):
+        if number:
+            numbers.append(int(number))
+    return _WantedVersion(numbers=tuple(numbers), free_threaded=bool(match["threads"]))
+
+
+def _find_by_version(ctx: Context, wanted: _WantedVersion) -> Interpreter:
+    """Return the first Python of this version that has its headers, or else the first at all."""
+    if len(wanted.numbers) > 1 and wanted.numbers[:2] < _OLDEST:
+        raise _unsupported(f"Python {wanted}")
+    without_headers = []
+    refusals = []
+    for path in _candidates(ctx, wanted.command):
         try:
-            found = describe(ctx, path)
+            python = describe(ctx, path)
         except ConfigError as error:
-            refused.append(error.message)
+            refusals.append(error.message)
             continue
-        if found.version[: len(numbers)] == numbers and found.abi_tag.endswith("t") == bool(
-            threads
-        ):
-            if any(os.path.exists(f"{folder}/Python.h") for folder in found.include_dirs):
-                return found
-            without_headers = without_headers or found
+        if not wanted.matches(python):
+            continue
+        if any(os.path.exists(f"{folder}/Python.h") for folder in python.include_dirs):
+            return python
+        without_headers.append(python)
     if without_headers:
-        return without_headers
+        return without_headers[0]
     raise MissingInterpreterError(
-        f"Python {version} was not found on PATH or among uv's and pyenv's versions",
-        details=refused,
-        hint=f"run `uv python install {version}`, or give its path with --python",
+        f"Python {wanted} was not found on PATH or among uv's and pyenv's versions",
+        details=refusals,
+        hint=f"run `uv python install {wanted}`, or give its path with --python",
     )
 
 
-def _candidates(ctx: Context, short: str) -> Iterator[Path]:
-    """Yield likely interpreters. Shims come last, as each costs a process to look behind."""
+def _candidates(ctx: Context, command: str) -> Iterator[Path]:
+    """Yield the interpreters to try: the running one, PATH's, pyenv's and uv's."""
     yield Path(sys.executable)
-    name = f"python{short}"
-    listed = list(on_path(ctx, name))
-    yield from filter(_is_binary, listed)
-    data = ctx.path("XDG_DATA_HOME") or ctx.expand("~/.local/share")
-    for folder in (
-        (ctx.path("PYENV_ROOT") or ctx.expand("~/.pyenv")) / "versions",
-        ctx.path("UV_PYTHON_INSTALL_DIR") or data / "uv" / "python",
-    ):
-        yield from sorted(folder.glob(f"*/bin/{name}"), key=_newest_first)
-    yield from (path for path in listed if not _is_binary(path))
+
+    shims = []
+    for path in on_path(ctx, command):
+        if _is_binary(path):
+            yield path
+        else:
+            shims.append(path)
+
+    pyenv_root = ctx.path("PYENV_ROOT") or ctx.expand("~/.pyenv")
+    data_home = ctx.path("XDG_DATA_HOME") or ctx.expand("~/.local/share")
+    uv_pythons = ctx.path("UV_PYTHON_INSTALL_DIR") or data_home / "uv" / "python"
+    for folder in (pyenv_root / "versions", uv_pythons):
+        executables = sorted(folder.glob(f"*/bin/{command}"))
+        yield from sorted(executables, key=_version_in_folder_name, reverse=True)
+
+    # Shims come last, as each costs a process to look behind.
+    yield from shims
 
 
-def _newest_first(executable: Path) -> tuple[list[int], Path]:
-    release = re.search(r"3\.\d+\.\d+", executable.parents[1].name)
-    return [-int(part) for part in release[0].split(".")] if release else [0], executable
+def _version_in_folder_name(executable: Path) -> Version:
+    """Read the version in `3.12.4/bin/python` or `cpython-3.12.4-linux/bin/python`."""
+    match = re.search(r"3\.\d+\.\d+", executable.parents[1].name)
+    return Version(match[0] if match else "0")
 
 
 def _is_binary(path: Path) -> bool:
+    """Return whether a file can be read and is not a script, as a shim or a wrapper is."""
     if not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
@@ -128,35 +187,47 @@ def _is_binary(path: Path) -> bool:
 
 
 def _probe(ctx: Context, executable: Path) -> Interpreter:
+    """Run an interpreter to describe it. One that is broken or unsupported is an error."""
     try:
-        # Not -I, which would hide a framework installed with `pip install --user`.
+        # Not -I, which would hide a framework installed with `pip install --user`. Without it
+        # the current folder is on sys.path, so the probe runs away from the project's modules.
         done = process.capture(ctx, [executable, "-EBc", _PROBE], cwd=Path("/"), timeout=60)
-        facts = json.loads(done.output.rstrip().rpartition("\n")[2])
-        major, minor, micro = facts["version"]
-    except (CommandError, ValueError, TypeError, KeyError) as error:
-        raise ConfigError(
-            f"{executable} is not a working Python",
-            details=[error.message, *error.details[-5:]] if isinstance(error, CommandError) else (),
-            hint="give a version such as 3.12, or the path of an interpreter that runs",
-        ) from error
-    if facts["kind"] != "CPython" or (major, minor) < _OLDEST:
-        raise _unsupported(f"{executable} ({facts['kind']} {major}.{minor})")
+        last_line = done.output.rstrip().rpartition("\n")[2]
+        answer = json.loads(last_line)
+        major, minor, micro = answer["version"]
+    except CommandError as error:
+        raise _not_working(executable, [error.message, *error.details[-5:]]) from error
+    except (ValueError, TypeError, KeyError) as error:
+        raise _not_working(executable, []) from error
+    if answer["kind"] != "CPython" or (major, minor) < _OLDEST:
+        raise _unsupported(f"{executable} ({answer['kind']} {major}.{minor})")
+
+    cflags = [flag for flag in shlex.split(answer["cflags"]) if not _DEBUG_FLAG.fullmatch(flag)]
+    site_dirs = [Path(folder) for folder in dict.fromkeys(answer["site"])]
     return Interpreter(
-        executable=Path(facts["executable"]),
+        executable=Path(answer["executable"]),
         version=(major, minor, micro),
-        abi_tag=f"cp{major}{minor}{facts['threads']}",
-        ext_suffix=facts["suffix"],
-        include_dirs=tuple(dict.fromkeys(_base_includes(facts["include"]))),
-        cflags=tuple(
-            flag for flag in shlex.split(facts["cflags"]) if not re.fullmatch(r"-g(gdb)?\d?", flag)
-        ),
-        site_dirs=tuple(map(Path, dict.fromkeys(facts["site"]))),
+        abi_tag=f"cp{major}{minor}{answer['threads']}",
+        ext_suffix=answer["suffix"],
+        include_dirs=_include_dirs(answer["include"]),
+        cflags=tuple(cflags),
+        site_dirs=tuple(site_dirs),
     )
 
 
-def _base_includes(folders: list[str]) -> list[str]:
-    """Leave out an environment's own empty folder, whose name would differ between checkouts."""
-    return [folder for folder in folders if os.path.exists(f"{folder}/pyconfig.h")] or folders[:1]
+def _include_dirs(reported: list[str]) -> tuple[str, ...]:
+    """Return the folders that hold CPython's headers, or the first one if it has none."""
+    # An environment's own folder is empty, and its name would differ between checkouts.
+    with_headers = [folder for folder in reported if os.path.exists(f"{folder}/pyconfig.h")]
+    return tuple(dict.fromkeys(with_headers or reported[:1]))
+
+
+def _not_working(executable: Path, details: list[str]) -> ConfigError:
+    return ConfigError(
+        f"{executable} is not a working Python",
+        details=details,
+        hint="give a version such as 3.12, or the path of an interpreter that runs",
+    )
 
 
 def _unsupported(what: str) -> ConfigError:

@@ -5,140 +5,213 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
+from polywheel._config.load import read_toml
 
-# Each of pip's options, the variables that uv has for it, and its keys in uv.toml.
-# The first variable is the one to set.
-_OPTIONS = {
-    "index-url": (("UV_INDEX_URL", "UV_DEFAULT_INDEX"), ("index-url",)),
-    "extra-index-url": (("UV_EXTRA_INDEX_URL", "UV_INDEX"), ("extra-index-url", "index")),
-    "find-links": (("UV_FIND_LINKS",), ("find-links",)),
-    "constraint": (("UV_CONSTRAINT",), ("constraint-dependencies",)),
-    "no-index": (("UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX"), ("index-url", "index")),
-    "cert": (("SSL_CERT_FILE",), ()),
-    "client-cert": (("SSL_CLIENT_CERT",), ()),
-    "trusted-host": (("UV_INSECURE_HOST",), ("allow-insecure-host",)),
-    "proxy": (("ALL_PROXY", "HTTPS_PROXY", "https_proxy", "all_proxy"), ()),
-    "timeout": (("UV_HTTP_TIMEOUT",), ()),
+
+class _UvSetting(NamedTuple):
+    """The ways in which a user may have told uv what one of pip's options says."""
+
+    variables: tuple[str, ...]
+    """The first is the one that gets pip's value."""
+    file_keys: tuple[str, ...] = ()
+    """Keys of uv.toml."""
+
+
+_UV_SETTINGS = {
+    "index-url": _UvSetting(("UV_INDEX_URL", "UV_DEFAULT_INDEX"), ("index-url",)),
+    "extra-index-url": _UvSetting(("UV_EXTRA_INDEX_URL", "UV_INDEX"), ("extra-index-url", "index")),
+    "find-links": _UvSetting(("UV_FIND_LINKS",), ("find-links",)),
+    "constraint": _UvSetting(("UV_CONSTRAINT",), ("constraint-dependencies",)),
+    # Any index that uv was given overrules pip's no-index.
+    "no-index": _UvSetting(
+        ("UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX"), ("index-url", "index")
+    ),
+    "cert": _UvSetting(("SSL_CERT_FILE",)),
+    "client-cert": _UvSetting(("SSL_CLIENT_CERT",)),
+    "trusted-host": _UvSetting(("UV_INSECURE_HOST",), ("allow-insecure-host",)),
+    "proxy": _UvSetting(("ALL_PROXY", "HTTPS_PROXY", "https_proxy", "all_proxy")),
+    "timeout": _UvSetting(("UV_HTTP_TIMEOUT",)),
 }
-_SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
-_SOURCES = ("index-url", "extra-index-url", "find-links", "constraint", "no-index")
+_PIP_SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
+# The values that pip takes for true.
 _ON = ("1", "true", "t", "on", "yes", "y")
-_RESOLVER = (
-    *("UV_EXCLUDE_NEWER", "UV_TORCH_BACKEND", "UV_INDEX_STRATEGY"),
-    *("UV_PRERELEASE", "UV_RESOLUTION"),
+
+# These options of pip's and variables of uv's change which packages a requirement leads to.
+_SOURCE_OPTIONS = ("index-url", "extra-index-url", "find-links", "constraint", "no-index")
+_RESOLVER_VARIABLES = (
+    "UV_EXCLUDE_NEWER",
+    "UV_TORCH_BACKEND",
+    "UV_INDEX_STRATEGY",
+    "UV_PRERELEASE",
+    "UV_RESOLUTION",
 )
 REQUIREMENT_FILES = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_BUILD_CONSTRAINT")
+"""The variables of uv's that list files of requirements."""
 
 
 def for_uv(ctx: Context) -> tuple[dict[str, str], list[str]]:
-    """Return variables and install flags that give uv the settings it has none of its own for."""
-    own = _uv_file_keys(ctx)
-    variables, flags = {}, []
+    """Return the variables and install flags that pass pip's settings on. uv's own settings win."""
+    uv_file_keys = _uv_file_keys(ctx)
+    variables = {}
+    flags = []
     for option, text in _pip_options(ctx).items():
-        names, keys = _OPTIONS[option]
-        if not text or any(map(ctx.value, names)) or own.intersection(keys):
+        setting = _UV_SETTINGS[option]
+        set_by_variable = any(ctx.value(name) for name in setting.variables)
+        if set_by_variable or uv_file_keys.intersection(setting.file_keys):
             continue
+        variable = setting.variables[0]
         if option == "no-index":
-            flags += ["--no-index"] if text.lower() in _ON else []
+            if text.lower() in _ON:
+                flags.append("--no-index")
         elif option == "find-links":
-            # pip only warns about a folder that is not there, where uv would stop.
-            links = [link if "://" in link else str(ctx.expand(link)) for link in text.split()]
-            for link in links:
-                if "://" in link or os.path.exists(link):
-                    flags += ["--find-links", link]
-                else:
-                    ctx.report.warn(f"pip's find-links names {link}, which does not exist")
+            flags += _find_links_flags(ctx, text)
         elif option == "timeout":
-            variables[names[0]] = text.partition(".")[0]
-        elif option.endswith("cert"):
-            variables[names[0]] = str(ctx.expand(text))
+            variables[variable] = text.partition(".")[0]  # uv takes whole seconds.
+        elif option in ("cert", "client-cert"):
+            variables[variable] = str(ctx.expand(text))
         else:
-            variables[names[0]] = " ".join(text.split())
-    if "UV_EXTRA_INDEX_URL" in variables and "index-strategy" not in own:
+            variables[variable] = " ".join(text.split())  # pip.conf may list one item a line.
+    if "UV_EXTRA_INDEX_URL" in variables and "index-strategy" not in uv_file_keys:
         # pip takes the best version among all its indexes, and the user's set-up counts on that.
         variables["UV_INDEX_STRATEGY"] = ctx.value("UV_INDEX_STRATEGY") or "unsafe-best-match"
     return variables, flags
 
 
 def sources(ctx: Context) -> list[object]:
-    """Return all that decides which packages a requirement leads to."""
+    """Return every setting that decides which packages a requirement leads to, for a cache key."""
     options = _pip_options(ctx)
-    names = {name for option in _SOURCES for name in _OPTIONS[option][0]}
-    names |= {*REQUIREMENT_FILES, *_RESOLVER}
-    pips = {"UV_CONSTRAINT": options.get("constraint", "")}
-    listed = " ".join(ctx.value(name) or pips.get(name, "") for name in REQUIREMENT_FILES)
-    read = [*map(ctx.expand, listed.split()), *_uv_files(ctx)]
-    return [
-        *(options.get(option, "").split() for option in _SOURCES),
-        *(ctx.value(name) for name in sorted(names)),
-        *(path.read_text(errors="replace") for path in read if path.is_file()),
-    ]
+    settings: list[object] = []
+
+    variables = {*REQUIREMENT_FILES, *_RESOLVER_VARIABLES}
+    for option in _SOURCE_OPTIONS:
+        settings.append(options.get(option, "").split())
+        variables.update(_UV_SETTINGS[option].variables)
+    settings += [ctx.value(name) for name in sorted(variables)]
+
+    for path in [*_requirement_files(ctx, options), *_uv_files(ctx)]:
+        if path.is_file():
+            settings.append(path.read_text(errors="replace"))
+    return settings
+
+
+def _find_links_flags(ctx: Context, text: str) -> list[str]:
+    """Return uv's flags for pip's find-links, without the folders that do not exist."""
+    flags = []
+    for item in text.split():
+        if "://" in item:
+            flags += ["--find-links", item]
+            continue
+        path = ctx.expand(item)
+        if os.path.exists(path):
+            flags += ["--find-links", str(path)]
+        else:
+            # pip only warns about a folder that is not there, where uv would stop.
+            ctx.report.warn(f"pip's find-links names {path}, which does not exist")
+    return flags
+
+
+def _requirement_files(ctx: Context, pip_options: dict[str, str]) -> list[Path]:
+    """Return the files of constraints, overrides and exclusions that uv will be given."""
+    paths = []
+    for name in REQUIREMENT_FILES:
+        text = ctx.value(name) or ""
+        if name == "UV_CONSTRAINT" and not text:
+            text = pip_options.get("constraint", "")
+        paths += [ctx.expand(item) for item in text.split()]
+    return paths
 
 
 def _pip_options(ctx: Context) -> dict[str, str]:
-    """Return pip's options in its own order: `[global]`, then `[install]`, then variables."""
-    sections: dict[str, dict[str, str]] = {"global": {}, "install": {}}
-    for path in filter(os.path.isfile, _pip_files(ctx)):
-        import configparser
+    """Return those of pip's options that uv has a setting for.
 
-        parser = configparser.RawConfigParser(strict=False)
-        try:
-            parser.read(path, encoding="utf-8-sig")
-        except (configparser.Error, UnicodeDecodeError) as error:
-            raise ConfigError(
-                f"pip's settings in {path} cannot be read ({type(error).__name__})",
-                hint="mend the file; `pip config list` shows what is wrong with it",
-            ) from error
-        for name in filter(parser.has_section, sections):
-            sections[name].update(parser.items(name))
-    variables = {name[4:]: text for name, text in ctx.env.items() if name.startswith("PIP_")}
+    As in pip, a variable wins over a file's `[install]` section, and that over `[global]`.
+    """
+    global_section: dict[str, str] = {}
+    install_section: dict[str, str] = {}
+    for path in _pip_files(ctx):
+        if os.path.isfile(path):
+            sections = _read_pip_file(path)
+            global_section |= sections.get("global", {})
+            install_section |= sections.get("install", {})
+    variables = {}
+    for name, text in ctx.env.items():
+        if name.startswith("PIP_"):
+            variables[name.removeprefix("PIP_")] = text
+
     options = {}
-    for given in (*sections.values(), variables):
-        for name, text in given.items():
+    for source in (global_section, install_section, variables):
+        for name, text in source.items():
             option = name.lower().replace("_", "-").removeprefix("--")
-            option = _SYNONYMS.get(option, option)
-            if option in _OPTIONS and text.strip():
+            option = _PIP_SYNONYMS.get(option, option)
+            if option in _UV_SETTINGS and text.strip():
                 options[option] = text.strip()
     return options
 
 
+def _read_pip_file(path: Path) -> dict[str, dict[str, str]]:
+    """Return the sections of a pip.conf by name."""
+    import configparser  # Only a user who has such a file pays for the import.
+
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read(path, encoding="utf-8-sig")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        raise ConfigError(
+            f"pip's settings in {path} cannot be read ({type(error).__name__})",
+            hint="mend the file; `pip config list` shows what is wrong with it",
+        ) from error
+    return {name: dict(parser.items(name)) for name in parser.sections()}
+
+
 def _pip_files(ctx: Context) -> list[Path]:
-    chosen = ctx.path("PIP_CONFIG_FILE")
-    if chosen == Path(os.devnull):
+    """Return the places where pip looks for its settings. A later file wins."""
+    explicit_file = ctx.path("PIP_CONFIG_FILE")
+    if explicit_file == Path(os.devnull):  # This is pip's way to turn all its files off.
         return []
-    system, user = _config_folders(ctx)
-    personal = [ctx.expand("~/.pip/pip.conf"), user / "pip" / "pip.conf"]
-    return [
-        *(folder / "pip" / "pip.conf" for folder in system),
-        Path("/etc/pip.conf"),
-        *([] if chosen and chosen.exists() else personal),
-        Path(sys.prefix, "pip.conf"),
-        *([chosen] if chosen else []),
-    ]
+    paths = [folder / "pip" / "pip.conf" for folder in _system_config_folders(ctx)]
+    paths.append(Path("/etc/pip.conf"))
+    if explicit_file is None or not explicit_file.exists():
+        paths += [ctx.expand("~/.pip/pip.conf"), _user_config_folder(ctx) / "pip" / "pip.conf"]
+    paths.append(Path(sys.prefix, "pip.conf"))
+    if explicit_file:
+        paths.append(explicit_file)
+    return paths
 
 
 def _uv_files(ctx: Context) -> list[Path]:
-    chosen = ctx.path("UV_CONFIG_FILE")
-    if chosen or (ctx.value("UV_NO_CONFIG") or "").lower() in _ON:
-        return [chosen] if chosen else []
-    system, user = _config_folders(ctx)
-    own, *shared = (folder / "uv" / "uv.toml" for folder in (user, *system, Path("/etc")))
-    return [own, *list(filter(os.path.isfile, shared))[:1]]
+    """Return the uv.toml files that uv would read. Some may not exist."""
+    explicit_file = ctx.path("UV_CONFIG_FILE")
+    if explicit_file:
+        return [explicit_file]
+    if (ctx.value("UV_NO_CONFIG") or "").lower() in _ON:
+        return []
+    user_file = _user_config_folder(ctx) / "uv" / "uv.toml"
+    # Of the system's files, uv reads only the first that exists.
+    for folder in (*_system_config_folders(ctx), Path("/etc")):
+        system_file = folder / "uv" / "uv.toml"
+        if os.path.isfile(system_file):
+            return [user_file, system_file]
+    return [user_file]
 
 
 def _uv_file_keys(ctx: Context) -> set[str]:
-    """`index` stands for an added one. uv itself reports a value of the wrong type."""
-    keys: set[str] = set()
-    for path in filter(os.path.isfile, _uv_files(ctx)):
-        from polywheel._config.load import read_toml
+    """Return the keys that the user's uv.toml files set, at the top or under `[pip]`.
 
-        table = read_toml(path)
-        for section in _tables([table, table.get("pip")]):
+    An `[[index]]` entry counts as `index-url` if it is the default one, and as `index` if it is
+    searched beside the default. An explicit one serves only the packages that name it.
+    """
+    keys: set[str] = set()
+    for path in _uv_files(ctx):
+        if not os.path.isfile(path):
+            continue
+        top = read_toml(path)
+        for section in _tables_in([top, top.get("pip")]):
             keys |= section.keys() - {"index"}
-            for index in _tables(section.get("index")):
+            for index in _tables_in(section.get("index")):
                 if index.get("default"):
                     keys.add("index-url")
                 elif not index.get("explicit"):
@@ -146,10 +219,16 @@ def _uv_file_keys(ctx: Context) -> set[str]:
     return keys
 
 
-def _tables(items: object) -> list[dict[str, object]]:
-    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
+def _tables_in(value: object) -> list[dict[str, object]]:
+    """Return the tables in a TOML list. A value of the wrong type is left for uv to report."""
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
 
 
-def _config_folders(ctx: Context) -> tuple[list[Path], Path]:
-    system = ctx.paths("XDG_CONFIG_DIRS") or [Path("/etc/xdg")]
-    return system, ctx.path("XDG_CONFIG_HOME") or ctx.expand("~/.config")
+def _system_config_folders(ctx: Context) -> list[Path]:
+    return ctx.paths("XDG_CONFIG_DIRS") or [Path("/etc/xdg")]
+
+
+def _user_config_folder(ctx: Context) -> Path:
+    return ctx.path("XDG_CONFIG_HOME") or ctx.expand("~/.config")

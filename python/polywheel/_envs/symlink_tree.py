@@ -1,35 +1,48 @@
-"""Keeps a folder of symbolic links, which lays sources and binaries out as a wheel would."""
+"""Keeps a folder of symlinks, which lays sources and binaries out as a wheel would."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from polywheel._base import files
 
 
 def sync(folder: Path, wanted: Mapping[str, Path]) -> int:
-    """Make the folder hold exactly these links, by relative path. Return how many changed."""
+    """Make the folder hold exactly these symlinks, by relative path. Return how many changed."""
+    # Paths are strings here, because a project may have thousands and `Path` is slow.
     missing = {f"{folder}/{name}": os.fspath(target) for name, target in wanted.items()}
-    holders = map(Path, set(map(os.path.dirname, missing)))
-    needed = {str(parent) for holder in holders for parent in (holder, *holder.parents)}
-    changed = set()
+    needed_folders = _folders_above(missing)
+    removed = set()
+
     folder.mkdir(parents=True, exist_ok=True)
-    for parent, folders, names in os.walk(folder):
-        for name in (*folders, *names):
+    for parent, subfolders, file_names in os.walk(folder):
+        for name in (*subfolders, *file_names):
             path = f"{parent}/{name}"
-            if os.path.islink(path) and os.readlink(path) == missing.get(path):
+            is_symlink = os.path.islink(path)
+            if is_symlink and os.readlink(path) == missing.get(path):
                 del missing[path]
-            elif name not in folders or os.path.islink(path):
+            elif is_symlink or name not in subfolders:
                 os.unlink(path)
-                changed.add(path)
-            elif path not in needed and name != "__pycache__":
+                removed.add(path)
+            elif path not in needed_folders and name != "__pycache__":
                 # Even an empty folder could be imported, as a namespace package.
                 files.remove(Path(path))
-                changed.add(path)
-        folders[:] = [name for name in folders if f"{parent}/{name}" in needed]
+                removed.add(path)
+        subfolders[:] = [name for name in subfolders if f"{parent}/{name}" in needed_folders]
+
     for path, target in missing.items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.symlink(target, path)
-    return len(changed | set(missing))
+    # A symlink that got another target was removed and made again, and counts once.
+    return len(removed | set(missing))
+
+
+def _folders_above(paths: Iterable[str]) -> set[str]:
+    """Return every folder that holds one of these paths, at any depth."""
+    folders = set()
+    for parent in set(map(os.path.dirname, paths)):
+        folders.add(str(Path(parent)))
+        folders.update(map(str, Path(parent).parents))
+    return folders

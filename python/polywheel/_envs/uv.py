@@ -12,7 +12,7 @@ from polywheel._base.programs import own_program
 from polywheel._envs import pip_settings
 
 # These would send an install to another environment, or change what a bare one holds.
-_MISLEADING = (
+_DROPPED_VARIABLES = (
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
     "PYTHONPATH",
@@ -24,18 +24,28 @@ _MISLEADING = (
     "UV_WORKING_DIR",
     "UV_PROJECT",
 )
-# Variables that hold paths, or places that may be URLs, with what lies between their items.
-# One that is not a list has NUL, which no variable can hold.
-_PATHS = {
-    **dict.fromkeys(("UV_CONFIG_FILE", "SSL_CERT_FILE", "SSL_CLIENT_CERT"), "\0"),
+# The variables that hold paths, and those that hold paths or URLs. Each has the separator of its
+# items, or None if it holds only one.
+_PATH_VARIABLES = {
+    "UV_CONFIG_FILE": None,
+    "SSL_CERT_FILE": None,
+    "SSL_CLIENT_CERT": None,
     "SSL_CERT_DIR": ":",
 }
-_PLACES = {
-    **dict.fromkeys(("UV_INDEX_URL", "UV_DEFAULT_INDEX"), "\0"),
-    **dict.fromkeys(("UV_INDEX", "UV_EXTRA_INDEX_URL", *pip_settings.REQUIREMENT_FILES), " "),
+_LOCATION_VARIABLES = {
+    "UV_INDEX_URL": None,
+    "UV_DEFAULT_INDEX": None,
+    "UV_INDEX": " ",
+    "UV_EXTRA_INDEX_URL": " ",
     "UV_FIND_LINKS": ",",
+    **dict.fromkeys(pip_settings.REQUIREMENT_FILES, " "),
 }
-_RESOLVING = (["pip", "install"], ["pip", "compile"], ["pip", "sync"])
+_URL_SCHEME = re.compile(r"[a-z+]+:")
+# The `NAME=` that may come before an index's location.
+_INDEX_NAME = re.compile(r"[\w.-]+=")
+# The parts of a URL that do not say which index it is: credentials, final slashes and a query.
+_INCIDENTAL_URL_PARTS = re.compile(r"(?<=://)[^/]*@|/*(\?.*)?$")
+_RESOLVING_COMMANDS = (["pip", "install"], ["pip", "compile"], ["pip", "sync"])
 _OFFLINE_HINT = (
     "POLYWHEEL_OFFLINE is on; run once with a network, or bring the packages with "
     "`polywheel cache.export` and `polywheel cache.import`"
@@ -43,75 +53,129 @@ _OFFLINE_HINT = (
 
 
 def wheelhouse(ctx: Context, index: str | None = None) -> Path:
-    """The folder of wheels that an imported bundle brought.
+    """Return the folder of wheels that imported bundles brought, for an index or for the rest.
 
     Each index's builds of a framework lie apart, or the highest local version would serve them all.
     """
-    whole = ctx.store / "wheelhouse"
-    return whole / state.key_of(re.sub(r"(?<=://)[^/]*@|/*(\?.*)?$", "", index)) if index else whole
+    folder = ctx.store / "wheelhouse"
+    if not index:
+        return folder
+    return folder / state.key_of(_INCIDENTAL_URL_PARTS.sub("", index))
 
 
 def run_uv(
     ctx: Context, args: process.Argv, *, what: str, hint: str = "", index: str | None = None
 ) -> process.Finished:
     """Run uv. Paths in `args` must be absolute. `index` comes before every other source."""
-    variables, flags = pip_settings.for_uv(ctx)
-    env = {name: text for name, text in ctx.env.items() if name not in _MISLEADING} | variables
-    env |= _absolute(ctx, env)
+    pip_variables, pip_flags = pip_settings.for_uv(ctx)
+    env = _variables(ctx, pip_variables)
+    if ctx.offline:
+        hint = _OFFLINE_HINT
+
+    constraint_flags = _move_to_flags(env, "UV_CONSTRAINT", "--constraint")
+    constraint_flags += _move_to_flags(env, "UV_OVERRIDE", "--override")
+    source_flags = pip_flags + _move_to_flags(env, "UV_FIND_LINKS", "--find-links")
+    if index:
+        # uv weighs find-links against any index, and puts a torch backend before all of them.
+        env.pop("UV_TORCH_BACKEND", None)
+        other_indexes = _move_to_flags(env, "UV_INDEX", "--index")
+        source_flags = [f"--index={index}", *other_indexes, "--index-strategy=first-index"]
+
+    def run_with(flags: list[str], *, check: bool = True) -> process.Finished:
+        """Run the command with these flags after its first two words, such as `pip install`."""
+        argv = [own_program(ctx, "uv"), *args[:2], *flags, *args[2:]]
+        # Away from the project, whose [tool.uv] table is about its own environment.
+        return process.run(ctx, argv, cwd=Path("/"), env=env, what=what, hint=hint, check=check)
+
+    if not _consults_indexes(args):
+        # The user's settings for resolving must not swap or drop a wheel that is named by path.
+        env.pop("UV_EXCLUDE", None)
+        return run_with([])
+
+    bundled_wheels = wheelhouse(ctx, index)
+    if bundled_wheels.is_dir():
+        # A bundle is tried alone, so that it serves where there is no network to ask.
+        find_bundled = ["--find-links", bundled_wheels.as_uri()]
+        flags = [*constraint_flags, *find_bundled]
+        if index and args[1] == "install":
+            # What a framework requires lies with the other packages, whose install follows.
+            flags.append("--no-deps")
+        done = run_with([*flags, "--no-index", "--offline"], check=False)
+        if done.code == 0:
+            return done
+        if ctx.offline:
+            # The bundle may still suffice together with uv's cache and the user's own folders.
+            source_flags += find_bundled
+    return run_with([*constraint_flags, *source_flags])
+
+
+def _consults_indexes(args: process.Argv) -> bool:
+    """Return whether a uv command looks packages up, and so takes the flags that say where."""
+    command = [os.fspath(word) for word in args[:2]]
+    return command in _RESOLVING_COMMANDS and "--no-index" not in args
+
+
+def _variables(ctx: Context, pip_variables: dict[str, str]) -> dict[str, str]:
+    """Return the variables for uv: the user's, those that stand for pip's settings, and ours."""
+    env = {**ctx.env, **pip_variables}
+    for name in _DROPPED_VARIABLES:
+        env.pop(name, None)
+    _make_paths_absolute(ctx, env)
     env["UV_CACHE_DIR"] = str(ctx.path("UV_CACHE_DIR") or ctx.store / "uv")
     env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
     if ctx.offline:
         env["UV_OFFLINE"] = "1"
-        hint = _OFFLINE_HINT
-
-    def as_flags(name: str, flag: str) -> list[str]:
-        """uv ignores a variable once its flag is given, where ours should add to it."""
-        return [f"{flag}={item}" for item in env.pop(name, "").split(_PLACES[name]) if item]
-
-    constraints = as_flags("UV_CONSTRAINT", "--constraint") + as_flags("UV_OVERRIDE", "--override")
-    flags += as_flags("UV_FIND_LINKS", "--find-links")
-    if index:
-        # uv weighs find-links against any index, and puts a torch backend before all of them.
-        env.pop("UV_TORCH_BACKEND", None)
-        others = as_flags("UV_INDEX", "--index")
-        flags = [f"--index={index}", *others, "--index-strategy=first-index"]
-
-    def attempt(extra: list[str], *, check: bool = True) -> process.Finished:
-        argv = [own_program(ctx, "uv"), *args[:2], *extra, *args[2:]]
-        # Away from the project, whose [tool.uv] table is about its own environment.
-        return process.run(ctx, argv, cwd=Path("/"), env=env, what=what, hint=hint, check=check)
-
-    if [os.fspath(item) for item in args[:2]] not in _RESOLVING or "--no-index" in args:
-        env.pop("UV_EXCLUDE", None)
-        return attempt([])
-    if wheelhouse(ctx, index).is_dir():
-        # A bundle is tried alone, so that it serves where there is no network to ask.
-        brought = ["--find-links", wheelhouse(ctx, index).as_uri()]
-        # What a framework requires lies with the other packages, whose install follows.
-        bare = ["--no-deps"] if index and args[1] == "install" else []
-        done = attempt([*constraints, *brought, *bare, "--no-index", "--offline"], check=False)
-        if done.code == 0:
-            return done
-        flags += brought if ctx.offline else []
-    return attempt([*constraints, *flags])
+    return env
 
 
-def _absolute(ctx: Context, env: dict[str, str]) -> dict[str, str]:
-    """Respell the variables that hold paths, since uv runs in another folder."""
+def _move_to_flags(env: dict[str, str], name: str, flag: str) -> list[str]:
+    """Remove a list from the variables, and return a flag for each of its items.
 
-    def spelled(name: str, item: str) -> str:
-        if name in _PATHS:
-            return str(ctx.expand(item))
-        label = re.match(r"[\w.-]+=", item) if "INDEX" in name else None
-        place = item[label.end() :] if label else item
-        # A bare word may be the name of an index in uv.toml.
-        if re.match(r"[a-z+]+:", place) or ("INDEX" in name and not ctx.expand(place).exists()):
-            return item
-        return (label[0] if label else "") + ctx.expand(place).as_uri()
+    uv ignores a variable once its flag is given, and polywheel's flags must add to the user's list.
+    """
+    items = env.pop(name, "").split(_LOCATION_VARIABLES[name])
+    return [f"{flag}={item}" for item in items if item]
 
-    changed = {}
-    for name, between in (_PATHS | _PLACES).items():
-        if text := env.get(name, "").strip():
-            items = text.split() if between == " " else filter(None, text.split(between))
-            changed[name] = between.join(spelled(name, item.strip()) for item in items)
-    return changed
+
+def _make_paths_absolute(ctx: Context, env: dict[str, str]) -> None:
+    """Rewrite the relative paths in uv's variables, since uv runs in another folder."""
+    for name, separator in (_PATH_VARIABLES | _LOCATION_VARIABLES).items():
+        text = env.get(name, "").strip()
+        if not text:
+            continue
+        items = []
+        for item in _split(text, separator):
+            if name in _PATH_VARIABLES:
+                items.append(str(ctx.expand(item)))
+            elif "INDEX" in name:
+                items.append(_absolute_index(ctx, item))
+            else:
+                items.append(_as_url(ctx, item))
+        env[name] = (separator or "").join(items)
+
+
+def _split(text: str, separator: str | None) -> list[str]:
+    """Return the items of a variable. A space as the separator stands for any white space."""
+    if separator is None:
+        return [text]
+    if separator == " ":
+        return text.split()
+    return [item.strip() for item in text.split(separator) if item]
+
+
+def _absolute_index(ctx: Context, item: str) -> str:
+    """Turn an index that is a folder, as `PATH` or `NAME=PATH`, into a `file:` URL."""
+    match = _INDEX_NAME.match(item)
+    prefix = match[0] if match else ""
+    location = item.removeprefix(prefix)
+    # A bare word may be the name of an index in uv.toml.
+    if _URL_SCHEME.match(location) or not ctx.expand(location).exists():
+        return item
+    return prefix + _as_url(ctx, location)
+
+
+def _as_url(ctx: Context, location: str) -> str:
+    """Turn a path into a `file:` URL, which has no space or comma for uv to split it at."""
+    if _URL_SCHEME.match(location):
+        return location
+    return ctx.expand(location).as_uri()

@@ -1,7 +1,7 @@
 """Keeps a copy of a framework's headers at a path that depends on their content alone.
 
 Precompiled headers and compiler caches then hold across environments. It is a copy because a
-link would follow an edit to the original, or dangle once pip deletes its build environment.
+symlink would follow an edit to the original, or dangle once pip deletes its build environment.
 """
 
 from __future__ import annotations
@@ -11,94 +11,106 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from polywheel._base import files, state
+from polywheel._base import state, store
 from polywheel._base.context import Context
-from polywheel._base.locks import locked
+from polywheel._envs import environments
 
-_SETTLED = 1_000_000_000
+# Every copy gets this time, in 2001. ccache will not cache a compile whose headers are brand new,
+# and clang refuses a precompiled header when the time of one of its inputs has changed.
+_FIXED_MTIME = 1_000_000_000
 
 
-def stored(ctx: Context, name: str, folders: Mapping[str, Path], release: object) -> Path:
-    """Return the copy of these folders, each given by its place in the copy.
+def stored_copy(ctx: Context, name: str, folders: Mapping[str, Path], build_key: object) -> Path:
+    """Return the store's copy of a framework's header folders, and make it if it is absent.
 
-    `release` changes when the framework is installed anew.
+    `folders` has each folder by its relative path in the copy, which is empty for the top.
+    `build_key` changes when the framework is installed anew.
     """
-    # Nobody edits the store's own environments, which spares a look at each of 10,000 files.
-    ours = all(path.is_relative_to(ctx.store / "envs") for path in folders.values())
-    question = ("headers", folders, release, None if ours else _file_states(folders))
-    key = state.cached_probe(ctx, str, question, (), lambda: _content_key(folders))
-    copy = ctx.store / "headers" / f"{name}-{key}"
-    if not copy.is_dir():
-        with locked(ctx, copy.with_name(f"{copy.name}.lock"), f"{name}'s headers"):
-            if not copy.is_dir():
-                _copy(folders, copy)
-    return copy
+    if all(environments.is_in_store(ctx, folder) for folder in folders.values()):
+        # Nobody edits the store's own environments, which spares a look at each of 10,000 files.
+        edits_key = None
+    else:
+        edits_key = _change_times_key(folders)
+    cache_key = ("headers", folders, build_key, edits_key)
+    content_key = state.cached_probe(ctx, str, cache_key, (), lambda: _content_key(folders))
+
+    copy = store.entry(ctx, "headers", f"{name}-{content_key}")
+    return store.publish(ctx, copy, f"{name}'s headers", lambda empty: _copy(folders, empty))
 
 
-def _files(folders: Mapping[str, Path]) -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Yield each header and its place. Links are followed, since conda's packages are made so."""
-    pending: list[tuple[str, str, tuple[int, ...]]] = [
-        (f"{place}/".lstrip("/"), str(path), ()) for place, path in sorted(folders.items())
-    ]
+def _headers(folders: Mapping[str, Path]) -> Iterator[tuple[str, str]]:
+    """Yield each header's path in the copy and its original's path, always in the same order.
+
+    Symlinks are followed, since conda's packages are made of them.
+    """
+    # Each folder to visit has its prefix in the copy, and the inodes above it to detect a loop.
+    pending: list[tuple[str, str, tuple[int, ...]]] = []
+    for relative_path, original in sorted(folders.items()):
+        pending.append((f"{relative_path}/".lstrip("/"), str(original), ()))
     while pending:
-        prefix, folder, above = pending.pop()
+        prefix, folder, ancestors = pending.pop()
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
             if entry.is_file():
-                yield prefix + entry.name, entry
+                yield prefix + entry.name, entry.path
             elif entry.is_dir() and entry.name != "__pycache__":
                 inode = entry.stat().st_ino
-                if inode not in above:
-                    pending.append((f"{prefix}{entry.name}/", entry.path, (*above, inode)))
+                if inode not in ancestors:
+                    pending.append((f"{prefix}{entry.name}/", entry.path, (*ancestors, inode)))
 
 
-def _file_states(folders: Mapping[str, Path]) -> str:
-    """Every build pays for this, so names are looked up from open folders and nothing is sorted."""
-    seen: list[object] = []
+def _change_times_key(folders: Mapping[str, Path]) -> str:
+    """Return a key that changes when a header is edited, added, renamed or removed.
 
-    def visit(name: str | Path, parent: int | None, above: tuple[int, ...]) -> None:
-        folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=parent)
+    Every build pays for this, so names are looked up from open folders and nothing is sorted.
+    """
+    change_times: list[int] = []
+
+    def visit(name: str | Path, parent: int | None, ancestors: tuple[int, ...]) -> None:
+        """Add a folder's times. `parent` is the descriptor of the open folder that holds it."""
+        descriptor = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=parent)
         try:
-            own = os.fstat(folder)
-            if own.st_ino in above:
+            status = os.fstat(descriptor)
+            if status.st_ino in ancestors:  # Symlinks have led in a loop.
                 return
-            seen.append(own.st_ctime_ns)  # It changes when a file is added, renamed or removed.
-            with os.scandir(folder) as listing:
+            # A folder's own time changes when a file is added, renamed or removed.
+            change_times.append(status.st_ctime_ns)
+            with os.scandir(descriptor) as listing:
                 for entry in listing:
                     if entry.is_file():
-                        seen.append(entry.stat().st_ctime_ns)
+                        change_times.append(entry.stat().st_ctime_ns)
                     elif entry.is_dir():
-                        visit(entry.name, folder, (*above, own.st_ino))
+                        visit(entry.name, descriptor, (*ancestors, status.st_ino))
         finally:
-            os.close(folder)
+            os.close(descriptor)
 
-    for path in folders.values():
-        visit(path, None, ())
-    return state.key_of(seen)
+    for folder in folders.values():
+        visit(folder, None, ())
+    return state.key_of(change_times)
 
 
 def _content_key(folders: Mapping[str, Path]) -> str:
+    """Return a digest of the headers' relative paths and contents."""
     digest = hashlib.sha256()
-    for place, entry in _files(folders):
-        with open(entry.path, "rb", buffering=0) as file:
+    for relative_path, original in _headers(folders):
+        with open(original, "rb", buffering=0) as file:
             content = file.read()
-        digest.update(b"%s\0%d\0" % (os.fsencode(place), len(content)))
+        # The length keeps one file's content apart from the next file's name.
+        digest.update(b"%s\0%d\0" % (os.fsencode(relative_path), len(content)))
         digest.update(content)
     return digest.hexdigest()[:20]
 
 
-def _copy(folders: Mapping[str, Path], copy: Path) -> None:
-    scratch = files.fresh_folder(copy.with_name(f"{copy.name}.partial"))
-    made = set()
-    for place, entry in _files(folders):
-        target = f"{scratch}/{place}"
-        parent = os.path.dirname(target)
-        if parent not in made:
+def _copy(folders: Mapping[str, Path], destination: Path) -> None:
+    """Copy the headers into an empty folder."""
+    made_folders = set()
+    for relative_path, original in _headers(folders):
+        copy = f"{destination}/{relative_path}"
+        parent = os.path.dirname(copy)
+        if parent not in made_folders:
             os.makedirs(parent, exist_ok=True)
-            made.add(parent)
-        with open(entry.path, "rb", buffering=0) as source, open(target, "wb") as file:
+            made_folders.add(parent)
+        with open(original, "rb", buffering=0) as source, open(copy, "wb") as file:
             file.write(source.read())
-        # ccache will not cache a compile whose headers are brand new, and clang compares times.
-        os.utime(target, (_SETTLED, _SETTLED))
-    scratch.rename(copy)
+        os.utime(copy, (_FIXED_MTIME, _FIXED_MTIME))

@@ -12,39 +12,47 @@ from polywheel._envs import interpreters, packages
 from polywheel._envs.model import Interpreter
 
 INSTALLED = "installed"
+"""Stands in place of a framework's requirement, for whichever one the interpreter has."""
 
 
 def frameworks_in(site_dirs: Iterable[Path]) -> dict[str, packages.Installed]:
     """Return the installed frameworks by import name, torch first."""
-    found: dict[str, packages.Installed] = {}
+    frameworks: dict[str, packages.Installed] = {}
     for package in packages.installed(site_dirs).values():
         name = packages.framework_of(package.name)
         if name:
-            found.setdefault(name, package)
-    return dict(sorted(found.items(), reverse=True))
+            frameworks.setdefault(name, package)
+    # In reverse order of name, "torch" comes before "paddle".
+    return dict(sorted(frameworks.items(), reverse=True))
 
 
-def requested(request: str) -> str | None:
-    """Return the import name of the framework that a request asks for, or None for any."""
-    if request == INSTALLED:
+def requested(requirement: str) -> str | None:
+    """Return the import name of the framework that a requirement names, or None for `installed`."""
+    if requirement == INSTALLED:
         return None
-    name = packages.framework_of(packages.name_of(request))
+    name = packages.framework_of(packages.name_of(requirement))
     if name is None:
         raise ConfigError(
-            f"framework {request!r} is neither torch nor Paddle",
+            f"framework {requirement!r} is neither torch nor Paddle",
             hint='give a requirement such as "torch==2.13.0" or "paddlepaddle==3.3.1", '
             'or "installed"',
         )
     return name
 
 
-def locate(site_dirs: Iterable[Path], request: str, python: Path) -> tuple[str, packages.Installed]:
-    wanted = requested(request)
+def locate(
+    site_dirs: Iterable[Path], requirement: str, python: Path
+) -> tuple[str, packages.Installed]:
+    """Return the import name and distribution of the required framework, in any version.
+
+    `python` is the interpreter that the folders belong to, which the error names.
+    """
+    wanted = requested(requirement)
     for name, package in frameworks_in(site_dirs).items():
-        if wanted in (None, name):
+        if wanted is None or name == wanted:
             return name, package
     if wanted:
-        raise SdkError(f"{python} has no {wanted}", hint=f"install {request!r} there")
+        raise SdkError(f"{python} has no {wanted}", hint=f"install {requirement!r} there")
     raise SdkError(
         f'framework is "installed", but {python} has neither torch nor Paddle',
         hint="name the interpreter that has it with --python, or ask for a release with "
@@ -62,10 +70,10 @@ def interpreter_with_framework(ctx: Context) -> Interpreter:
         return running
     for path in interpreters.on_path(ctx, "python", "python3"):
         try:
-            found = interpreters.describe(ctx, path)
+            python = interpreters.describe(ctx, path)
         except ConfigError as error:
             ctx.report.detail(error.message)
             continue
-        if frameworks_in(found.site_dirs):
-            return found
-    return running
+        if frameworks_in(python.site_dirs):
+            return python
+    return running  # `locate` reports that it has no framework.

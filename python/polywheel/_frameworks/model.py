@@ -10,6 +10,8 @@ from polywheel._base.flags import Flags
 
 
 class Framework(Struct, frozen=True):
+    """An installed build of torch or Paddle."""
+
     name: str
     """`torch` or `paddle`."""
     distribution: str
@@ -21,7 +23,9 @@ class Framework(Struct, frozen=True):
     flavour_version: str | None
     """The CUDA or ROCm release that it was built with."""
     cxx11_abi: bool
+    """The value of `_GLIBCXX_USE_CXX11_ABI` for extensions."""
     cxx_standard: int
+    """The C++ standard that its own extension builder asks for, such as 17."""
     root: Path
     """The import package's folder."""
     include_dirs: tuple[str, ...]
@@ -38,5 +42,8 @@ class Contribution(Struct, frozen=True):
 
     flags: Flags
     module_defines: tuple[str, ...]
+    """Macros that hold the module's name, and so differ between extensions."""
     precompile: tuple[str, ...]
+    """The framework's headers that are worth precompiling."""
     stable_abi: str | None
+    """The oldest torch that the extension serves through the stable ABI, such as `2.10`."""

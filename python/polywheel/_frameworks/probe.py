@@ -1,4 +1,4 @@
-"""Learns an installed framework's facts once, so that a rebuild never imports it."""
+"""Describes an installed framework. The answer is cached, so that a rebuild never imports it."""
 
 from __future__ import annotations
 
@@ -7,21 +7,29 @@ import re
 from pathlib import Path
 
 from msgspec import Struct
+from packaging.requirements import InvalidRequirement, Requirement
 
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._envs import packages
 from polywheel._envs.model import Environment, Interpreter
-from polywheel._frameworks import asking, headers, installed
+from polywheel._frameworks import headers, installed
 from polywheel._frameworks.kinds import KINDS, Kind
 from polywheel._frameworks.model import Framework
+from polywheel._frameworks.snippets import run_snippet
 
-_WORDS = {">=": "ge", ">": "gt", "<=": "le", "<": "lt", "!=": "ne"}
-_FIND = "import importlib.util; answer = importlib.util.find_spec(given).origin"
+# A label keeps the bounds in the order in which they were written, which `packaging` does not
+# promise. The first pattern finds MAJOR.MINOR after `==` or `~=`, or in the file name of a URL.
+_PINNED_RELEASE = re.compile(r"(?:==|~=|@.*/\w+-)\s*(\d+(?:\.\d+)?)")
+_BOUND = re.compile(r"(>=|<=|!=|>|<)\s*([\d.]*\d)")
+_OPERATOR_NAMES = {">=": "ge", ">": "gt", "<=": "le", "<": "lt", "!=": "ne"}
+_FIND_PACKAGE = "import importlib.util; answer = importlib.util.find_spec(argument).origin"
 
 
-class _Facts(Struct, frozen=True):
+class _BuildInfo(Struct, frozen=True):
+    """What only an import of the framework can tell. `Framework` explains the fields."""
+
     version: str
     flavour: str
     flavour_version: str | None
@@ -30,102 +38,118 @@ class _Facts(Struct, frozen=True):
     defines: list[str]
 
 
-def label(ctx: Context, request: str, python: Interpreter) -> str:
+def label(ctx: Context, requirement: str, python: Interpreter) -> str:
     """Return `torch2.13`, as in a target's id. A range gives `torch.ge2.10`."""
-    name = installed.requested(request)
+    name = installed.requested(requirement)
     if name is None:
-        name, package = installed.locate(python.site_dirs, request, python.executable)
+        name, package = installed.locate(python.site_dirs, requirement, python.executable)
         return name + ".".join(package.version.split(".")[:2])
-    pinned = re.search(r"(?:==|~=|@.*/\w+-)\s*(\d+(?:\.\d+)?)", request)
+    pinned = _PINNED_RELEASE.search(requirement)
     if pinned:
         return name + pinned[1]
-    bounds = re.findall(r"(>=|<=|!=|>|<)\s*([\d.]*\d)", request.partition(";")[0])
-    return name + "".join(f".{_WORDS[sign]}{version}" for sign, version in bounds)
+    parts = [name]
+    without_marker = requirement.partition(";")[0]
+    for operator, version in _BOUND.findall(without_marker):
+        parts.append(_OPERATOR_NAMES[operator] + version)
+    return ".".join(parts)
 
 
-def probe(ctx: Context, environment: Environment, request: str) -> Framework:
-    name, package = installed.locate(environment.site_dirs, request, environment.python)
-    if request != installed.INSTALLED:
-        _check_version(ctx, environment, package, request)
+def probe(ctx: Context, environment: Environment, requirement: str) -> Framework:
+    """Describe the environment's framework, which must meet the requirement."""
+    name, package = installed.locate(environment.site_dirs, requirement, environment.python)
+    if requirement != installed.INSTALLED:
+        _check_version(environment, package, requirement)
     kind = KINDS[name]
-    root = _root(ctx, environment, name, package)
-    release = (root / kind.VERSION_FILE).read_text(errors="replace")
-    build = (release, _libraries(root, kind))
+    root = _package_folder(ctx, environment, name, package)
 
-    def import_it() -> _Facts:
+    # The key has no path, so environments that hold the same build share one import.
+    version_file = (root / kind.VERSION_FILE).read_text(errors="replace")
+    build_key = (version_file, _library_signatures(root, kind))
+
+    def import_framework() -> _BuildInfo:
         hint = f"`{environment.python} -c 'import {name}'` must work first"
-        return _Facts(**asking.ask(ctx, environment, kind.PROBE, what=f"import {name}", hint=hint))
+        answer = run_snippet(ctx, environment, kind.PROBE, what=f"import {name}", hint=hint)
+        return _BuildInfo(**answer)
 
-    facts = state.cached_probe(ctx, _Facts, (kind.PROBE, build), (), import_it)
-    copy = headers.stored(ctx, name, _header_folders(name, root), build)
-    cxx11_abi = _cxx11_abi(ctx, name, facts)
+    build = state.cached_probe(ctx, _BuildInfo, (kind.PROBE, build_key), (), import_framework)
+    header_copy = headers.stored_copy(ctx, name, _header_folders(name, root), build_key)
+    include_dirs = [header_copy / folder for folder in kind.INCLUDE_DIRS]
+    cxx11_abi = _cxx11_abi(ctx, name, build)
     return Framework(
         name=name,
         distribution=package.name,
-        version=facts.version,
-        flavour=facts.flavour,
-        flavour_version=facts.flavour_version,
+        version=build.version,
+        flavour=build.flavour,
+        flavour_version=build.flavour_version,
         cxx11_abi=cxx11_abi,
-        cxx_standard=facts.cxx_standard,
+        cxx_standard=build.cxx_standard,
         root=root,
-        include_dirs=tuple(str(copy / sub) for sub in kind.INCLUDE_DIRS if (copy / sub).is_dir()),
+        include_dirs=tuple(str(folder) for folder in include_dirs if folder.is_dir()),
         library_dirs=tuple(str(root / folder) for folder in kind.LIBRARY_DIRS),
-        identity=state.key_of(copy.name, release, cxx11_abi),
-        defines=tuple(facts.defines),
+        identity=state.key_of(header_copy.name, version_file, cxx11_abi),
+        defines=tuple(build.defines),
     )
 
 
-def _check_version(
-    ctx: Context, environment: Environment, package: packages.Installed, request: str
-) -> None:
-    def accepts() -> bool:
-        from packaging.requirements import InvalidRequirement, Requirement
-
-        try:
-            return Requirement(request).specifier.contains(package.version, prereleases=True)
-        except InvalidRequirement as error:
-            raise ConfigError(
-                f"framework {request!r} is not a valid requirement",
-                hint='write it as pip would take it, such as "torch==2.13.0"',
-            ) from error
-
-    if not state.cached_probe(ctx, bool, ("accepts", request, package.version), (), accepts):
+def _check_version(environment: Environment, package: packages.Installed, requirement: str) -> None:
+    """Raise unless the installed framework's version meets the requirement."""
+    try:
+        specifier = Requirement(requirement).specifier
+    except InvalidRequirement as error:
+        raise ConfigError(
+            f"framework {requirement!r} is not a valid requirement",
+            hint='write it as pip would take it, such as "torch==2.13.0"',
+        ) from error
+    # Vendors' builds are often pre-releases, such as 2.6.0a0+vendor.
+    if not specifier.contains(package.version, prereleases=True):
         raise SdkError(
             f"{environment.python} has {package.name} {package.version}, but the project needs "
-            f"{request}",
-            hint=f'install {request!r} there, or set framework = "installed" to take any version',
+            f"{requirement}",
+            hint=f"install {requirement!r} there, or set "
+            'framework = "installed" to take any version',
         )
 
 
-def _root(ctx: Context, environment: Environment, name: str, package: packages.Installed) -> Path:
-    root = package.record.parent / name
-    if not (root / KINDS[name].VERSION_FILE).is_file():
-        # An editable install of the framework keeps its files in a source tree.
-        def find() -> str:
-            what, hint = f"looking for {name}", f"reinstall {package.name}"
-            return str(asking.ask(ctx, environment, _FIND, name, what=what, hint=hint))
+def _package_folder(
+    ctx: Context, environment: Environment, name: str, package: packages.Installed
+) -> Path:
+    """Return the folder of the framework's import package."""
+    version_file = KINDS[name].VERSION_FILE
+    site = package.record.parent
+    if (site / name / version_file).is_file():
+        return site / name
 
-        root = Path(state.cached_probe(ctx, str, (_FIND, name), [package.record], find)).parent
-    if not (root / KINDS[name].VERSION_FILE).is_file():
-        raise SdkError(
-            f"{package.name} is listed in {package.record.parent}, but its files are missing",
-            hint=f"reinstall {package.name}",
-        )
-    return root
+    # An editable install of the framework keeps its files in a source tree.
+    hint = f"reinstall {package.name}"
+
+    def find_init_file() -> str:
+        what = f"looking for {name}"
+        return str(run_snippet(ctx, environment, _FIND_PACKAGE, name, what=what, hint=hint))
+
+    cache_key = (_FIND_PACKAGE, name)
+    init_file = Path(state.cached_probe(ctx, str, cache_key, [package.record], find_init_file))
+    if not (init_file.parent / version_file).is_file():
+        raise SdkError(f"{package.name} is listed in {site}, but its files are missing", hint=hint)
+    return init_file.parent
 
 
-def _libraries(root: Path, kind: Kind) -> list[tuple[str, int, int]]:
-    """Sizes and times, but not ctime, which changes whenever uv links a file into another place."""
-    found = []
-    for folder in filter(os.path.isdir, (root / name for name in kind.LIBRARY_DIRS)):
-        with os.scandir(folder) as listing:
+def _library_signatures(root: Path, kind: Kind) -> list[tuple[str, int, int]]:
+    """Return the name, size and modification time of each of the framework's shared libraries."""
+    signatures = []
+    for folder in kind.LIBRARY_DIRS:
+        if not os.path.isdir(root / folder):
+            continue
+        with os.scandir(root / folder) as listing:
             for entry in listing:
                 if ".so" in entry.name and entry.is_file():
-                    found.append((entry.name, entry.stat().st_size, entry.stat().st_mtime_ns))
-    return sorted(found)
+                    # Not ctime, which changes whenever uv hard-links the file into another place.
+                    status = entry.stat()
+                    signatures.append((entry.name, status.st_size, status.st_mtime_ns))
+    return sorted(signatures)
 
 
 def _header_folders(name: str, root: Path) -> dict[str, Path]:
+    """Return the folders that hold the framework's headers, by their path under `include`."""
     include = root / "include"
     if not include.is_dir():
         raise SdkError(
@@ -133,22 +157,37 @@ def _header_folders(name: str, root: Path) -> dict[str, Path]:
             hint="install a build that ships its headers; some images strip them",
         )
     folders = {"": include}
-    # conda's and Debian's builds leave these to packages of their own, beside the interpreter.
-    for library in ("pybind11", "fmt") if name == "torch" else ():
-        places = [root.parent / library / "include", *(up / "include" for up in root.parents[3:4])]
-        found = next((place for place in (include, *places) if (place / library).is_dir()), include)
-        if found != include:
-            folders[library] = found / library
+    if name == "torch":
+        # conda's and Debian's builds leave these to packages of their own, beside the interpreter.
+        for library in ("pybind11", "fmt"):
+            if (include / library).is_dir():
+                continue
+            separate_folder = _separate_headers(root, library)
+            if separate_folder:
+                folders[library] = separate_folder
     return folders
 
 
-def _cxx11_abi(ctx: Context, name: str, facts: _Facts) -> bool:
+def _separate_headers(root: Path, library: str) -> Path | None:
+    """Find a library's headers in its Python package, or else under the installation's prefix."""
+    include_dirs = [root.parent / library / "include"]
+    if len(root.parents) > 3:
+        prefix = root.parents[3]  # The root is PREFIX/lib/python3.X/site-packages/torch.
+        include_dirs.append(prefix / "include")
+    for include in include_dirs:
+        if (include / library).is_dir():
+            return include / library
+    return None
+
+
+def _cxx11_abi(ctx: Context, name: str, build: _BuildInfo) -> bool:
+    """Return the C++ ABI for extensions: the framework's, unless ENABLE_CXX11_ABI forces one."""
     forced = ctx.switch("ENABLE_CXX11_ABI")
     if forced is None:
-        return facts.cxx11_abi
-    if forced != facts.cxx11_abi:
+        return build.cxx11_abi
+    if forced != build.cxx11_abi:
         ctx.report.warn(
-            f"ENABLE_CXX11_ABI={forced:d}, but {name} {facts.version} was built with "
-            f"{facts.cxx11_abi:d}; code that passes C++ strings to it will not load"
+            f"ENABLE_CXX11_ABI={forced:d}, but {name} {build.version} was built with "
+            f"{build.cxx11_abi:d}; code that passes C++ strings to it will not load"
         )
     return forced

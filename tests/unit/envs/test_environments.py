@@ -1,5 +1,6 @@
 """Environments are made by the real uv, from wheels that the tests write."""
 
+import json
 import os
 import shutil
 import signal
@@ -42,27 +43,27 @@ def ctx(ctx, tmp_path, links):
     return without_settings(ctx, tmp_path / "a store $é", PIP_FIND_LINKS=links, PIP_NO_INDEX="1")
 
 
-def ask(ctx, *requirements, python=None, **fields):
+def spec_for(ctx, *requirements, python=None, **fields):
     return EnvironmentSpec(find_interpreter(ctx, python and str(python)), requirements, **fields)
 
 
 def ensure(ctx, *requirements, **fields):
-    return environments.ensure(ctx, ask(ctx, *requirements, **fields), ctx.report.note)
+    return environments.ensure(ctx, spec_for(ctx, *requirements, **fields), ctx.report.note)
 
 
-def held(environment):
+def own_packages(environment):
     return packages.versions(environment.site_dirs[:1])
 
 
-def less(ctx, *names):
+def without_variables(ctx, *names):
     return ctx.changed(env={name: text for name, text in ctx.env.items() if name not in names})
 
 
 def test_an_environment_is_reused_however_it_is_spelled(ctx, monkeypatch):
-    assert environments.existing(ctx, ask(ctx, "alpha<2")) is None
+    assert environments.existing(ctx, spec_for(ctx, "alpha<2")) is None
     first = ensure(ctx, "alpha<2")
     assert evaluate(first.python, "import alpha; print(alpha.version)") == "1.0"
-    assert held(ensure(ctx, "alpha")) == {"alpha": "2.0"}
+    assert own_packages(ensure(ctx, "alpha")) == {"alpha": "2.0"}
     monkeypatch.setattr(process, "run", None)
     assert ensure(ctx, "Alpha < 2", "alpha<2") == first
 
@@ -85,17 +86,56 @@ def test_a_killed_install_is_never_taken_for_an_environment(ctx):
         "environments.ensure(ctx, request, print)\n"
     )
     assert subprocess.run([sys.executable, "-c", code], env=ctx.env).returncode == -signal.SIGKILL
-    assert environments.existing(ctx, ask(ctx, "alpha")) is None
-    assert held(ensure(ctx, "alpha")) == {"alpha": "2.0"}
+    assert environments.existing(ctx, spec_for(ctx, "alpha")) is None
+    assert own_packages(ensure(ctx, "alpha")) == {"alpha": "2.0"}
     assert "incomplete" in ctx.report.notes[-1]
 
 
 def test_an_altered_or_moved_environment_is_made_again(ctx, tmp_path):
     shutil.rmtree(ensure(ctx, "alpha").site_dirs[0] / "alpha-2.0.dist-info")
-    assert held(ensure(ctx, "alpha")) == {"alpha": "2.0"}
+    assert own_packages(ensure(ctx, "alpha")) == {"alpha": "2.0"}
     ctx.store.rename(tmp_path / "moved")
     moved = ctx.with_env({"POLYWHEEL_CACHE_DIR": str(tmp_path / "moved")})
-    assert environments.existing(moved, ask(moved, "alpha")) is None
+    assert environments.existing(moved, spec_for(moved, "alpha")) is None
+
+
+def folder_of(environment):
+    return environment.python.parents[1]
+
+
+def as_the_first_release_left_it(environment):
+    folder = folder_of(environment)
+    (folder / "stamp.json").unlink()
+    record = {"identity": environment.identity, "folder": str(folder)}
+    (folder / "ready.json").write_text(json.dumps(record))
+
+
+def test_an_environment_of_the_first_release_serves_until_it_is_altered(ctx):
+    made = ensure(ctx, "alpha")
+    as_the_first_release_left_it(made)
+    offline = ctx.with_env({"POLYWHEEL_OFFLINE": "1", "PIP_INDEX_URL": "elsewhere"})
+    assert environments.existing(ctx, spec_for(ctx, "alpha")) == made
+    assert environments.existing(offline, spec_for(offline, "alpha")) == made
+    assert not ctx.report.warnings
+
+    shutil.rmtree(made.site_dirs[0] / "alpha-2.0.dist-info")
+    assert own_packages(ensure(ctx, "alpha")) == {"alpha": "2.0"}
+    assert not (folder_of(made) / "ready.json").exists()
+
+
+def test_using_an_environment_marks_it_for_pruning_unless_it_is_read_only(ctx, monkeypatch):
+    made = ensure(ctx, "alpha")
+    os.utime(folder_of(made), (1, 1))
+    ensure(ctx, "alpha")
+    assert folder_of(made).stat().st_mtime > 1
+
+    os.utime(folder_of(made), (1, 1))
+    before = snapshot(ctx.store)
+    # Modes would not stop root, so the answer itself is replaced.
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK and access(path, mode))
+    assert ensure(ctx, "alpha") == made
+    assert snapshot(ctx.store) == before
 
 
 def test_a_local_wheel_that_is_rebuilt_is_installed_again(ctx, tmp_path):
@@ -120,7 +160,7 @@ def test_a_local_folder_is_installed_again_when_its_sources_change(ctx, tmp_path
             )
         made = ensure(ctx, f"beta @ {folder.as_uri()}")
         assert evaluate(made.python, "import beta") == text
-        assert environments.existing(ctx, ask(ctx, f"beta @ {folder.as_uri()}")) == made
+        assert environments.existing(ctx, spec_for(ctx, f"beta @ {folder.as_uri()}")) == made
 
 
 def test_pips_files_reach_uv_and_key_the_environment(ctx, tmp_path, links):
@@ -131,10 +171,12 @@ def test_pips_files_reach_uv_and_key_the_environment(ctx, tmp_path, links):
         f"\ufeff[global]\r\nindex_url = {index}\r\nextra-index-url =\r\n  {extra}\r\n"
         f"[install]\r\nconstraint = {tmp_path / 'pins.txt'}\r\nfind-links = /gone\r\n".encode()
     )
-    ctx = less(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env({"PIP_CONFIG_FILE": str(config)})
+    ctx = without_variables(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env(
+        {"PIP_CONFIG_FILE": str(config)}
+    )
     for pin, version in (("alpha<2", "1.0"), ("alpha<1", "0.5")):
         (tmp_path / "pins.txt").write_text(pin)
-        assert held(ensure(ctx, "alpha")) == {"alpha": version}
+        assert own_packages(ensure(ctx, "alpha")) == {"alpha": version}
     assert "/gone" in ctx.report.warnings[0]
     config.write_text("index-url = with no section")
     with pytest.raises(ConfigError, match="cannot be read"):
@@ -143,10 +185,14 @@ def test_pips_files_reach_uv_and_key_the_environment(ctx, tmp_path, links):
 
 def test_uvs_own_settings_win_over_pips(ctx, tmp_path):
     own = make_wheel(tmp_path / "uv", "alpha", "1.5").parent
-    assert held(ensure(ctx.with_env({"UV_FIND_LINKS": str(own)}), "alpha")) == {"alpha": "1.5"}
+    assert own_packages(ensure(ctx.with_env({"UV_FIND_LINKS": str(own)}), "alpha")) == {
+        "alpha": "1.5"
+    }
     (tmp_path / "uv.toml").write_text(f'find-links = ["{own}"]')
-    filed = less(ctx, "UV_NO_CONFIG").with_env({"UV_CONFIG_FILE": str(tmp_path / "uv.toml")})
-    assert held(ensure(filed, "alpha")) == {"alpha": "1.5"}
+    filed = without_variables(ctx, "UV_NO_CONFIG").with_env(
+        {"UV_CONFIG_FILE": str(tmp_path / "uv.toml")}
+    )
+    assert own_packages(ensure(filed, "alpha")) == {"alpha": "1.5"}
 
 
 @pytest.fixture
@@ -158,7 +204,7 @@ def indexes(ctx, tmp_path, links, monkeypatch):
     (tmp_path / "names.txt").write_text("alpha")
     monkeypatch.chdir(tmp_path)
     variables = {"PIP_INDEX_URL": usual, "UV_OFFLINE": "1", "HOME": str(tmp_path)}
-    return less(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env(variables)
+    return without_variables(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env(variables)
 
 
 @pytest.mark.parametrize(
@@ -176,21 +222,21 @@ def indexes(ctx, tmp_path, links, monkeypatch):
 )
 def test_a_variable_reaches_uv_from_the_current_folder(indexes, name, text, version):
     ensure(indexes, "alpha")
-    assert held(ensure(indexes.with_env({name: text}), "alpha")) == {"alpha": version}
+    assert own_packages(ensure(indexes.with_env({name: text}), "alpha")) == {"alpha": version}
 
 
 def test_an_edited_override_file_gives_another_environment(indexes, tmp_path):
     for version in ("1.0", "2.0"):
         (tmp_path / "pins.txt").write_text(f"alpha=={version}")
         found = ensure(indexes.with_env({"UV_OVERRIDE": "pins.txt"}), "alpha")
-        assert held(found) == {"alpha": version}
+        assert own_packages(found) == {"alpha": version}
 
 
 def test_this_runs_wheels_are_installed_whatever_uv_is_told_to_replace(indexes, tmp_path):
     found = ensure(indexes)
     told = indexes.with_env({"UV_OVERRIDE": "pins.txt", "UV_EXCLUDE": "names.txt"})
     install_exactly(told, found, list(tmp_path.glob("own wheels/*")))
-    assert held(found) == {"alpha": "1.5"}
+    assert own_packages(found) == {"alpha": "1.5"}
 
 
 @pytest.mark.parametrize(
@@ -214,12 +260,12 @@ def test_an_index_in_uvs_file_replaces_only_its_like(indexes, tmp_path, keys, ke
 def test_polywheels_flags_add_to_uvs_variables(indexes, tmp_path):
     make_wheel(wheelhouse(indexes), "beta", "1.0", requires=["alpha==1.5"])
     offline = indexes.with_env({"POLYWHEEL_OFFLINE": "1", "UV_FIND_LINKS": "own wheels"})
-    assert held(ensure(offline, "beta")) == {"beta": "1.0", "alpha": "1.5"}
+    assert own_packages(ensure(offline, "beta")) == {"beta": "1.0", "alpha": "1.5"}
 
     torch = make_wheel(tmp_path, "torch", "2.13.0+vendor", requires=["alpha==1.5"])
     chosen = indexes.with_env({"UV_INDEX": "own", "UV_TORCH_BACKEND": "cpu"})
     found = ensure(chosen, "torch", index=make_index(tmp_path / "vendor", torch))
-    assert held(found) == {"torch": "2.13.0+vendor", "alpha": "1.5"}
+    assert own_packages(found) == {"torch": "2.13.0+vendor", "alpha": "1.5"}
 
 
 @pytest.mark.parametrize(
@@ -236,7 +282,7 @@ def test_a_path_as_people_write_it_is_installed_and_watched(ctx, tmp_path, monke
 
 def test_pips_network_settings_are_translated(ctx):
     given = {"PIP_CERT": "/ca.pem", "PIP_DEFAULT_TIMEOUT": "90.5", "PIP_TRUSTED_HOST": "a\nb"}
-    variables, _ = pip_settings.for_uv(less(ctx, "SSL_CERT_FILE").with_env(given))
+    variables, _ = pip_settings.for_uv(without_variables(ctx, "SSL_CERT_FILE").with_env(given))
     assert variables == {
         "SSL_CERT_FILE": "/ca.pem",
         "UV_HTTP_TIMEOUT": "90",
@@ -249,12 +295,12 @@ def test_a_backends_index_serves_the_framework_alone(ctx, tmp_path, links):
     theirs = make_torch(tmp_path / "vendor", "2.13.0"), make_wheel(tmp_path, "alpha", "0.1")
     ctx = ctx.with_env({"PIP_INDEX_URL": make_index(tmp_path / "usual", *links.iterdir())})
     found = ensure(ctx, "torch==2.13.0", "alpha", index=make_index(tmp_path / "simple", *theirs))
-    assert held(found) == {"torch": "2.13.0", "alpha": "2.0"}
+    assert own_packages(found) == {"torch": "2.13.0", "alpha": "2.0"}
 
 
 def test_offline_uses_what_is_there_and_says_what_is_not(ctx, tmp_path):
     made = ensure(ctx, "alpha")
-    offline = less(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env(
+    offline = without_variables(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX").with_env(
         {"POLYWHEEL_OFFLINE": "1", "PIP_INDEX_URL": "http://user:secret@127.0.0.1:9/simple"}
     )
     assert ensure(offline, "alpha") == made
@@ -264,12 +310,12 @@ def test_offline_uses_what_is_there_and_says_what_is_not(ctx, tmp_path):
         ensure(offline, "beta")
     assert "secret" not in str(error.value)
     make_wheel(wheelhouse(ctx), "beta", "1.0")
-    assert held(ensure(offline, "beta")) == {"beta": "1.0"}
+    assert own_packages(ensure(offline, "beta")) == {"beta": "1.0"}
 
 
 def test_a_bundle_gives_each_backend_its_own_build_of_the_framework(ctx, tmp_path, links):
     usual = make_wheel(tmp_path, "torch", "2.13.0", requires=["alpha"])
-    ctx = less(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX")
+    ctx = without_variables(ctx, "PIP_FIND_LINKS", "PIP_NO_INDEX")
     ctx = ctx.with_env({"PIP_INDEX_URL": make_index(tmp_path / "usual", usual, *links.iterdir())})
     indexes = {"2.13.0": None}
     for version in ("2.13.0+cpu", "2.13.0+cu130"):
@@ -286,7 +332,7 @@ def test_a_bundle_gives_each_backend_its_own_build_of_the_framework(ctx, tmp_pat
     away = ctx.with_env({"POLYWHEEL_CACHE_DIR": str(tmp_path / "away"), "POLYWHEEL_OFFLINE": "1"})
     bundle.read(away, tmp_path / "bundle.tar")
     for version, index in indexes.items():
-        assert held(ensure(away, "torch==2.13.0", index=index)) == {
+        assert own_packages(ensure(away, "torch==2.13.0", index=index)) == {
             "torch": version,
             "alpha": "2.0",
         }
@@ -306,7 +352,7 @@ def test_a_layer_adds_packages_and_leaves_its_base_alone(ctx, tmp_path, links):
     before = snapshot(tmp_path / "container")
 
     layer = ensure(ctx, "user", python=python, layered=True)
-    assert held(layer) == {"user": "1.0", "alpha": "2.0"}
+    assert own_packages(layer) == {"user": "1.0", "alpha": "2.0"}
     assert evaluate(layer.python, "import torch; print(torch.__version__)") == "2.6.0a0+vendor"
     assert subprocess.check_output([layer.bin_dirs[0] / "tool"], text=True) == "2.0\n"
     with pytest.raises(CommandError, match="never replaced"):
@@ -314,7 +360,17 @@ def test_a_layer_adds_packages_and_leaves_its_base_alone(ctx, tmp_path, links):
     assert snapshot(tmp_path / "container") == before
 
     shutil.rmtree(layer.site_dirs[1] / "tool-1.0.dist-info")
-    assert environments.existing(ctx, ask(ctx, "user", python=python, layered=True)) is None
+    assert environments.existing(ctx, spec_for(ctx, "user", python=python, layered=True)) is None
+
+
+@pytest.mark.parametrize(("version", "added"), [("1.0-1", {}), ("vendor", {"alpha": "2.0"})])
+def test_a_layer_takes_a_package_of_its_base_if_the_version_is_valid(
+    ctx, tmp_path, links, version, added
+):
+    python = make_venv(ctx, tmp_path / "container", links / "alpha-1.0-py3-none-any.whl")
+    (metadata,) = (tmp_path / "container").glob("lib/*/site-packages/alpha-*/METADATA")
+    metadata.write_text(f"Metadata-Version: 2.1\nName: alpha\nVersion: {version}\n")
+    assert own_packages(ensure(ctx, "alpha", python=python, layered=True)) == added
 
 
 def test_a_vendors_paddle_is_not_joined_by_the_usual_one(ctx, tmp_path, links):
@@ -322,16 +378,16 @@ def test_a_vendors_paddle_is_not_joined_by_the_usual_one(ctx, tmp_path, links):
     make_wheel(links, "paddlepaddle", "3.3")
     make_wheel(links, "setuptools", "80")
     make_wheel(links, "user", "1.0", requires=["paddlepaddle"])
-    assert held(ensure(ctx, "user", python=python, layered=True)) == {"user": "1.0"}
+    assert own_packages(ensure(ctx, "user", python=python, layered=True)) == {"user": "1.0"}
     alone = ensure(ctx, "paddlepaddle-xpu", "paddlepaddle", "user")
-    assert set(held(alone)) == {"paddlepaddle-xpu", "setuptools", "user"}
+    assert set(own_packages(alone)) == {"paddlepaddle-xpu", "setuptools", "user"}
 
 
 def test_the_systems_folders_keep_their_place_on_path():
     assert not venvs.describe(Path("/usr/bin/python3"), [Path("/usr/lib")]).bin_dirs
 
 
-def test_a_link_tree_holds_exactly_what_is_wanted(tmp_path):
+def test_a_symlink_tree_holds_exactly_what_is_wanted(tmp_path):
     tree, one, two = tmp_path / "tree", tmp_path / "one", tmp_path / "two"
     assert symlink_tree.sync(tree, {"a/b/c.py": one, "a/d": one, "e/f.py": one}) == 3
     wanted = {"a/b": one, "a/d/g.py": one, "e/f.py": two}

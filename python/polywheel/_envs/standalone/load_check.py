@@ -12,6 +12,11 @@ from pathlib import Path
 def load(
     packages: list[str], loader: str | None, modules: list[str], libraries: dict[str, str]
 ) -> None:
+    """Load everything as a user's program would. A failure ends the process.
+
+    `loader` is the wheel's `_native` module, if it has one. `libraries` has the name and path of
+    each extension that Python does not import.
+    """
     for package in packages:
         import_module(package)
     native = import_module(loader) if loader else None
@@ -27,5 +32,6 @@ def load(
 
 
 if __name__ == "__main__":
+    # Python puts a script's folder on the path, where its neighbours could hide a user's modules.
     sys.path.remove(str(Path(__file__).resolve().parent))
     load(**json.loads(sys.argv[1]))

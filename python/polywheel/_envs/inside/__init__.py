@@ -1,1 +1,0 @@
-"""Code that runs inside test and editable environments, where polywheel is not installed."""
