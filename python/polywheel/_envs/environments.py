@@ -125,7 +125,7 @@ def key(ctx: Context, spec: EnvironmentSpec) -> str:
 
 def is_in_store(ctx: Context, path: Path) -> bool:
     """Return whether a path lies inside one of the store's environments."""
-    return path.is_relative_to(ctx.store / _AREA)
+    return path.is_relative_to(store.top_level(ctx, _AREA))
 
 
 def _folder(ctx: Context, spec: EnvironmentSpec) -> Path:

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from polywheel._base import process, state
+from polywheel._base import process, state, store
 from polywheel._base.context import Context
 from polywheel._base.programs import own_program
 from polywheel._envs import pip_settings
@@ -57,7 +57,7 @@ def wheelhouse(ctx: Context, index: str | None = None) -> Path:
 
     Each index's builds of a framework lie apart, or the highest local version would serve them all.
     """
-    folder = ctx.store / "wheelhouse"
+    folder = store.top_level(ctx, "wheelhouse")
     if not index:
         return folder
     return folder / state.key_of(_INCIDENTAL_URL_PARTS.sub("", index))
@@ -121,7 +121,7 @@ def _variables(ctx: Context, pip_variables: dict[str, str]) -> dict[str, str]:
     for name in _DROPPED_VARIABLES:
         env.pop(name, None)
     _make_paths_absolute(ctx, env)
-    env["UV_CACHE_DIR"] = str(ctx.path("UV_CACHE_DIR") or ctx.store / "uv")
+    env["UV_CACHE_DIR"] = str(ctx.path("UV_CACHE_DIR") or store.top_level(ctx, "uv"))
     env |= {"UV_PYTHON_DOWNLOADS": "never", "UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
     if ctx.offline:
         env["UV_OFFLINE"] = "1"

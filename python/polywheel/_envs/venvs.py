@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from polywheel._base import files, state
+from polywheel._base import files, state, store
 from polywheel._base.context import Context
 from polywheel._envs import packages
 from polywheel._envs.model import Environment, Interpreter
@@ -93,7 +93,7 @@ def site_folder(folder: Path, python: Interpreter) -> Path:
 
 def bytecode_folder(ctx: Context) -> Path:
     """Return the folder for bytecode, which keeps it out of the user's sources and packages."""
-    return ctx.store / "pycache"
+    return store.top_level(ctx, "pycache")
 
 
 def _layer_pth(ctx: Context, base: Environment) -> str:
