@@ -13,7 +13,7 @@ from polywheel._wheels.audit import claims
 from polywheel._wheels.audit.checks import (
     archs,
     build_paths,
-    libraries,
+    needed_libraries,
     platform_tag,
     python_abi,
     torch_abi,
@@ -50,7 +50,7 @@ def audit(ctx: Context, members: Members, policy: Policy) -> Verdict:
 
 def run_checks(ctx: Context, wheel: AuditedWheel, findings: Findings) -> Verdict:
     """Add the faults of every check to `findings`. The user sees them in this order."""
-    outside = libraries.check(wheel, findings)
+    outside = needed_libraries.check(wheel, findings)
     platform = platform_tag.check(wheel, findings)
     not_imported = python_abi.check(ctx, wheel, findings)
     stable_abi = torch_abi.check(wheel, findings)

@@ -52,7 +52,7 @@ class TagRules(msgspec.Struct, frozen=True):
             if prefix in allowed_versions and number not in allowed_versions[prefix]:
                 unmet.add(version)
         for library in binary.needed:
-            # A library that no tag allows is left to the libraries check.
+            # A library that no tag allows is left to the `needed_libraries` check.
             if library in _system_libraries() and library not in self.lib_whitelist:
                 unmet.add(library)
             unmet |= binary.imports.intersection(self.blacklist.get(library, ()))
