@@ -1,8 +1,15 @@
-"""A task whose first argument may be given bare or left out, which invoke cannot declare."""
+"""A task whose first argument may be left out, as in `invoke fetch` and `invoke fetch NAME`.
+
+invoke cannot declare such an argument. A positional with no default is required, and takes even a
+flag or the next task's name as its value. One with a default is never given a word at all.
+
+Only invoke's parser knows whether a word names another task, since a project's tasks.py may add
+its own, and a collection cannot choose its parser. So this module wraps the parser's `handle`
+method. The wrapper changes nothing for any task but an `OptionalPositionalTask`.
+"""
 
 from __future__ import annotations
 
-import inspect
 from typing import Any
 
 from invoke.parser.argument import Argument
@@ -10,34 +17,40 @@ from invoke.parser.parser import ParseMachine
 from invoke.tasks import Task
 
 
-class _Optional(Argument):
-    """invoke gives a word to a positional whose value is None, and fails if one is left so.
-
-    This one is None only while the parser holds a word that is neither a flag nor a task.
-    """
-
-    @property
-    def value(self) -> Any:
-        return self._value if self._value is not None or _parser_holds_a_word() else ""
-
-    @value.setter
-    def value(self, text: str) -> None:
-        self.set_value(text)
-
-
-def _parser_holds_a_word() -> bool:
-    frame = inspect.currentframe()
-    while frame and frame.f_code is not ParseMachine.handle.__code__:
-        frame = frame.f_back
-    if frame is None:
-        return False
-    token = frame.f_locals["token"]
-    return not token.startswith("-") and token not in frame.f_locals["self"].contexts
-
-
 class OptionalPositionalTask(Task[Any]):
-    """The body's first argument is an empty string when it is left out."""
+    """A task whose first argument is an empty string when it is left out."""
 
     def get_arguments(self, ignore_unknown_help: bool | None = None) -> list[Argument]:
+        """Return the usual arguments, with the first made an optional positional."""
         first, *rest = super().get_arguments(ignore_unknown_help)
-        return [_Optional(names=first.names, help=first.help, positional=True), *rest]
+        name = _OptionalPositional(names=first.names, help=first.help, positional=True, default="")
+        return [name, *rest]
+
+
+class _OptionalPositional(Argument):
+    """Marks the arguments that `_handle_token` fills."""
+
+
+def _argument_for(parser: ParseMachine, token: str) -> Argument | None:
+    """Return the current task's optional positional, if this token is its value."""
+    if parser.context is None or parser.waiting_for_flag_value:
+        return None
+    if token.startswith("-") or token in parser.contexts:  # A flag, or the next task.
+        return None
+    for argument in parser.context.positional_args:
+        if isinstance(argument, _OptionalPositional) and not argument.got_value:
+            return argument
+    return None
+
+
+def _handle_token(parser: ParseMachine, token: str) -> None:
+    """Give a token to an optional positional, or else to invoke."""
+    argument = _argument_for(parser, token)
+    if argument is None:
+        _invoke_handle_token(parser, token)
+    else:
+        argument.value = token
+
+
+_invoke_handle_token = ParseMachine.handle
+ParseMachine.handle = _handle_token  # type: ignore[method-assign, assignment]

@@ -1,0 +1,66 @@
+"""A task whose first argument may be left out, beside the tasks of a project's own tasks.py."""
+
+import pytest
+from invoke import Collection, Program, Task
+
+from polywheel._fronts.optional_positional import OptionalPositionalTask
+
+
+def fetch(_, name="", backend=None, locked=False):
+    """Fetch something."""
+    print(f"fetch({name!r}, {backend}, {locked})")
+
+
+def greet(_, who):
+    print(f"greet({who!r})")
+
+
+def hello(_):
+    print("hello()")
+
+
+@pytest.fixture
+def invoke(capsys):
+    """Runs a command line, and returns what was printed."""
+
+    def run(words):
+        task = OptionalPositionalTask(fetch, iterable=["backend"], auto_shortflags=False)
+        tasks = Collection(task, Task(greet), Task(hello, aliases=["hi"]))
+        tasks.add_collection(Collection("inner", task))
+        Program(namespace=tasks).run(["invoke", *words.split()], exit=False)
+        printed = capsys.readouterr()
+        return " ".join((printed.out + printed.err).split())
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "printed"),
+    [
+        ("fetch", "fetch('', [], False)"),
+        ("fetch llvm", "fetch('llvm', [], False)"),
+        ("fetch --name llvm", "fetch('llvm', [], False)"),
+        ("fetch --name hello", "fetch('hello', [], False)"),
+        ("fetch --backend cpu", "fetch('', ['cpu'], False)"),
+        ("fetch --backend cpu --locked llvm", "fetch('llvm', ['cpu'], True)"),
+        ("fetch llvm --backend=cpu --backend xpu", "fetch('llvm', ['cpu', 'xpu'], False)"),
+        ("fetch --echo llvm", "fetch('llvm', [], False)"),
+        ("fetch -- llvm", "fetch('', [], False)"),
+        ("fetch hello", "fetch('', [], False) hello()"),
+        ("fetch --locked hi", "fetch('', [], True) hello()"),
+        ("fetch llvm fetch", "fetch('llvm', [], False) fetch('', [], False)"),
+        ("inner.fetch llvm hello", "fetch('llvm', [], False) hello()"),
+        ("greet fetch fetch llvm", "greet('fetch') fetch('llvm', [], False)"),
+        ("fetch llvm clang", "No idea what 'clang' is!"),
+        ("fetch --unknown", "No idea what '--unknown' is!"),
+        ("fetch greet", "'greet' did not receive required positional arguments: 'who'"),
+    ],
+)
+def test_a_bare_word_is_the_name_unless_it_is_a_task(invoke, words, printed):
+    assert invoke(words) == printed
+
+
+@pytest.mark.parametrize("words", ["fetch --help", "fetch llvm --help", "--help fetch"])
+def test_help_needs_no_name(invoke, words):
+    printed = invoke(words)
+    assert "Fetch something." in printed and "--name=STRING" in printed
