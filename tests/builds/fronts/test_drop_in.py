@@ -258,3 +258,48 @@ def test_an_sdist_needs_no_torch_and_a_build_says_that_it_does(project):
     assert "needs torch" in build(project, ok=False)
     configure(project, "extensions[0].sources.append('kernel.sycl')")
     assert "torch's builder cannot be loaded" in build(project, ok=False)
+
+
+def test_after_a_handover_torch_and_the_projects_overrides_call_each_other(project):
+    project.write("torch/utils/__init__.py", "")
+    project.write(
+        "torch/utils/cpp_extension.py",
+        """
+        from setuptools.command.build_ext import build_ext
+
+        CUDA_HOME = None
+
+        class BuildExtension(build_ext):
+            use_ninja = False
+
+            def build_extensions(self):
+                print("abi:", self._check_abi())
+                super().build_extensions()
+
+            def _check_abi(self):
+                return "torch"
+
+            def get_ext_filename(self, name):
+                return super().get_ext_filename(name).partition(".")[0] + ".so"
+        """,
+    )
+    configure(
+        project,
+        """
+        class Command(BuildExtension):
+            def _check_abi(self):
+                return "project, then " + super()._check_abi()
+
+            def build_extension(self, ext):
+                super().build_extension(ext)
+                self.last_built = ext.name
+
+            def run(self):
+                super().run()
+                print("last built:", self.last_built)
+        """,
+    )
+    output = build(project, POLYWHEEL_DROP_IN="off")
+    assert "abi: project, then torch" in output and "last built: tiny._C" in output
+    assert (project.root / "python/tiny/_C.so").exists()
+    assert value(project) == 42

@@ -1,4 +1,4 @@
-"""The `build_ext` command."""
+"""The drop-in's `build_ext` command, which builds on the engine or hands over to torch."""
 
 from __future__ import annotations
 
@@ -18,97 +18,160 @@ from polywheel._fronts.dropin import handover
 
 
 class BuildFailedError(CompileError, RuntimeError):
-    """Projects that fall back to pure Python catch setuptools' error, or the one torch raises."""
+    """A failed build, for projects that catch one and fall back to pure Python.
+
+    Some catch setuptools' `CompileError`, and others the `RuntimeError` that torch raises.
+    """
 
 
 class BuildExtension(build_ext):
     """Builds all extensions as one ninja graph, with precompiled headers and kept objects."""
 
+    # torch's options. `with_options` sets them, through setuptools' constructor.
     no_python_abi_suffix = False
     use_ninja = True
-    _handed_over = False
+
+    _torch_builder: BuildExtension | None = None
+    """The command that does the work, once the build has been handed over to torch."""
 
     @classmethod
     def with_options(cls, **options: Any) -> type[BuildExtension]:
         """Return a subclass that is always made with these options."""
 
         def __init__(self: BuildExtension, *args: Any, **kwargs: Any) -> None:
-            super(preset, self).__init__(*args, **(kwargs | options))
+            super(subclass, self).__init__(*args, **(kwargs | options))
 
-        preset: Any = type(cls.__name__, (cls,), {"__init__": __init__})
-        return preset  # type: ignore[no-any-return]
+        subclass: Any = type(cls.__name__, (cls,), {"__init__": __init__})
+        return subclass  # type: ignore[no-any-return]
 
     def __init__(self, dist: Distribution, **options: Any) -> None:
         super().__init__(dist, **options)
         self._options = options
 
     def get_ext_filename(self, fullname: str) -> str:
-        filename: str = super().get_ext_filename(fullname)  # type: ignore[no-untyped-call]
+        """Return an extension's file name, which with `no_python_abi_suffix` has no ABI tag."""
+        filename: str = self._inherited().get_ext_filename(fullname)
+        if not self.no_python_abi_suffix:
+            return filename
         folder, name = os.path.split(filename)
-        if self.no_python_abi_suffix:
-            return os.path.join(folder, name.partition(".")[0] + os.path.splitext(name)[1])
-        return filename
+        module = name.partition(".")[0]
+        suffix = os.path.splitext(name)[1]
+        return os.path.join(folder, module + suffix)
 
     def build_extensions(self) -> None:
+        """Build every extension on the engine, or else hand all of them over to torch."""
         self.check_extensions_list(self.extensions)
-        try:
-            reason = handover.reason_for_machine(Context(dict(os.environ)))
-        except PolywheelError as error:
-            raise BuildFailedError(str(error)) from None
-        if reason := reason or handover.reason_for_build(self.extensions, self.compiler):
+        reason = self._reason_to_hand_over()
+        if reason:
             self._hand_over(reason)
-            super().build_extensions()
+            self._inherited().build_extensions()
             return
-        # An override expects each file to exist once its own call returns.
-        overridden = type(self).build_extension is not BuildExtension.build_extension
-        alone = [one for one in self.extensions if overridden or one.optional or self._waits(one)]
-        if together := [one for one in self.extensions if one not in alone]:
+
+        together = []
+        alone = []
+        for extension in self.extensions:
+            if self._must_build_alone(extension):
+                alone.append(extension)
+            else:
+                together.append(extension)
+        if together:
             self._build(together)
         for extension in alone:
+            # setuptools' own filter, which makes a warning of an optional extension's failure.
             with self._filter_build_errors(extension):  # type: ignore[attr-defined]
                 self.build_extension(extension)
 
     def build_extension(self, ext: Extension) -> None:
-        if self._handed_over:
-            super().build_extension(ext)
-        else:
+        """Build one extension."""
+        if self._torch_builder is None:
             self._build([ext])
+        else:
+            self._inherited().build_extension(ext)
 
-    def _waits(self, extension: Extension) -> bool:
-        """Say whether it may link to an earlier extension, whose file must be in place by then."""
-        folders = (os.path.abspath(self.build_lib), os.path.relpath(self.build_lib))
-        words = (
+    def _must_build_alone(self, extension: Extension) -> bool:
+        """Say whether an extension needs a `build_extension` call of its own."""
+        # An override expects each file to exist once its own call returns.
+        if type(self).build_extension is not BuildExtension.build_extension:
+            return True
+        # An optional extension may fail, and must not take the others with it.
+        return bool(extension.optional) or self._may_link_to_another(extension)
+
+    def _may_link_to_another(self, extension: Extension) -> bool:
+        """Say whether an extension's link names the folder in which earlier ones are put."""
+        absolute = os.path.abspath(self.build_lib)
+        relative = os.path.relpath(self.build_lib)
+        link_arguments = (
             *self.compiler.library_dirs,
             *extension.library_dirs,
             *extension.extra_objects,
             *(extension.extra_link_args or ()),
         )
-        return any(folder in str(word) for word in words for folder in folders)
+        return any(absolute in word or relative in word for word in map(str, link_arguments))
 
     def _build(self, extensions: Sequence[Extension]) -> None:
+        """Build these extensions on the engine."""
         with boundary() as ctx:
+            # The engine needs Linux, and this module must import everywhere.
             from polywheel._fronts.dropin.build import build
 
             try:
                 build(ctx, self, extensions)
             except PolywheelError as error:
+                # The boundary would exit, and setup.py must be able to catch the failure.
                 raise BuildFailedError(str(error)) from None
 
-    def _hand_over(self, reason: str) -> None:
-        """Put torch's class next in line, so that a subclass's overrides still apply."""
-        print(f"polywheel: building with torch's BuildExtension, as {reason}", file=sys.stderr)
+    def _reason_to_hand_over(self) -> str | None:
+        """Return why torch must do this build, or None if the engine can."""
         try:
-            theirs = handover.torch_module().BuildExtension
-        except ImportError as error:
-            hint = "hint: install torch, or add it to build-system.requires"
-            raise BuildFailedError(f"torch's builder cannot be loaded: {error}\n{hint}") from None
-        if issubclass(theirs, BuildExtension):
-            raise BuildFailedError(f"{handover.MODULE}.BuildExtension was replaced by polywheel's")
-        fresh = theirs(self.distribution, **self._options)
-        self.use_ninja = self.use_ninja and fresh.use_ninja
-        vars(self).update(vars(fresh) | vars(self))
+            reason = handover.reason_for_machine(Context(dict(os.environ)))
+        except PolywheelError as error:
+            raise BuildFailedError(str(error)) from None
+        return reason or handover.reason_for_build(self.extensions, self.compiler)
+
+    def _hand_over(self, reason: str) -> None:
+        """Set up torch's builder, with the project's overrides still in force."""
+        print(f"polywheel: building with torch's BuildExtension, as {reason}", file=sys.stderr)
+        torch_class = _torch_build_extension()
+        # torch's constructor sets attributes that its methods need, and looks for ninja.
+        defaults = torch_class(self.distribution, **self._options)
+        self.use_ninja = self.use_ninja and defaults.use_ninja
+        for name, value in vars(defaults).items():
+            vars(self).setdefault(name, value)
         # Left to timestamps, setuptools would keep a binary whose headers or flags have changed.
-        self.force = self.compiler.force = True
-        self._handed_over = True
-        if not isinstance(self, theirs):
-            self.__class__ = type(type(self).__name__, (type(self), theirs), {})
+        self.force = True
+        self.compiler.force = True
+        self._torch_builder = _with_base(self, torch_class)
+
+    def _inherited(self) -> Any:
+        """Return `super()`, which leads to torch's methods once the build has been handed over."""
+        return super(BuildExtension, self._torch_builder or self)
+
+
+def _torch_build_extension() -> Any:
+    """Import and return torch's own `BuildExtension`."""
+    try:
+        torch_class = handover.torch_module().BuildExtension
+    except ImportError as error:
+        hint = "hint: install torch, or add it to build-system.requires"
+        raise BuildFailedError(f"torch's builder cannot be loaded: {error}\n{hint}") from None
+    if issubclass(torch_class, BuildExtension):
+        raise BuildFailedError(f"{handover.MODULE}.BuildExtension was replaced by polywheel's")
+    return torch_class
+
+
+def _with_base(command: BuildExtension, torch_class: type) -> BuildExtension:
+    """Return a command that has the same attributes, and inherits from torch's class too.
+
+    Its methods come from the project's subclass, then polywheel's class, then torch's. So torch
+    calls the project's overrides, and their `super()` calls reach torch. polywheel's class cannot
+    simply inherit from torch's, since that would import torch for every build.
+    """
+    if isinstance(command, torch_class):
+        return command
+    project_class = type(command)
+    combined_class: Any = type(project_class.__name__, (project_class, torch_class), {})
+    builder: BuildExtension = object.__new__(combined_class)
+    # Shared and not copied: setuptools, and any function that setup.py has put on the compiler,
+    # still hold the first command, and must see what an override sets on the second.
+    builder.__dict__ = command.__dict__
+    return builder

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from setuptools import Extension
@@ -14,139 +15,195 @@ from polywheel._base.errors import PolywheelError
 from polywheel._fronts.boundary import boundary
 from polywheel._fronts.dropin.handover import reason_for_machine, torch_module
 
+if TYPE_CHECKING:
+    from polywheel._frameworks.model import Framework
+
 NEEDS_TOOLKIT = "_polywheel_needs_toolkit"
 """Marks an extension whose build must find or fetch a toolkit, whatever its sources are."""
 
 
 class _Paths(Struct, frozen=True):
+    """The folders that an extension compiles and links against."""
+
     flavour: str | None
-    includes: list[str]
-    libraries: list[str]
+    """The installed torch's: `cpu`, `cuda` or `rocm`. None if there is no torch."""
+    include_dirs: list[str]
+    library_dirs: list[str]
 
 
-def _is_handed_over() -> bool:
-    try:
-        return reason_for_machine(Context(dict(os.environ))) is not None
-    except PolywheelError as error:
-        raise SystemExit(f"error: {error}") from None
+def CppExtension(name: str, sources: Iterable[Any], *args: Any, **kwargs: Any) -> Extension:
+    """Return a `setuptools.Extension` that compiles and links against torch."""
+    if _is_handed_over():
+        return _made_by_torch("CppExtension", name, sources, *args, **kwargs)
+    paths = _find_paths(torch_dirs=True, toolkit_dirs=False)
+    return Extension(name, sources, *args, **_with_torch_settings(kwargs, paths))
 
 
-def _paths(*, own: bool, device: bool) -> _Paths:
-    """What is absent is left out here, and is an error only when something is built."""
-    with boundary() as ctx:
-        from polywheel._fronts.dropin import surroundings
+def CUDAExtension(name: str, sources: Iterable[Any], *args: Any, **kwargs: Any) -> Extension:
+    """Return a `setuptools.Extension` that also takes `.cu` sources and links the GPU's runtime."""
+    if _is_handed_over():
+        return _made_by_torch("CUDAExtension", name, sources, *args, **kwargs)
+    paths = _find_paths(torch_dirs=True, toolkit_dirs=True)
+    if paths.flavour == "rocm":
+        # On ROCm, projects count on the files that torch's hipify leaves beside their sources.
+        return _made_by_torch("CUDAExtension", name, sources, *args, **kwargs)
 
-        with surroundings.with_torch(ctx) as (ctx, torch):
-            includes, libraries = [], []
-            if torch and own:
-                includes = [torch.root / "include", torch.root / "include/torch/csrc/api/include"]
-                libraries = [torch.root / "lib"]
-            if device:
-                if found := surroundings.toolkit(ctx, torch, surroundings.gpu_backend(torch)).found:
-                    includes += found.include_dirs
-                    libraries += found.library_dirs
-                includes += ctx.paths("CUDA_INC_PATH")
-                if cudnn := ctx.path("CUDNN_HOME") or ctx.path("CUDNN_PATH"):
-                    includes.append(cudnn / "include")
-                    libraries.append(cudnn / ("lib64" if (cudnn / "lib64").is_dir() else "lib"))
-    # Naming the system's own folder would break the compiler's `#include_next`.
-    usable = [folder for folder in map(str, includes) if folder != "/usr/include"]
-    return _Paths(torch.flavour if torch else None, usable, list(map(str, libraries)))
-
-
-def home(name: str) -> str | None:
-    """As in torch, a CPU build has neither home: projects read that as "build no GPU code"."""
-    if not _is_handed_over():
-        backend = name.removesuffix("_HOME").lower()
-        with boundary() as ctx:
-            from polywheel._fronts.dropin import surroundings
-
-            with surroundings.with_torch(ctx) as (ctx, torch):
-                if torch is None or torch.flavour != backend:
-                    return None
-                search = surroundings.toolkit(ctx, torch, backend)
-                # The build refuses a toolkit that the user named wrongly, and says why.
-                named = search.found or search.refused
-                return str(named.place.root) if named else None
-    theirs: str | None = getattr(torch_module(), name)
-    return theirs
+    # These two arguments are torch's, and setuptools does not know them.
+    device_libraries = list(kwargs.pop("dlink_libraries", None) or ())
+    device_link = kwargs.pop("dlink", False)
+    kwargs = _with_torch_settings(kwargs, paths)
+    kwargs["libraries"].append("cudart")
+    if paths.flavour != "cpu":  # A CPU build of torch does not have these.
+        kwargs["libraries"] += ["c10_cuda", "torch_cuda"]
+    if device_link or device_libraries:
+        kwargs["extra_compile_args"] = _flags_with_device_link(kwargs, device_libraries)
+    extension = Extension(name, sources, *args, **kwargs)
+    setattr(extension, NEEDS_TOOLKIT, True)
+    return extension
 
 
 def include_paths(
     device_type: str = "cpu", torch_include_dirs: bool = True, **others: Any
 ) -> list[str]:
     """Return the header folders for a `cpu` or `cuda` extension."""
-    return _listed("include_paths", device_type, torch_include_dirs, others)
+    return _list_paths("include_paths", device_type, torch_include_dirs, others)
 
 
 def library_paths(
     device_type: str = "cpu", torch_include_dirs: bool = True, **others: Any
 ) -> list[str]:
     """Return the library folders for a `cpu` or `cuda` extension."""
-    return _listed("library_paths", device_type, torch_include_dirs, others)
+    return _list_paths("library_paths", device_type, torch_include_dirs, others)
 
 
-def _listed(function: str, device_type: str | bool, own: bool, others: dict[str, Any]) -> list[str]:
-    # Before 2.6, torch took a switch named `cuda`.
-    device = others.pop("cuda", device_type)
-    if others or device not in ("cpu", "cuda", True, False) or _is_handed_over():
-        given = (device,) if own else (device, own)
-        return list(getattr(torch_module(), function)(*given, **others))
-    paths = _paths(own=own, device=device in ("cuda", True))
-    return paths.includes if function == "include_paths" else paths.libraries
-
-
-def CppExtension(name: str, sources: Iterable[Any], *args: Any, **kwargs: Any) -> Extension:
-    """Return a `setuptools.Extension` that compiles and links against torch."""
+def home(name: str) -> str | None:
+    """Return the value of `CUDA_HOME` or `ROCM_HOME`."""
     if _is_handed_over():
-        return _torchs("CppExtension", name, sources, *args, **kwargs)
-    return Extension(name, sources, *args, **_against(_paths(own=True, device=False), kwargs))
+        value: str | None = getattr(torch_module(), name)
+        return value
+    backend = name.removesuffix("_HOME").lower()
+    with boundary() as ctx:
+        from polywheel._fronts.dropin import surroundings
+
+        with surroundings.with_torch(ctx) as (ctx, torch):
+            # As in torch, a CPU build has neither home: projects read that as "build no GPU code".
+            if torch is None or torch.flavour != backend:
+                return None
+            search = surroundings.toolkit(ctx, torch, backend)
+            # The build refuses a toolkit that the user named wrongly, and says why.
+            toolkit = search.found or search.refused
+            if toolkit is None:
+                return None
+            return str(toolkit.place.root)
 
 
-def CUDAExtension(name: str, sources: Iterable[Any], *args: Any, **kwargs: Any) -> Extension:
-    """Return a `setuptools.Extension` that also takes `.cu` sources and links the GPU's runtime."""
-    paths = None if _is_handed_over() else _paths(own=True, device=True)
-    # On ROCm, projects count on the files that torch's hipify leaves beside their sources.
-    if paths is None or paths.flavour == "rocm":
-        return _torchs("CUDAExtension", name, sources, *args, **kwargs)
-    device_libraries = list(kwargs.pop("dlink_libraries", None) or ())
-    dlink = kwargs.pop("dlink", False) or device_libraries
-    kwargs = _against(paths, kwargs)
-    kwargs["libraries"] += [
-        "cudart",
-        *(() if paths.flavour == "cpu" else ("c10_cuda", "torch_cuda")),
-    ]
-    if dlink:
-        flags = kwargs.get("extra_compile_args") or {}
-        flags = dict(flags) if isinstance(flags, dict) else {"cxx": flags, "nvcc": list(flags)}
-        flags["nvcc_dlink"] = [
-            *flags.get("nvcc_dlink", ()),
-            "-dlink",
-            *(f"-L{folder}" for folder in kwargs["library_dirs"]),
-            *(f"-l{library}" for library in device_libraries),
-        ]
-        # torch always asks for this, and then fails with PyPI's toolkit, which cannot do it.
-        if device_libraries or any("lto" in str(flag) for flag in flags.get("nvcc", ())):
-            flags["nvcc_dlink"].append("-dlto")
-        kwargs["extra_compile_args"] = flags
-    extension = Extension(name, sources, *args, **kwargs)
-    setattr(extension, NEEDS_TOOLKIT, True)
-    return extension
+def _is_handed_over() -> bool:
+    """Say whether torch does every build on this machine, and so must make the extensions too."""
+    # Not in `boundary`, which refuses the platforms that are handed over.
+    try:
+        return reason_for_machine(Context(dict(os.environ))) is not None
+    except PolywheelError as error:
+        raise SystemExit(f"error: {error}") from None
 
 
-def _torchs(helper: str, *args: Any, **kwargs: Any) -> Extension:
+def _made_by_torch(helper: str, *args: Any, **kwargs: Any) -> Extension:
+    """Call torch's own helper of this name."""
     extension: Extension = getattr(torch_module(), helper)(*args, **kwargs)
     return extension
 
 
-def _against(paths: _Paths, kwargs: dict[str, Any]) -> dict[str, Any]:
+def _list_paths(
+    function: str, device_type: str | bool, torch_dirs: bool, others: dict[str, Any]
+) -> list[str]:
+    """Answer `include_paths` or `library_paths`. Arguments that are not known here go to torch."""
+    # Before 2.6, torch took a switch named `cuda`.
+    device = others.pop("cuda", device_type)
+    if others or device not in ("cpu", "cuda", True, False) or _is_handed_over():
+        torch_function = getattr(torch_module(), function)
+        if torch_dirs:  # It is the default, and an older torch does not take the argument.
+            return list(torch_function(device, **others))
+        return list(torch_function(device, torch_dirs, **others))
+    paths = _find_paths(torch_dirs=torch_dirs, toolkit_dirs=device in ("cuda", True))
+    if function == "include_paths":
+        return paths.include_dirs
+    return paths.library_dirs
+
+
+def _find_paths(*, torch_dirs: bool, toolkit_dirs: bool) -> _Paths:
+    """Return the folders of torch, of the GPU's toolkit, or of both.
+
+    What is not installed is left out. That is an error only when something is built.
+    """
+    include_dirs: list[Path] = []
+    library_dirs: list[Path] = []
+    with boundary() as ctx:
+        # The engine needs Linux, and this module must import everywhere.
+        from polywheel._fronts.dropin import surroundings
+
+        with surroundings.with_torch(ctx) as (ctx, torch):
+            if torch and torch_dirs:
+                include_dirs.append(torch.root / "include")
+                include_dirs.append(torch.root / "include/torch/csrc/api/include")
+                library_dirs.append(torch.root / "lib")
+            if toolkit_dirs:
+                toolkit_include_dirs, toolkit_library_dirs = _toolkit_dirs(ctx, torch)
+                include_dirs += toolkit_include_dirs
+                library_dirs += toolkit_library_dirs
+    return _Paths(
+        flavour=torch.flavour if torch else None,
+        # Naming the system's own folder would break the compiler's `#include_next`.
+        include_dirs=[str(folder) for folder in include_dirs if folder != Path("/usr/include")],
+        library_dirs=[str(folder) for folder in library_dirs],
+    )
+
+
+def _toolkit_dirs(ctx: Context, torch: Framework | None) -> tuple[list[Path], list[Path]]:
+    """Return the toolkit's header and library folders, with those that torch's variables add."""
+    from polywheel._fronts.dropin import surroundings
+
+    include_dirs: list[Path] = []
+    library_dirs: list[Path] = []
+    toolkit = surroundings.toolkit(ctx, torch, surroundings.gpu_backend(torch)).found
+    if toolkit:
+        include_dirs += toolkit.include_dirs
+        library_dirs += toolkit.library_dirs
+    include_dirs += ctx.paths("CUDA_INC_PATH")
+    cudnn = ctx.path("CUDNN_HOME") or ctx.path("CUDNN_PATH")
+    if cudnn:
+        include_dirs.append(cudnn / "include")
+        if (cudnn / "lib64").is_dir():
+            library_dirs.append(cudnn / "lib64")
+        else:
+            library_dirs.append(cudnn / "lib")
+    return include_dirs, library_dirs
+
+
+def _with_torch_settings(kwargs: dict[str, Any], paths: _Paths) -> dict[str, Any]:
+    """Return the arguments of an `Extension`, with torch's folders and libraries added last."""
     libraries = ["c10", "torch", "torch_cpu"]
-    if not kwargs.get("py_limited_api"):
+    if not kwargs.get("py_limited_api"):  # torch_python is built for one version of Python.
         libraries.append("torch_python")
-    added = {
-        "include_dirs": paths.includes,
-        "library_dirs": paths.libraries,
-        "libraries": libraries,
+    return {
+        **kwargs,
+        "include_dirs": [*(kwargs.get("include_dirs") or ()), *paths.include_dirs],
+        "library_dirs": [*(kwargs.get("library_dirs") or ()), *paths.library_dirs],
+        "libraries": [*(kwargs.get("libraries") or ()), *libraries],
+        "language": "c++",
     }
-    lists = {key: [*(kwargs.get(key) or ()), *items] for key, items in added.items()}
-    return kwargs | lists | {"language": "c++"}
+
+
+def _flags_with_device_link(kwargs: dict[str, Any], device_libraries: list[str]) -> dict[str, Any]:
+    """Return an extension's `extra_compile_args`, with the flags of nvcc's device link added."""
+    flags = kwargs.get("extra_compile_args") or {}
+    if not isinstance(flags, dict):  # A plain list is for both compilers.
+        flags = {"cxx": flags, "nvcc": list(flags)}
+    link_flags = [*flags.get("nvcc_dlink", ()), "-dlink"]
+    for folder in kwargs["library_dirs"]:
+        link_flags.append(f"-L{folder}")
+    for library in device_libraries:
+        link_flags.append(f"-l{library}")
+    # torch always asks for -dlto, and then fails with PyPI's toolkit, which cannot do it.
+    compiles_for_lto = any("lto" in str(flag) for flag in flags.get("nvcc", ()))
+    if device_libraries or compiles_for_lto:
+        link_flags.append("-dlto")
+    return {**flags, "nvcc_dlink": link_flags}

@@ -12,6 +12,7 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -23,107 +24,162 @@ from polywheel._envs import packages
 MODULE = "torch.utils.cpp_extension"
 SWITCH = "POLYWHEEL_DROP_IN"
 
-_FILE = "torch/utils/cpp_extension.py"
-_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
-# The local versions of torch's own builds, of builds from its sources, and of NVIDIA's images.
-_UPSTREAM_BUILD = re.compile(r"|(cpu|cu\d|rocm\d|xpu|git|debian|[0-9a-f]{7}).*")
+_MODULE_FILE = "torch/utils/cpp_extension.py"
+_ENGINE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip")
+# What follows the `+` in the version of torch's own builds, of builds from its sources, and of
+# NVIDIA's images, which start with a commit. The empty alternative is for a version with no `+`.
+_UPSTREAM_LABEL = re.compile(r"|(cpu|cu\d|rocm\d|xpu|git|debian|[0-9a-f]{7}).*")
+# torch's module has a NAME_HOME for each toolkit that it supports, and a vendor's fork adds one.
+_HOME_VARIABLE = re.compile(r"^([A-Z_]+)_HOME\b", re.MULTILINE)
 _UPSTREAM_HOMES = {"CUDA", "CUDNN", "HIP", "ROCM", "SYCL", "WINDOWS_CUDA"}
 # These leave torch's files alone, and patch it as it is imported.
 _PATCHING_PACKAGES = ("xmlir", "torch-xmlir", "torchada")
-_COMPILER_METHODS = {"compile", "_compile", "link", "link_shared_object", "spawn"}
-_COMMANDS = ("compiler_so", "compiler_so_cxx", "linker_so", "linker_so_cxx")
-_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+# The names in torch's module that decide how a build runs, such as `CUDAExtension`,
+# `_write_ninja_file` and `_get_cuda_arch_flags`.
+_BUILD_FUNCTION = re.compile(r"Extension$|^_(write|run)_ninja|^_get_\w+_flags$")
+
+# The methods and the command lines of setuptools' compiler object that a setup.py may replace.
+_COMPILER_METHODS = ("_compile", "compile", "link", "link_shared_object", "spawn")
+_COMPILER_COMMANDS = ("compiler_so", "compiler_so_cxx", "linker_so", "linker_so_cxx")
+# setuptools makes those command lines from the user's variables and Python's build settings.
+_USER_VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
+_PYTHON_SETTINGS = (*_USER_VARIABLES, "CCSHARED", "LDSHARED", "LDCXXSHARED")
+# The compiler flags whose value is the next word, such as `-Xlinker`, `-I` and `-isystem`.
 _TAKES_A_VALUE = re.compile(
     r"-X\w+|-[BDILTUlux]|-z|-mllvm|--param|--sysroot|-i(system|nclude|macros|quote|dirafter)"
 )
 
 
 def torch_module() -> ModuleType:
+    """Import and return `torch.utils.cpp_extension`."""
     return importlib.import_module(MODULE)
-
-
-def configured(name: str) -> list[str]:
-    return shlex.split(sysconfig.get_config_var(name) or "")
-
-
-def options_in(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
-    """Yield each word of a command, with the next one if that is its value."""
-    rest = iter(words)
-    for word in rest:
-        yield (word, next(rest, "")) if _TAKES_A_VALUE.fullmatch(word) else (word,)
-
-
-def usual_options(env: Mapping[str, str]) -> set[tuple[str, ...]]:
-    """Return what setuptools puts into its commands. Any other is a subclass's, or LDSHARED's."""
-    names = (*_VARIABLES, "CCSHARED", "LDSHARED", "LDCXXSHARED")
-    parts = [*(shlex.split(env.get(name, "")) for name in _VARIABLES), *map(configured, names)]
-    return {option for words in parts for option in options_in(words)}
-
-
-def _is_usual(program: str) -> bool:
-    """Say whether it is one of setuptools' compilers, under whatever name."""
-    names = (program, *(words[0] for words in usual_options(os.environ) if words[0][:1] != "-"))
-    found, *usual = (os.path.realpath(shutil.which(name) or name) for name in names)
-    return found in usual
 
 
 def reason_for_machine(ctx: Context) -> str | None:
     """Return why the engine cannot serve this platform or this torch, if it cannot."""
     if not sys.platform.startswith("linux"):
         return f"its engine does not run on {sys.platform}"
-    forced = ctx.switch(SWITCH)
-    if forced is not None:
-        return None if forced else f"{SWITCH} is off"
-    installed = packages.installed(map(ctx.expand, filter(None, sys.path)))
-    if "torch" not in installed:
+    use_engine = ctx.switch(SWITCH)
+    if use_engine is True:
         return None
-    nearest = next(filter(os.path.exists, (ctx.store, *ctx.store.parents)))
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+    if use_engine is False:
+        return f"{SWITCH} is off"
+
+    installed = packages.installed(ctx.expand(entry) for entry in sys.path if entry)
+    if "torch" not in installed:
+        return None  # There is no builder to hand over to.
+    if not _can_write_or_create(ctx.store):
         return f"polywheel's store, {ctx.store}, cannot be written (set POLYWHEEL_CACHE_DIR)"
-    patchers = (f"{name} patches torch" for name in _PATCHING_PACKAGES if name in installed)
-    return next(patchers, None) or _patched_in_memory() or _patched_on_disk(installed["torch"])
+    for name in _PATCHING_PACKAGES:
+        if name in installed:
+            return f"{name} patches torch"
+    return _patched_in_memory() or _patched_on_disk(installed["torch"])
+
+
+def _can_write_or_create(folder: Path) -> bool:
+    """Say whether a folder is writable, or could be made."""
+    while not os.path.exists(folder):
+        folder = folder.parent
+    return folder.is_dir() and os.access(folder, os.W_OK)
 
 
 def _patched_in_memory() -> str | None:
-    loaded = vars(sys.modules[MODULE]) if MODULE in sys.modules else {}
-    for name, value in loaded.items():
-        shapes_builds = re.search(r"Extension$|^_(write|run)_ninja|^_get_\w+_flags$", name)
+    """Return which module has replaced one of the functions of torch's builder, if any has."""
+    if MODULE not in sys.modules:
+        return None
+    for name, value in vars(sys.modules[MODULE]).items():
         origin = getattr(value, "__module__", None) or MODULE
-        if shapes_builds and origin != MODULE and not origin.startswith("polywheel."):
+        is_foreign = origin != MODULE and not origin.startswith("polywheel.")
+        if is_foreign and _BUILD_FUNCTION.search(name):
             return f"{origin} has replaced torch's {name}"
     return None
 
 
 def _patched_on_disk(torch: packages.Installed) -> str | None:
-    if not _UPSTREAM_BUILD.fullmatch(torch.version.partition("+")[2]):
+    """Return what shows that the installed torch's builder is not upstream's, if anything does."""
+    label = torch.version.partition("+")[2]
+    if not _UPSTREAM_LABEL.fullmatch(label):
         return f"torch {torch.version} is a vendor's build"
-    file, record = torch.record.parent / _FILE, torch.record / "RECORD"
+    file = torch.record.parent / _MODULE_FILE
     if not file.is_file():
         return None
     code = file.read_bytes()
-    homes = re.findall(r"^([A-Z_]+)_HOME\b", code.decode(errors="replace"), re.MULTILINE)
-    for vendor in sorted(set(homes) - _UPSTREAM_HOMES):
-        return f"this torch has a vendor's own support for {vendor}"
-    digest = base64.urlsafe_b64encode(hashlib.sha256(code).digest()).rstrip(b"=")
-    listed = record.read_bytes() if record.is_file() else b""
-    if f"{_FILE},sha256=".encode() in listed and digest not in listed:
+    vendors = set(_HOME_VARIABLE.findall(code.decode(errors="replace"))) - _UPSTREAM_HOMES
+    if vendors:
+        return f"this torch has a vendor's own support for {min(vendors)}"
+    if _differs_from_record(code, torch.record / "RECORD"):
         return f"{file} was changed after torch was installed"
     return None
 
 
+def _differs_from_record(code: bytes, record: Path) -> bool:
+    """Say whether torch's RECORD has a digest for its builder's file, which this code fails."""
+    if not record.is_file():
+        return False
+    entries = record.read_bytes()
+    # RECORD spells a digest in URL-safe base64, with no padding.
+    digest = base64.urlsafe_b64encode(hashlib.sha256(code).digest()).rstrip(b"=")
+    return f"{_MODULE_FILE},sha256=".encode() in entries and digest not in entries
+
+
 def reason_for_build(extensions: Iterable[Any], compiler: object) -> str | None:
     """Return what this setup.py asks for that the engine does not do, if anything."""
-    for method in sorted(_COMPILER_METHODS & set(vars(compiler))):
-        return f"setup.py replaces the compiler's {method} method"
-    for name in _COMMANDS:
-        for program in getattr(compiler, name, [])[:1]:
-            if program[0] != "-" and not _is_usual(program):
-                return f"the compiler's {name} was set to {program}"
+    for method in _COMPILER_METHODS:
+        if method in vars(compiler):  # A method that was not replaced is on the class.
+            return f"setup.py replaces the compiler's {method} method"
+    for name in _COMPILER_COMMANDS:
+        command = getattr(compiler, name, [])
+        if command and not command[0].startswith("-") and not _is_usual_compiler(command[0]):
+            return f"the compiler's {name} was set to {command[0]}"
     for extension in extensions:
         if isinstance(extension, Library):
             return f"{extension.name} is a setuptools Library"
         for source in map(os.fspath, extension.sources):
-            if not source.endswith(_SUFFIXES):
-                kind = "SYCL" if source.endswith(".sycl") else "not C, C++, CUDA or HIP"
-                return f"{source} is {kind}"
+            if source.endswith(".sycl"):
+                return f"{source} is SYCL"
+            if not source.endswith(_ENGINE_SUFFIXES):
+                return f"{source} is not C, C++, CUDA or HIP"
     return None
+
+
+def _is_usual_compiler(program: str) -> bool:
+    """Say whether a program is one that setuptools would run, under this name or another."""
+    real_path = _real_program(program)
+    for option in usual_options(os.environ):
+        word = option[0]
+        if not word.startswith("-") and _real_program(word) == real_path:
+            return True
+    return False
+
+
+def _real_program(name: str) -> str:
+    """Return the file that a program's name leads to, through PATH and symlinks."""
+    return os.path.realpath(shutil.which(name) or name)
+
+
+def configured(name: str) -> list[str]:
+    """Return the words of a setting that Python was built with, such as `CFLAGS`."""
+    return shlex.split(sysconfig.get_config_var(name) or "")
+
+
+def options_in(words: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    """Yield each word of a command, with the next one if that is its value."""
+    remaining = iter(words)
+    for word in remaining:
+        if _TAKES_A_VALUE.fullmatch(word):
+            yield word, next(remaining, "")
+        else:
+            yield (word,)
+
+
+def usual_options(env: Mapping[str, str]) -> set[tuple[str, ...]]:
+    """Return the programs and options that setuptools itself puts into its commands.
+
+    Any other was added by a subclass of the command, or by the user's `LDSHARED`.
+    """
+    options: set[tuple[str, ...]] = set()
+    for name in _USER_VARIABLES:
+        options.update(options_in(shlex.split(env.get(name, ""))))
+    for name in _PYTHON_SETTINGS:
+        options.update(options_in(configured(name)))
+    return options
