@@ -10,6 +10,7 @@ from polywheel.tasks import ns
 
 
 def main() -> None:
+    """Run the tasks that the command line names."""
     program = Program(name="polywheel", binary="polywheel", version=__version__, namespace=ns)
     program.run(with_several_wheels(sys.argv))
 

@@ -37,6 +37,7 @@ if "torch.utils" in sys.modules:
 
 
 def __getattr__(name: str) -> Any:
+    """Look up a toolkit's home only when it is asked for, and leave other names to torch."""
     # The import system and debuggers ask for names such as `__path__`.
     if name.startswith("__"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

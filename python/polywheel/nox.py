@@ -1,7 +1,9 @@
 """nox sessions for a project's backends.
 
-import polywheel.nox
-polywheel.nox.register()
+A project's noxfile.py needs two lines:
+
+    import polywheel.nox
+    polywheel.nox.register()
 """
 
 from __future__ import annotations
@@ -25,30 +27,39 @@ def register() -> None:
     B is each backend of the project that holds the calling file. A bare `nox` runs `build-B` for
     the first of them.
     """
+    # The caller need not be the noxfile, in whose folder nox runs.
+    start = Path.cwd()
     frame = inspect.currentframe()
-    caller = frame.f_back.f_globals.get("__file__") if frame and frame.f_back else None
-    start = Path(caller).absolute().parent if caller else Path.cwd()
+    if frame and frame.f_back and frame.f_back.f_globals.get("__file__"):
+        start = Path(frame.f_back.f_globals["__file__"]).absolute().parent
+
     with _boundary.boundary() as ctx, _runner.importing():
         from polywheel._config.load import find_root, load_project
 
         project = load_project(ctx, find_root(start) or Path.cwd())
     for index, backend in enumerate(project.settings.backends):
         for step in _runner.STEPS:
-            default = index == 0 and step == "build"
-            body = _session(step, backend, project.root)
-            nox.session(name=f"{step}-{backend}", venv_backend="none", default=default)(body)
+            add_session = nox.session(
+                name=f"{step}-{backend}",
+                venv_backend="none",  # polywheel makes its own environments.
+                default=(index == 0 and step == "build"),
+            )
+            add_session(_session(step, backend, project.root))
 
 
 def _session(step: str, backend: str, root: Path) -> Callable[[nox.Session], None]:
+    """Return the function of the session that runs one step for one backend."""
+
     def body(session: nox.Session) -> None:
         try:
             with _boundary.boundary():
                 flags = _arguments.from_posargs(session.posargs)
             _runner.run_step(step, backend=backend, start=root, **flags)
         except SystemExit as stop:
+            # An exit would end nox too, before its summary and its other sessions.
             if stop.code == _boundary.INTERRUPTED:
                 raise KeyboardInterrupt from None
             session.error("see the error above")
 
-    body.__doc__ = _runner.STEPS[step]
+    body.__doc__ = _runner.STEPS[step]  # `nox --list` shows it.
     return body

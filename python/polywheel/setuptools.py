@@ -17,10 +17,12 @@ def setup(**kwargs: Any) -> Distribution:
 
     from polywheel._fronts.boundary import boundary, open_project
 
-    with tempfile.TemporaryDirectory(prefix="polywheel-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="polywheel-") as temporary_folder:
         with boundary() as ctx:
-            from polywheel._fronts.pip.distribution import arguments
+            # Imported inside the boundary, which first refuses a platform that cannot build.
+            from polywheel._fronts.pip.distribution import setup_arguments
 
-            merged = arguments(*open_project(ctx), kwargs, scratch)
-        distribution: Distribution = setuptools.setup(**merged)
+            ctx, project = open_project(ctx)
+            arguments = setup_arguments(ctx, project, kwargs, temporary_folder)
+        distribution: Distribution = setuptools.setup(**arguments)
     return distribution

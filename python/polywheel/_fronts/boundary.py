@@ -18,26 +18,19 @@ from polywheel._fronts.console import Console
 if TYPE_CHECKING:
     from polywheel._config.model import Project
 
-INTERRUPTED = 130
-_READER_LEFT = 141
+# The statuses that a shell gives to a command that a signal killed: 128 and the signal's number.
+INTERRUPTED = 130  # SIGINT
+_BROKEN_PIPE = 141  # SIGPIPE
 
-_WRITABLE = "check its owner and mode; a build writes to build/, dist/ and POLYWHEEL_CACHE_DIR"
-_SPACE = "free some space (`polywheel cache.prune` shrinks the store) and run again"
-_REMEDIES = {
-    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), _SPACE),
-    **dict.fromkeys((errno.EACCES, errno.EPERM, errno.EROFS), _WRITABLE),
-}
+_NO_SPACE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NO_ACCESS_ERRORS = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
 @contextlib.contextmanager
 def boundary(verbose: bool = False) -> Iterator[Context]:
+    """Yield the context of a run. An expected failure prints a short error and exits."""
     ctx = Context(dict(os.environ))
-    terminal = sys.stderr.isatty() and ctx.value("TERM") != "dumb"
-    console = Console(
-        verbose=verbose,
-        live=terminal and not ctx.in_ci and not verbose,
-        colour=terminal and not ctx.value("NO_COLOR"),
-    )
+    console = _console(ctx, verbose)
     try:
         if not sys.platform.startswith("linux"):
             raise PolywheelError(f"building is not supported on {sys.platform}: use Linux")
@@ -47,22 +40,20 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
         console.error(str(error))
         raise SystemExit(1) from None
     except ModuleNotFoundError as error:
-        if (error.name or "polywheel").startswith("polywheel"):
+        # Installing a dependency would not mend these, so they keep their traceback.
+        if not error.name or error.name.startswith("polywheel"):
             raise
         console.error(f"{error.name} is not installed: {_how_to_install()}")
         raise SystemExit(1) from None
     except BrokenPipeError:  # As in `polywheel plan | head`: the reader has all that it wants.
+        # Python flushes stdout as it exits, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise SystemExit(_READER_LEFT) from None
+        raise SystemExit(_BROKEN_PIPE) from None
     except OSError as error:
-        remedy = _REMEDIES.get(error.errno or 0, "check that path and run again")
-        place = f"{error.filename}: " if error.filename else ""
-        console.error(f"{place}{error.strerror or error}\nhint: {remedy}")
+        console.error(_describe_os_error(error))
         raise SystemExit(1) from None
     except UnicodeEncodeError as error:
-        at = error.start
-        shown = ascii(error.object[max(0, at - 80) : at + 40])
-        console.error(f"{shown} is not valid UTF-8\nhint: rename the file, or mend the setting")
+        console.error(_describe_encoding_error(error))
         raise SystemExit(1) from None
     except KeyboardInterrupt:
         console.error("interrupted; the next run goes on from here")
@@ -71,17 +62,50 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
         console.end_bars()
 
 
+def _console(ctx: Context, verbose: bool) -> Console:
+    """Return a console that uses bars and colour only where someone can watch them."""
+    is_terminal = sys.stderr.isatty() and ctx.value("TERM") != "dumb"
+    return Console(
+        verbose=verbose,
+        live=is_terminal and not ctx.in_ci and not verbose,
+        colour=is_terminal and not ctx.value("NO_COLOR"),
+    )
+
+
+def _describe_os_error(error: OSError) -> str:
+    """Return the path, the cause and a remedy."""
+    if error.errno in _NO_SPACE_ERRORS:
+        remedy = "free some space (`polywheel cache.prune` shrinks the store) and run again"
+    elif error.errno in _NO_ACCESS_ERRORS:
+        remedy = "check its owner and mode; a build writes to build/, dist/ and POLYWHEEL_CACHE_DIR"
+    else:
+        remedy = "check that path and run again"
+    cause = error.strerror or str(error)
+    if error.filename:
+        cause = f"{error.filename}: {cause}"
+    return f"{cause}\nhint: {remedy}"
+
+
+def _describe_encoding_error(error: UnicodeEncodeError) -> str:
+    """Quote enough of the text around the bad character to show which file or setting it is."""
+    excerpt = error.object[max(0, error.start - 80) : error.start + 40]
+    return f"{excerpt!a} is not valid UTF-8\nhint: rename the file, or mend the setting"
+
+
 def _how_to_install() -> str:
+    """Say how to get the dependencies of this copy of polywheel."""
     import shlex
 
     checkout = Path(__file__).parents[3]
     if not (checkout / "setup.py").exists():
         return "install polywheel again from where you got it, with its dependencies"
-    return f"run `{shlex.join([sys.executable, '-m', 'pip', 'install', str(checkout)])}`"
+    command = shlex.join([sys.executable, "-m", "pip", "install", str(checkout)])
+    return f"run `{command}`"
 
 
 def open_project(ctx: Context, start: Path | None = None) -> tuple[Context, Project]:
-    """Load the project around the current folder, and apply its names for variables."""
+    """Load the project around `start` or the current folder, and apply its variable aliases."""
+    # Imported inside the boundary, so that a missing dependency gets a short error.
     from polywheel._config.load import load_project, with_aliases
 
     project = load_project(ctx, start or Path.cwd())
@@ -89,6 +113,9 @@ def open_project(ctx: Context, start: Path | None = None) -> tuple[Context, Proj
 
 
 def optional_project(ctx: Context) -> tuple[Context, Project | None]:
+    """Open the project around the current folder, for a task that also works outside any."""
     from polywheel._config.load import find_root
 
-    return open_project(ctx) if find_root(Path.cwd()) else (ctx, None)
+    if find_root(Path.cwd()) is None:
+        return ctx, None
+    return open_project(ctx)

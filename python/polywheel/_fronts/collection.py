@@ -1,4 +1,8 @@
-"""Gathers every task. The modules import the library only when one of their tasks runs."""
+"""Gathers every invoke task.
+
+A task imports the library in its body, inside `boundary`. That keeps `--list` and `--help` quick,
+and gives a missing dependency a short error.
+"""
 
 from invoke.collection import Collection
 

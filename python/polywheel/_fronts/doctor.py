@@ -1,4 +1,4 @@
-"""Gathers what `doctor` reports, as plain data. Nothing is downloaded."""
+"""Gathers what `doctor` reports, as the plain data that `--json` prints. Nothing is downloaded."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
 
 from polywheel._backends import definitions, features
 from polywheel._backends.kind import BackendQuery, Survey
@@ -33,12 +34,42 @@ from polywheel._toolchains import exports, select
 from polywheel._toolchains.fetch import present
 from polywheel._toolchains.model import Toolchain, Wanted
 
-View = dict[str, Any]
+Section = dict[str, Any]
+"""The part of the report that is about one compiler, backend, feature or SDK part."""
 
 
-def examine(ctx: Context, project: Project | None, options: Options) -> View:
-    """With no project, it looks at every backend that polywheel knows."""
-    configured = project.settings.backends if project else {}
+def examine(ctx: Context, project: Project | None, options: Options) -> dict[str, Any]:
+    """Return the whole report. With no project, it covers every backend that polywheel knows."""
+    configured = list(project.settings.backends) if project else []
+    names = _backends_to_examine(configured, options)
+    compilers, compiler_section = _examine_compilers(ctx, project)
+
+    backend_sections = {}
+    toolchains: dict[str, Toolchain] = {}
+    for name in names:
+        # A backend that the project lacks is examined as it would be outside any project.
+        backend_project = project if name in configured else None
+        check = _BackendCheck(ctx, backend_project, name, compilers)
+        backend_sections[name] = check.run(options)
+        for toolchain in check.toolchains:
+            toolchains[toolchain.name] = toolchain
+
+    feature_sections = {}
+    if project:
+        for name in project.settings.features:
+            feature_sections[name] = _examine_feature(
+                ctx, project, name, tuple(toolchains.values())
+            )
+    return {
+        "project": project.name if project else None,
+        "compiler": compiler_section,
+        "backends": backend_sections,
+        "features": feature_sections,
+    }
+
+
+def _backends_to_examine(configured: list[str], options: Options) -> list[str]:
+    """Return the backends that the flags name, or else the project's, or else all."""
     known = list(dict.fromkeys([*configured, *definitions.built_in_names()]))
     for name in options.backends:
         if name not in known:
@@ -46,191 +77,264 @@ def examine(ctx: Context, project: Project | None, options: Options) -> View:
                 f"there is no backend {name}{near_match(name, known)}",
                 hint=f"choose from {', '.join(known)}",
             )
-    compilers, compiler_view = _compilers(ctx, project)
-    views = {}
-    toolchains: dict[str, Toolchain] = {}
-    for name in options.backends or configured or known:
-        checkup = _Checkup(ctx, project if name in configured else None, name, compilers)
-        views[name] = checkup.view(options)
-        toolchains |= {tool.name: tool for tool in checkup.toolchains}
-    names = project.settings.features if project else ()
-    return {
-        "project": project.name if project else None,
-        "compiler": compiler_view,
-        "backends": views,
-        "features": {
-            name: _feature(ctx, project, name, tuple(toolchains.values()))
-            for name in names
-            if project
-        },
-    }
+    return list(options.backends) or configured or known
 
 
-def _compilers(ctx: Context, project: Project | None) -> tuple[Compilers | None, View]:
+def _examine_compilers(ctx: Context, project: Project | None) -> tuple[Compilers | None, Section]:
+    """Return the host's compilers, if it has any, and their section."""
     configured = facts.configured_compiler(ctx, project) if project else None
+    if configured == "clang":
+        # A fetched clang is listed among the toolchains. It needs the host compiler's library.
+        configured = None
     try:
-        # A fetched clang is listed among the toolchains. It needs this compiler's library.
-        found = host_compilers(ctx, None if configured == "clang" else configured, None)
+        compilers = host_compilers(ctx, configured, None)
     except PolywheelError as error:
-        return None, {"status": "missing", **_problem(error)}
-    cxx = found.cxx
-    return found, {"status": "ready", "path": cxx.argv[0], "version": f"{cxx.family} {cxx.version}"}
+        return None, {"status": "missing", "problem": _problem(error), "fix": error.hint or None}
+    cxx = compilers.cxx
+    section = {"status": "ready", "path": cxx.argv[0], "version": f"{cxx.family} {cxx.version}"}
+    return compilers, section
 
 
-class _Checkup:
-    """One backend, looked at the way its first target would be planned."""
+class _BackendSection(Struct):
+    """What is known of one backend so far. The fields are the keys of its JSON."""
+
+    status: str = "ready"
+    """`ready`, `to fetch`, `host only` or `missing`."""
+    framework: str | None = None
+    parts: list[Section] = field(default_factory=list)
+    toolchains: dict[str, str | None] = field(default_factory=dict)
+    """Where each toolchain is, or None for one that is not on this machine yet."""
+    choices: dict[str, str] = field(default_factory=dict)
+    """Where each of the backend's values came from."""
+    notes: list[str] = field(default_factory=list)
+    to_fetch: list[str] = field(default_factory=list)
+    problem: str | None = None
+    fix: str | None = None
+
+
+class _BackendCheck:
+    """Examines one backend in the way that its first target would be planned."""
 
     def __init__(
         self, ctx: Context, project: Project | None, name: str, compilers: Compilers | None
     ) -> None:
-        self._ctx, self._project, self._name, self._compilers = ctx, project, name, compilers
+        self._ctx = ctx
+        self._project = project
+        self._name = name
+        self._compilers = compilers
+        self._section = _BackendSection()
+        # `_examine_framework` sets these three, as far as it gets.
         self._cell: Cell | None = None
         self._environment: Environment | None = None
         self._framework: Framework | None = None
         self.toolchains: list[Toolchain] = []
-        self._view: View = {
-            "status": "ready",
-            "framework": None,
-            "parts": [],
-            "toolchains": {},
-            "choices": {},
-            "notes": [],
-            "to_fetch": [],
-            "problem": None,
-            "fix": None,
-        }
+        """The backend's toolchains that are on this machine."""
 
-    def view(self, options: Options) -> View:
-        view = self._view
+    def run(self, options: Options) -> Section:
+        """Return the backend's section."""
         # A problem with the framework must not hide what there is of the SDK.
-        with self._reporting():
-            self._look_at_framework(options)
-        with self._reporting():
-            self._look_at_sdk()
-        if view["to_fetch"] and view["status"] != "missing":
-            view["status"] = "to fetch" if view["status"] == "ready" else view["status"]
-            view["fix"] = view["fix"] or f"polywheel fetch --backend {self._name}"
-        return view
+        with self._noting_errors():
+            self._examine_framework(options)
+        with self._noting_errors():
+            self._examine_sdk()
+        section = self._section
+        if section.to_fetch and section.status != "missing":
+            if section.status == "ready":
+                section.status = "to fetch"
+            self._suggest(f"polywheel fetch --backend {self._name}")
+        return asdict(section)
+
+    def _suggest(self, fix: str | None) -> None:
+        """Offer a fix, unless an earlier problem has one."""
+        self._section.fix = self._section.fix or fix
 
     @contextlib.contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _noting_errors(self) -> Iterator[None]:
+        """Put an error into the section, so that the report goes on."""
         try:
             yield
         except PolywheelError as error:
-            view, problem = self._view, _problem(error)
-            view["status"] = "missing"
-            view["problem"] = "\n".join(filter(None, [view["problem"], problem["problem"]]))
-            view["fix"] = view["fix"] or problem["fix"]
+            section = self._section
+            section.status = "missing"
+            if section.problem:
+                section.problem += "\n" + _problem(error)
+            else:
+                section.problem = _problem(error)
+            self._suggest(error.hint or None)
 
-    def _look_at_framework(self, options: Options) -> None:
-        ctx, project, view = self._ctx, self._project, self._view
-        if project is None:
+    def _examine_framework(self, options: Options) -> None:
+        """Find the first target's build environment, and the framework in it."""
+        ctx = self._ctx
+        if self._project is None:
             return
-        cell = self._cell = matrix.cells(ctx, project, replace(options, backends=(self._name,)))[0]
-        needs = cell.environment_spec.requirements
+        cell = matrix.cells(ctx, self._project, replace(options, backends=(self._name,)))[0]
+        self._cell = cell
         environment = environments.existing(ctx, cell.environment_spec)
-        if environment is None and not needs:
-            environment = environments.ensure(ctx, cell.environment_spec, ctx.report.detail)
         if environment is None:
-            view["to_fetch"].append(", ".join(needs))
-        elif found := facts.framework_of(ctx, cell, environment):
-            view["framework"] = f"{found.name} {found.version} in {found.root}"
-            self._framework = found
+            requirements = cell.environment_spec.requirements
+            if requirements:
+                self._section.to_fetch.append(", ".join(requirements))
+                return
+            # An environment with no requirements is made without a download.
+            environment = environments.ensure(ctx, cell.environment_spec, ctx.report.detail)
+        framework = facts.framework_of(ctx, cell, environment)
+        if framework:
+            self._section.framework = f"{framework.name} {framework.version} in {framework.root}"
+        self._framework = framework
         self._environment = environment
 
-    def _look_at_sdk(self) -> None:
-        ctx, project, name, view = self._ctx, self._project, self._name, self._view
-        framework, environment = self._framework, self._environment
+    def _examine_sdk(self) -> None:
+        """List the SDK's parts. Raise if one is missing that the build needs and cannot fetch."""
+        section = self._section
+        query, sdk = self._search_for_sdk()
+        section.parts = [_part_section(search) for search in sdk.searches]
+        if not sdk.complete:
+            if is_host_only(query, sdk):
+                if not section.problem:
+                    section.status = "host only"
+                    section.fix = _fix_for_sdk(sdk)
+            elif sdk.fetchable or self._may_come_with_framework(query, sdk):
+                return
+            else:
+                self._suggest(_fix_for_sdk(sdk))
+                require(self._name, sdk.searches)
+        self._note_choices(query.ctx)
+
+    def _search_for_sdk(self) -> tuple[BackendQuery, Survey]:
+        """Search the machine and the toolchains that are here, as a build would after its fetch."""
+        ctx, project, name = self._ctx, self._project, self._name
         if project and self._cell:
             wanted = facts.wanted_toolchains(ctx, project, self._cell)
         else:
             wanted = select.needed(ctx, project, name)
-        query = backend_query(ctx, project, name, framework, environment)
+        query = backend_query(ctx, project, name, self._framework, self._environment)
         query = self._with_toolchains(query, wanted)
         kind = definitions.kind_of(name)
-        survey = Survey() if project and only_ships_files(project, name) else kind.survey(query)
-        if survey.fetchable and not is_host_only(query, survey):
-            extra = select.needed(ctx, project, name, [survey.fetchable])
-            query = self._with_toolchains(query, extra)
-            survey = kind.survey(query)
-        view["parts"] = list(map(_part, survey.searches))
-        if not survey.complete:
-            if is_host_only(query, survey):
-                if not view["problem"]:
-                    view |= {"status": "host only", "fix": _fix(survey)}
-            elif survey.fetchable or self._awaited(query, survey):
-                return
-            else:
-                view["fix"] = view["fix"] or _fix(survey)
-                require(name, survey.searches)
-        if project and environment and self._compilers:
-            given = (framework, self.toolchains, self._compilers, environment, ())
-            backend = resolve_backend(query.ctx, project, name, *given)
-            view |= {"choices": backend.origins, "notes": list(backend.notes)}
+        if project and only_ships_files(project, name):
+            return query, Survey()
+        sdk = kind.survey(query)
+        if sdk.fetchable and not is_host_only(query, sdk):
+            # The toolkit that a build would fetch may be in the store already.
+            toolkit = select.needed(ctx, project, name, [sdk.fetchable])
+            query = self._with_toolchains(query, toolkit)
+            sdk = kind.survey(query)
+        return query, sdk
 
     def _with_toolchains(self, query: BackendQuery, wanted: tuple[Wanted, ...]) -> BackendQuery:
+        """Add the wanted toolchains that are here to the query, and list the others to fetch."""
+        section = self._section
         for item in wanted:
-            if item.name not in self._view["toolchains"]:
-                tool = present(self._ctx, self._project, item, query.site_dirs)
-                self._view["toolchains"][item.name] = tool and f"{tool.root} ({tool.origin})"
-                if tool:
-                    self.toolchains.append(tool)
-                else:
-                    self._view["to_fetch"].append(f"toolchain {item.name}")
+            if item.name in section.toolchains:
+                continue
+            toolchain = present(self._ctx, self._project, item, query.site_dirs)
+            if toolchain:
+                section.toolchains[item.name] = f"{toolchain.root} ({toolchain.origin})"
+                self.toolchains.append(toolchain)
+            else:
+                section.toolchains[item.name] = None
+                section.to_fetch.append(f"toolchain {item.name}")
         ctx = self._ctx.with_env(exports.variables(self._ctx, self.toolchains))
         return replace(query, ctx=ctx, toolchains=tuple(self.toolchains))
 
-    def _awaited(self, query: BackendQuery, survey: Survey) -> bool:
-        """Say whether all that is missing may yet come with the framework."""
-        missing = [one for one in survey.searches if one.missing]
-        pending = self._view["to_fetch"] and not query.site_dirs
-        return bool(pending) and all(one.part.fallback and not one.refused for one in missing)
+    def _may_come_with_framework(self, query: BackendQuery, sdk: Survey) -> bool:
+        """Say whether every missing part may be among the packages that are still to fetch."""
+        if query.site_dirs or not self._section.to_fetch:
+            return False
+        return all(search.part.fallback and not search.refused for search in _missing_parts(sdk))
+
+    def _note_choices(self, ctx: Context) -> None:
+        """Note what a build would choose for the backend, if enough is here to tell."""
+        if not (self._project and self._environment and self._compilers):
+            return
+        backend = resolve_backend(
+            ctx,
+            self._project,
+            self._name,
+            self._framework,
+            self.toolchains,
+            self._compilers,
+            self._environment,
+            (),
+        )
+        self._section.choices = dict(backend.origins)
+        self._section.notes = list(backend.notes)
 
 
-def _feature(ctx: Context, project: Project, name: str, toolchains: tuple[Toolchain, ...]) -> View:
-    parts = [_part(features.look_for(ctx, project, name, toolchains))]
+def _examine_feature(
+    ctx: Context, project: Project, name: str, toolchains: tuple[Toolchain, ...]
+) -> Section:
+    """Return a feature's section: whether it is on, and why."""
+    parts = [_part_section(features.look_for(ctx, project, name, toolchains))]
     try:
         feature = features.resolve_feature(ctx, project, name, toolchains)
     except (SdkError, ConfigError) as error:
-        return {"status": "missing", "parts": parts, **_problem(error)}
-    return {
-        "status": "on" if feature.enabled else "off",
-        "parts": parts,
-        "reason": feature.reason,
-        "fix": None if feature.enabled else feature.remedy,
-    }
+        fix = error.hint or None
+        return {"status": "missing", "parts": parts, "problem": _problem(error), "fix": fix}
+    if feature.enabled:
+        return {"status": "on", "parts": parts, "reason": feature.reason, "fix": None}
+    return {"status": "off", "parts": parts, "reason": feature.reason, "fix": feature.remedy}
 
 
-def _part(search: Search) -> View:
-    found = search.found
-    files = (*found.programs, *found.headers, *found.libraries) if found else ()
-    unset = [] if found or search.refused else search.part.variable
-    return {
+def _part_section(search: Search) -> Section:
+    """Return where a part of an SDK was found, and the places that were passed over."""
+    section: Section = {
         "name": search.name,
-        "found": found is not None,
+        "found": False,
         "optional": search.part.optional,
-        "root": found and str(found.root),
-        "origin": found and found.place.origin,
-        "version": (found and found.version) or None,
-        "files": list(map(str, files)),
-        "passed_over": [*(f"{name} is not set" for name in unset), *map(str, search.losses)],
+        "root": None,
+        "origin": None,
+        "version": None,
+        "files": [],
+        "passed_over": [],
     }
+    location = search.found
+    if location:
+        files = (*location.programs, *location.headers, *location.libraries)
+        section["found"] = True
+        section["root"] = str(location.root)
+        section["origin"] = location.place.origin
+        section["version"] = location.version or None
+        section["files"] = [str(file) for file in files]
+    elif not search.refused:
+        section["passed_over"] = [f"{name} is not set" for name in search.part.variable]
+    section["passed_over"] += [str(loss) for loss in search.losses]
+    return section
 
 
-def _fix(survey: Survey) -> str | None:
-    missing = [one for one in survey.searches if one.missing]
-    if survey.fix and not any(one.refused for one in missing):
-        return survey.fix
-    settings = []
-    for one in missing:
-        variable = one.refused.place.origin if one.refused else next(iter(one.part.variable), "")
-        if one.refused and variable not in one.part.variable:
-            return f"unset {variable}"
-        usable = next((loss.place.root for loss in one.losses if loss.usable), None)
-        if variable:
-            settings.append(f"{variable}={shlex.quote(str(usable or f'/path/to/{one.name}'))}")
-    return f"export {' '.join(settings)}" if settings else None
+def _missing_parts(sdk: Survey) -> list[Search]:
+    return [search for search in sdk.searches if search.missing]
 
 
-def _problem(error: PolywheelError) -> View:
-    return {"problem": "\n".join([error.message, *error.details]), "fix": error.hint or None}
+def _fix_for_sdk(sdk: Survey) -> str | None:
+    """Return what would supply the missing parts, which is usually a shell command."""
+    missing = _missing_parts(sdk)
+    # A place that the user named wrongly must be mended first, whatever else would help.
+    if sdk.fix and not any(search.refused for search in missing):
+        return sdk.fix
+    assignments = []
+    for search in missing:
+        if search.refused:
+            variable = search.refused.place.origin
+            if variable not in search.part.variable:
+                return f"unset {variable}"
+        elif search.part.variable:
+            variable = search.part.variable[0]
+        else:
+            continue
+        assignments.append(f"{variable}={shlex.quote(_suggested_root(search))}")
+    if not assignments:
+        return None
+    return f"export {' '.join(assignments)}"
+
+
+def _suggested_root(search: Search) -> str:
+    """Return the first usable place that was passed over, or else a placeholder."""
+    usable = [loss.place for loss in search.losses if loss.usable]
+    if usable and usable[0].root:
+        return str(usable[0].root)
+    return f"/path/to/{search.name}"
+
+
+def _problem(error: PolywheelError) -> str:
+    """Return an error's text without its hint, which the report gives as the fix."""
+    return "\n".join([error.message, *error.details])

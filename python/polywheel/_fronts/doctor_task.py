@@ -1,4 +1,4 @@
-"""The `doctor` task."""
+"""The `doctor` task, and the text form of its report."""
 
 from __future__ import annotations
 
@@ -11,15 +11,18 @@ from invoke.tasks import task
 from polywheel._fronts import arguments
 from polywheel._fronts.boundary import boundary, optional_project
 
-_REPEATED = ["backend", "python", "framework"]
+_LABEL_WIDTH = 13
 
 
 @task(
     help={
-        **{name: arguments.HELP[name] for name in (*_REPEATED, "verbose")},
+        "backend": arguments.HELP["backend"],
+        "python": arguments.HELP["python"],
+        "framework": arguments.HELP["framework"],
+        "verbose": arguments.HELP["verbose"],
         "json": "Print the report as JSON.",
     },
-    iterable=_REPEATED,
+    iterable=["backend", "python", "framework"],
     auto_shortflags=False,
 )
 def doctor(
@@ -39,37 +42,69 @@ def doctor(
         ctx, project = optional_project(ctx)
         options = arguments.options(backend=backend, python=python, framework=framework)
         report = examine(ctx, project, options)
-        print(dumps(report, indent=2) if json else "\n".join(_lines(report)))
+        if json:
+            print(dumps(report, indent=2))
+        else:
+            print("\n".join(_lines(report)))
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
+    """Yield the report as text: a heading for each section, then its rows in two columns."""
     sections = {"C++ compiler": report["compiler"]}
-    for kind in ("backend", "feature"):
-        sections |= {f"{kind} {name}": view for name, view in report[f"{kind}s"].items()}
-    for title, view in sections.items():
-        yield f"{title}: {view['status']}"
-        for name, text in _rows(view):
-            yield f"  {name:<13} " + text.replace("\n", "\n" + " " * 16)
+    for name, section in report["backends"].items():
+        sections[f"backend {name}"] = section
+    for name, section in report["features"].items():
+        sections[f"feature {name}"] = section
+
+    for title, section in sections.items():
+        yield f"{title}: {section['status']}"
+        for label, text in _rows(section):
+            first_line, *more_lines = text.split("\n")
+            yield f"  {label:<{_LABEL_WIDTH}} {first_line}"
+            for line in more_lines:
+                yield f"  {'':<{_LABEL_WIDTH}} {line}"
 
 
-def _rows(view: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    yield from ((key, view[key]) for key in ("path", "version", "framework") if view.get(key))
-    for part in view.get("parts", ()):
-        if part["found"]:
-            version = f"{part['version']} in " if part["version"] else ""
-            first = f"{version}{part['root']}, from {part['origin']}"
-        else:
-            first = "not found" + ", and optional" * part["optional"]
-        lost = (f"- {text}" for text in part["passed_over"])
-        yield part["name"], "\n".join([first, *(f"+ {file}" for file in part["files"]), *lost])
-    named = {part["name"] for part in view.get("parts", ())}
-    yield from ((key, text) for key, text in view.get("choices", {}).items() if key not in named)
-    for name, place in view.get("toolchains", {}).items():
+def _rows(section: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yield the label and text of each row. Each kind of section has only some of the keys."""
+    for key in ("path", "version", "framework"):
+        if section.get(key):
+            yield key, section[key]
+    part_names = set()
+    for part in section.get("parts", ()):
+        part_names.add(part["name"])
+        yield part["name"], _describe_part(part)
+    for name, origin in section.get("choices", {}).items():
+        if name not in part_names:  # A part's own row gives its origin.
+            yield name, origin
+    for name, place in section.get("toolchains", {}).items():
         if place:
             yield "toolchain", f"{name}: {place}"
-    yield from (("to fetch", text) for text in view.get("to_fetch", ()))
-    yield from (("note", text) for text in view.get("notes", ()))
-    yield from ((key, view[key]) for key in ("reason", "problem", "fix") if view.get(key))
+    for download in section.get("to_fetch", ()):
+        yield "to fetch", download
+    for note in section.get("notes", ()):
+        yield "note", note
+    for key in ("reason", "problem", "fix"):
+        if section.get(key):
+            yield key, section[key]
+
+
+def _describe_part(part: dict[str, Any]) -> str:
+    """Say where an SDK part is, with `+` before its files and `-` before the rejected places."""
+    if part["found"]:
+        summary = f"{part['root']}, from {part['origin']}"
+        if part["version"]:
+            summary = f"{part['version']} in {summary}"
+    elif part["optional"]:
+        summary = "not found, and optional"
+    else:
+        summary = "not found"
+    lines = [summary]
+    for file in part["files"]:
+        lines.append(f"+ {file}")
+    for place in part["passed_over"]:
+        lines.append(f"- {place}")
+    return "\n".join(lines)
 
 
 TASKS = [doctor]

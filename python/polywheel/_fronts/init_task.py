@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from invoke.context import Context
+from invoke.context import Context as InvokeContext
 from invoke.tasks import task
 
 from polywheel._fronts.boundary import boundary
@@ -18,12 +18,12 @@ from polywheel._fronts.boundary import boundary
         "source": "Where the project gets polywheel. The default is where this copy came from.",
     },
 )
-def init(_: Context, folder: str, name: str | None = None, source: str | None = None) -> None:
+def init(_: InvokeContext, folder: str, name: str | None = None, source: str | None = None) -> None:
     """Start a small torch project that builds and passes its test."""
     with boundary() as ctx:
         from polywheel._fronts.init import origin, scaffold
 
-        url = origin.given_url(ctx, source) if source else origin.own_url(ctx)
+        url = origin.url_to_commit(ctx, source) if source else origin.url_of_this_copy(ctx)
         scaffold.write_project(ctx, ctx.expand(folder), name, url)
         print(f"Wrote a project that gets polywheel from {url}. Build and test it with:")
         print(f"  cd {shlex.quote(folder)}\n  nox -s build-cpu")

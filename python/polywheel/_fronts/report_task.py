@@ -1,4 +1,4 @@
-"""`invoke report`."""
+"""The `report` task."""
 
 from __future__ import annotations
 
@@ -23,9 +23,10 @@ def report(_: InvokeContext, backend: str | None = None, output: str | None = No
         from polywheel._compile.report import last_timeline, page
 
         ctx, project = optional_project(ctx)
-        work = project.work if project else ctx.expand("build/polywheel")  # The drop-in's.
-        folders = [work / backend.lower()] if backend else list(work.glob("*"))
-        timeline = last_timeline(ctx, folders)
+        # A setup.py that uses the drop-in has no config, and builds under the current folder.
+        work = project.work if project else ctx.expand("build/polywheel")
+        backend_folders = [work / backend.lower()] if backend else list(work.glob("*"))
+        timeline = last_timeline(ctx, backend_folders)
         path = ctx.expand(output) if output else work / "report.html"
         files.write(path, page(timeline))
         advice = advise(timeline)

@@ -12,15 +12,21 @@ from polywheel._fronts import arguments
 from polywheel._fronts.boundary import boundary, open_project
 from polywheel._fronts.runner import STEPS, run_step
 
+# The flags that may be given more than once.
 _REPEATED = ["backend", "python", "framework", "arch", "only"]
 
 
 def trailing_arguments() -> list[str]:
     """Return what follows `--`, which invoke itself would join into one string."""
-    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    if "--" not in sys.argv:
+        return []
+    return sys.argv[sys.argv.index("--") + 1 :]
 
 
 def _step_task(step: str) -> Task[Any]:
+    """Return the task that runs the pipeline as far as this step."""
+
+    # invoke takes a task's flags from its signature, so each of them is spelled out.
     def body(
         _: InvokeContext,
         backend: list[str] | None = None,
@@ -35,8 +41,21 @@ def _step_task(step: str) -> Task[Any]:
         locked: bool = False,
         verbose: bool = False,
     ) -> None:
-        flags = {name: value for name, value in locals().items() if name in arguments.HELP}
-        run_step(step, pytest_args=trailing_arguments(), **flags)
+        run_step(
+            step,
+            backend=backend,
+            python=python,
+            framework=framework,
+            arch=arch,
+            only=only,
+            shard=shard,
+            jobs=jobs,
+            sanitize=sanitize,
+            debug=debug,
+            locked=locked,
+            verbose=verbose,
+            pytest_args=trailing_arguments(),
+        )
 
     body.__name__ = step
     body.__doc__ = STEPS[step]
@@ -53,15 +72,15 @@ def clean(_: InvokeContext, backend: list[str] | None = None, verbose: bool = Fa
     run_step("clean", backend=backend, verbose=verbose)
 
 
-@task(
-    help={
-        **{name: text for name, text in arguments.HELP.items() if name != "locked"},
-        "json": "Print the plan as JSON.",
-        "format": "`text`, `json`, or `github` for a GitHub Actions matrix.",
-    },
-    iterable=_REPEATED,
-    auto_shortflags=False,
-)
+_PLAN_HELP = {
+    **arguments.HELP,
+    "json": "Print the plan as JSON.",
+    "format": "`text`, `json`, or `github` for a GitHub Actions matrix.",
+}
+del _PLAN_HELP["locked"]  # invoke refuses help for a flag that the task does not have.
+
+
+@task(help=_PLAN_HELP, iterable=_REPEATED, auto_shortflags=False)
 def plan(
     _: InvokeContext,
     backend: list[str] | None = None,
@@ -78,12 +97,22 @@ def plan(
     format: str = "text",
 ) -> None:
     """Show what a build would do, and where each value came from. Downloads nothing."""
-    flags = {name: value for name, value in locals().items() if name in arguments.HELP}
-    with boundary(flags.pop("verbose")) as ctx:
+    with boundary(verbose) as ctx:
         from polywheel._fronts.plan_view import show
 
         ctx, project = open_project(ctx)
-        show(ctx, project, arguments.options(**flags), "json" if json else format.lower())
+        options = arguments.options(
+            backend=backend,
+            python=python,
+            framework=framework,
+            arch=arch,
+            only=only,
+            shard=shard,
+            jobs=jobs,
+            sanitize=sanitize,
+            debug=debug,
+        )
+        show(ctx, project, options, "json" if json else format.lower())
 
 
 @task(auto_shortflags=False)
@@ -97,4 +126,14 @@ def schema(_: InvokeContext) -> None:
         print(json.dumps(json_schema(), indent=2))
 
 
-TASKS = [clean, *map(_step_task, ("plugin", "compile", "wheel", "test", "build")), plan, schema]
+# `fetch` is among the toolchain tasks, because it also takes a toolchain's name.
+TASKS = [
+    clean,
+    _step_task("plugin"),
+    _step_task("compile"),
+    _step_task("wheel"),
+    _step_task("test"),
+    _step_task("build"),
+    plan,
+    schema,
+]

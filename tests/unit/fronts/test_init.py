@@ -86,21 +86,21 @@ def git(url, **more):
     ],
 )
 def test_the_url_names_a_commit_and_no_credentials(ctx, record, url):
-    assert origin.given_url(ctx, origin.recorded_url(record)) == url
+    assert origin.url_to_commit(ctx, origin.recorded_url(record)) == url
 
 
 def test_a_path_stays_text_and_must_exist(ctx, tmp_path):
     wheel = tmp_path / 'a "b" é.whl'
     with pytest.raises(ConfigError, match="does not exist"):
-        origin.given_url(ctx, str(wheel))
+        origin.url_to_commit(ctx, str(wheel))
     wheel.touch()
-    assert origin.given_url(ctx, str(wheel)) == wheel.as_uri()
+    assert origin.url_to_commit(ctx, str(wheel)) == wheel.as_uri()
     with pytest.raises(ConfigError, match="not a valid URL"):
-        origin.given_url(ctx, "https://[example.org")
+        origin.url_to_commit(ctx, "https://[example.org")
 
 
 def test_a_checkout_points_at_itself_and_an_install_by_name_is_refused(ctx, tmp_path, monkeypatch):
-    assert origin.own_url(ctx) == REPO.resolve().as_uri()
+    assert origin.url_of_this_copy(ctx) == REPO.resolve().as_uri()
     monkeypatch.setattr("polywheel.__file__", str(tmp_path / "polywheel" / "__init__.py"))
     with pytest.raises(ConfigError, match="--source"):
-        origin.own_url(ctx)
+        origin.url_of_this_copy(ctx)

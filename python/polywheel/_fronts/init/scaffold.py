@@ -1,4 +1,4 @@
-"""Writes the template into a folder, and never over a file."""
+"""Writes a new project from the template. No existing file is overwritten."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 
 _TEMPLATE = Path(__file__).with_name("template")
+# Maps each file of a new project to its template, less the `.in`.
 _FILES = {
     "pyproject.toml": "pyproject.toml",
     "noxfile.py": "noxfile.py",
@@ -30,10 +31,14 @@ _FILES = {
     "python/##PACKAGE##/__init__.py": "package.py",
     "tests/test_scale.py": "test_scale.py",
 }
+_PLACEHOLDER = re.compile("##([A-Z]+)##")
 # A new repository often has these already, and the build works with any content.
 _OPTIONAL = ("README.md", ".gitignore")
-_TAKEN = {
-    *("torch", "aten", "prim", "prims", "numpy", "pytest", "test", "tests"),
+_RESERVED_NAMES = {
+    # The package's name is also the namespace of its ops, and torch has these.
+    *("aten", "prim", "prims"),
+    # The package would hide these modules, or be hidden by them.
+    *("torch", "numpy", "pytest", "test", "tests"),
     *("polywheel", "nox", "noxfile", "invoke", "tasks", "setup", "setuptools", "pip"),
     *sys.stdlib_module_names,
 }
@@ -42,6 +47,7 @@ _DEFAULT_TORCH = "2.13.0"
 
 
 def write_project(ctx: Context, folder: Path, name: str | None, source_url: str) -> None:
+    """Write a project that gets polywheel from `source_url`. `name` defaults to the folder's."""
     package = _package_name(name or folder.name)
     values = {
         "PACKAGE": package,
@@ -51,23 +57,26 @@ def write_project(ctx: Context, folder: Path, name: str | None, source_url: str)
     }
 
     def fill(text: str) -> str:
-        return re.sub("##([A-Z]+)##", lambda found: values[found[1]], text)
+        """Replace each placeholder, such as `##NAME##`, with its value."""
+        return _PLACEHOLDER.sub(lambda match: values[match[1]], text)
 
     contents = {}
     for path, template in _FILES.items():
         if path in _OPTIONAL and os.path.lexists(folder / path):
             ctx.report.note(f"{path} exists, and is kept as it is")
-        else:
-            contents[folder / fill(path)] = fill((_TEMPLATE / f"{template}.in").read_text("utf-8"))
+            continue
+        text = (_TEMPLATE / f"{template}.in").read_text("utf-8")
+        contents[folder / fill(path)] = fill(text)
     _check_free(folder, list(contents))
     _write_all(folder, contents)
 
 
 def _package_name(name: str) -> str:
+    """Return the name under which a project is imported: `My-Ops` gives `my_ops`."""
     package = re.sub(r"[-_.\s]+", "_", name).strip("_").lower()
     if not re.fullmatch("[a-z][a-z0-9_]*", package):
         problem = "a name starts with a letter, and has only ASCII letters, digits, - and _"
-    elif package in _TAKEN or keyword.iskeyword(package):
+    elif package in _RESERVED_NAMES or keyword.iskeyword(package):
         problem = "Python, torch or the build tools use that name already"
     else:
         return package
@@ -86,13 +95,18 @@ def _torch_version() -> str:
 
 
 def _check_free(folder: Path, paths: list[Path]) -> None:
-    parents = {parent for path in paths for parent in path.parents}
-    taken = [path for path in paths if os.path.lexists(path)]
-    taken += [path for path in parents if os.path.lexists(path) and not os.path.isdir(path)]
-    if taken:
+    """Raise if any of the files exists, or something else stands where a folder must be."""
+    obstacles = set()
+    for path in paths:
+        if os.path.lexists(path):
+            obstacles.add(str(path))
+        for parent in path.parents:
+            if os.path.lexists(parent) and not os.path.isdir(parent):
+                obstacles.add(str(parent))
+    if obstacles:
         raise ConfigError(
             f"cannot start a project in {folder}, because these are in the way",
-            details=sorted(map(str, taken)),
+            details=sorted(obstacles),
             hint="name a new or empty folder; nothing was written",
         )
 
@@ -106,12 +120,13 @@ def _write_all(folder: Path, contents: dict[Path, str]) -> None:
                     if not parent.is_dir():
                         parent.mkdir()
                         undo.callback(parent.rmdir)
+                # Mode "x" fails on a file that has appeared since the check.
                 with path.open("x", encoding="utf-8", newline="\n") as file:
                     undo.callback(path.unlink)
                     file.write(text)
                 if text.startswith("#!"):
                     path.chmod(path.stat().st_mode | 0o111)
-            undo.pop_all()
+            undo.pop_all()  # Every file is written, so nothing is undone.
     except OSError as error:
         raise ConfigError(
             f"cannot write the project to {folder}: {error.strerror}",

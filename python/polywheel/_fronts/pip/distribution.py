@@ -15,61 +15,85 @@ from polywheel._config.model import Project
 from polywheel._fronts.pip.commands import COMMANDS
 from polywheel._fronts.pip.request import build_requirements
 
-_BYPASSING = {"build", "build_ext", "install", "develop", "bdist", "bdist_egg"}
+# Run by themselves, these setuptools commands would give a package with nothing built in it.
+_BYPASSING_COMMANDS = {"build", "build_ext", "install", "develop", "bdist", "bdist_egg"}
 
 
-def arguments(
-    ctx: Context, project: Project, given: dict[str, Any], scratch: str
+def setup_arguments(
+    ctx: Context, project: Project, user_arguments: dict[str, Any], temporary_folder: str
 ) -> dict[str, Any]:
-    """Return the caller's arguments to `setup`, with ours added."""
+    """Return the arguments for `setuptools.setup`: those of setup.py, with polywheel's added."""
     if project.root != Path.cwd().resolve():
         raise ConfigError(
             f"{Path.cwd()} has no pyproject.toml with a [tool.polywheel] table",
             hint="keep setup.py beside that file, and run it from their folder",
         )
-    merged = dict(given)
-    if _asked_for_wheel_requirements():
-        own = given.get("setup_requires") or []
-        own = own.splitlines() if isinstance(own, str) else own
-        merged["setup_requires"] = [*own, *build_requirements(ctx, project)]
+    arguments = dict(user_arguments)
+    if _installer_asks_for_wheel_requirements():
+        # setuptools answers the installer with `setup_requires`, which may be a list or lines.
+        requirements = arguments.get("setup_requires") or []
+        if isinstance(requirements, str):
+            requirements = requirements.splitlines()
+        arguments["setup_requires"] = [*requirements, *build_requirements(ctx, project)]
+
     # An empty list stops the search for packages, which would take csrc/ and plugin/ for some.
-    merged.setdefault("packages", [])
-    merged["package_dir"] = _package_dirs(project) | (given.get("package_dir") or {})
-    merged["distclass"] = _with_our_commands(given.get("distclass") or setuptools.Distribution)
+    arguments.setdefault("packages", [])
+    arguments["package_dir"] = _package_dirs(project) | (arguments.get("package_dir") or {})
+    distribution_class = arguments.get("distclass") or setuptools.Distribution
+    arguments["distclass"] = _with_polywheel_commands(distribution_class)
+
     # A kept build/lib ships files whose sources are gone, and an egg-info litters the sources.
-    options = merged["options"] = dict(given.get("options") or {})
-    options["build"] = {"build_base": os.path.join(scratch, "build"), **options.get("build", {})}
-    options["egg_info"] = {"egg_base": scratch, **options.get("egg_info", {})}
-    return merged
+    options = dict(arguments.get("options") or {})
+    build_base = os.path.join(temporary_folder, "build")
+    options["build"] = {"build_base": build_base, **options.get("build", {})}
+    options["egg_info"] = {"egg_base": temporary_folder, **options.get("egg_info", {})}
+    arguments["options"] = options
+    return arguments
 
 
-def _asked_for_wheel_requirements() -> bool:
-    """setuptools runs setup.py alike for an sdist's requirements, which must not include torch."""
-    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(None))
-    return "get_requires_for_build_wheel" in callers
+def _installer_asks_for_wheel_requirements() -> bool:
+    """Say whether setup.py is running to list what a wheel, or an editable one, needs to build.
+
+    A wheel needs torch, and an sdist must not download it. The call stack is the only place that
+    tells the two apart. `setuptools.build_meta`, which projects name as their backend, runs
+    setup.py for both with the same arguments (`egg_info`), variables and patches. The process's
+    command line is no substitute, as each installer calls the hooks in its own way.
+
+    The name is that of the hook in PEP 517. setuptools' hook for an editable wheel calls it too.
+    """
+    for frame, _line in traceback.walk_stack(None):
+        if frame.f_code.co_name == "get_requires_for_build_wheel":
+            return True
+    return False
 
 
 def _package_dirs(project: Project) -> dict[str, str]:
-    """Lets `version = {attr = "acme.__version__"}` find a package wherever it lies."""
-    folders = [os.path.normpath(folder) for folder in project.settings.package]
+    """Map each package to its folder, so that `version = {attr = "acme.__version__"}` finds it."""
+    folders = map(os.path.normpath, project.settings.package)
     return {os.path.basename(folder): folder for folder in folders}
 
 
-def _with_our_commands(base: type[setuptools.Distribution]) -> type[setuptools.Distribution]:
-    """`cmdclass` will not do, because `[tool.setuptools.cmdclass]` replaces the whole mapping."""
+def _with_polywheel_commands(base: type[setuptools.Distribution]) -> type[setuptools.Distribution]:
+    """Return a subclass of a distribution class that runs polywheel's commands.
+
+    `cmdclass` will not do, because `[tool.setuptools.cmdclass]` replaces the whole mapping.
+    """
 
     def get_command_class(self: setuptools.Distribution, command: str) -> Any:
-        theirs: Any = base.get_command_class(self, command)
-        ours = COMMANDS.get(command)
-        if ours is None or issubclass(theirs, ours):
-            return theirs
-        # A project's own subclass comes first, and its `super().run()` reaches ours.
-        bases = (ours,) if issubclass(ours, theirs) else (theirs, ours)
-        return type(command, bases, {})
+        """Return the command's class, with polywheel's among its bases if there is one."""
+        project_class: Any = base.get_command_class(self, command)
+        polywheel_class = COMMANDS.get(command)
+        if polywheel_class is None or issubclass(project_class, polywheel_class):
+            return project_class
+        if issubclass(polywheel_class, project_class):  # The project uses setuptools' own.
+            return type(command, (polywheel_class,), {})
+        # A project's own subclass comes first, and its `super().run()` reaches polywheel's.
+        return type(command, (project_class, polywheel_class), {})
 
     def run_commands(self: Any) -> None:
-        asked = set(self.commands)
-        if asked & _BYPASSING and not asked & set(COMMANDS):
+        """Run the commands, unless they would leave out what polywheel builds."""
+        requested = set(self.commands)
+        if requested & _BYPASSING_COMMANDS and requested.isdisjoint(COMMANDS):
             raise SystemExit(
                 f"error: `setup.py {' '.join(self.commands)}` would skip what polywheel builds\n"
                 "hint: use `pip install .`, `pip install -e .` or `python -m build`"

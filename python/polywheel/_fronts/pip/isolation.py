@@ -10,12 +10,14 @@ from pathlib import Path
 
 from msgspec import Struct
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
 from polywheel._envs import environments
 from polywheel._envs.interpreters import find_interpreter
-from polywheel._envs.packages import Installed, canonical
+from polywheel._envs.packages import Installed
 from polywheel._frameworks.installed import frameworks_in
 
 
@@ -23,71 +25,88 @@ class Copies(Struct, frozen=True):
     """The copies of one framework that a build can reach."""
 
     visible: Installed | None
-    """What this process imports."""
+    """The copy that this process would import."""
     hidden: Installed | None
-    """What pip hides: the one in the environment that it installs into."""
+    """The copy in the environment that pip installs into, which its isolation hides."""
 
 
 def copies_of(ctx: Context, name: str | None) -> Copies:
-    """Look for `torch` or `paddle`, or with no name for either."""
+    """Find the copies of `torch` or `paddle`. With no name, either framework will do."""
+    return Copies(
+        visible=_framework_in(environments.running(ctx).site_dirs, name),
+        hidden=_framework_in(_hidden_site_dirs(ctx), name),
+    )
 
-    def pick(site_dirs: tuple[Path, ...]) -> Installed | None:
-        found = frameworks_in(site_dirs)
-        return found.get(name) if name else next(iter(found.values()), None)
 
-    return Copies(pick(environments.running(ctx).site_dirs), pick(_hidden_site_dirs(ctx)))
+def _framework_in(site_dirs: tuple[Path, ...], name: str | None) -> Installed | None:
+    """Return the framework of this name in these folders, or with no name the first there is."""
+    frameworks = frameworks_in(site_dirs)
+    if name:
+        return frameworks.get(name)
+    return next(iter(frameworks.values()), None)
 
 
 def _hidden_site_dirs(ctx: Context) -> tuple[Path, ...]:
-    """pip isolates a build by taking these off the path. uv and build start another Python."""
-    seen = set(map(os.path.realpath, sys.path))
-    own = find_interpreter(ctx, None).site_dirs
-    return tuple(folder for folder in own if os.path.realpath(folder) not in seen)
+    """Return this Python's package folders that pip has taken off `sys.path` to isolate the build.
+
+    uv and build isolate by starting another Python, so under them there are none.
+    """
+    on_path = set(map(os.path.realpath, sys.path))
+    site_dirs = find_interpreter(ctx, None).site_dirs
+    return tuple(folder for folder in site_dirs if os.path.realpath(folder) not in on_path)
 
 
 def check_same(copies: Copies) -> None:
-    """Stop where isolation has brought another build of the framework than the user's."""
-    brought, own = copies.visible, copies.hidden
-    if brought and own and _build_of(brought) != _build_of(own):
+    """Raise if isolation has brought a build of the framework whose ABI is not the user's."""
+    visible, hidden = copies.visible, copies.hidden
+    if visible and hidden and _abi_of(visible) != _abi_of(hidden):
         raise SdkError(
-            f"pip's build isolation brought {brought.name} {brought.version}, but the result "
-            f"would run with {own.name} {own.version}",
-            details=[f"that one is in {own.record.parent}"],
+            f"pip's build isolation brought {visible.name} {visible.version}, but the result "
+            f"would run with {hidden.name} {hidden.version}",
+            details=[f"that one is in {hidden.record.parent}"],
             hint="install polywheel and setuptools there and pass --no-build-isolation, or take "
-            f"{brought.name} out of build-system.requires",
+            f"{visible.name} out of build-system.requires",
         )
 
 
-def _build_of(package: Installed) -> tuple[str, list[str], str]:
-    """Patch releases share an ABI."""
-    release, _, flavour = package.version.partition("+")
-    return package.name, release.split(".")[:2], flavour
+def _abi_of(package: Installed) -> tuple[str, int, int, str | None]:
+    """Return the name, the release without its patch number, and the label such as `cu130`."""
+    version = Version(package.version)
+    # Patch releases share an ABI.
+    return package.name, version.major, version.minor, version.local
 
 
 @contextlib.contextmanager
 def reaching(ctx: Context, copies: Copies) -> Iterator[Context]:
-    """Lay the isolated packages over the user's, if only the user's have the framework."""
+    """Make the user's packages importable, after the isolated ones, if the framework is hidden."""
     if copies.visible or not copies.hidden:
         yield ctx
         return
-    # pip's own PYTHONPATH entry is what hides them, from generate commands and scripts too.
-    isolated = [str(f) for f in environments.running(ctx).site_dirs if f.name.endswith("-packages")]
-    before = list(sys.path)
+    # pip hides the user's packages through its own entry in PYTHONPATH, which generate commands
+    # and scripts would inherit. They get only the folders of the isolated packages instead.
+    isolated_dirs = []
+    for folder in environments.running(ctx).site_dirs:
+        if folder.name.endswith("-packages"):
+            isolated_dirs.append(str(folder))
+    original_path = list(sys.path)
     sys.path += map(str, _hidden_site_dirs(ctx))
     try:
-        yield ctx.with_env({"PYTHONPATH": os.pathsep.join(isolated), "PYTHONNOUSERSITE": ""})
+        yield ctx.with_env({"PYTHONPATH": os.pathsep.join(isolated_dirs), "PYTHONNOUSERSITE": ""})
     finally:
-        sys.path[:] = before
+        sys.path[:] = original_path
 
 
 def admits(requirements: Iterable[str], package: Installed) -> bool:
-    """Say whether none of these rules the package out."""
+    """Say whether an installed package meets every requirement that applies to it."""
     for text in requirements:
         try:
-            one = Requirement(text)
+            requirement = Requirement(text)
         except InvalidRequirement:
             continue  # setuptools reports it, with its place in the file.
-        applies = canonical(one.name) == package.name and (not one.marker or one.marker.evaluate())
-        if applies and not one.specifier.contains(package.version, prereleases=True):
+        if canonicalize_name(requirement.name) != package.name:
+            continue
+        if requirement.marker and not requirement.marker.evaluate():
+            continue
+        if not requirement.specifier.contains(package.version, prereleases=True):
             return False
     return True

@@ -11,87 +11,117 @@ from polywheel._base.context import Context
 from polywheel._config.model import Project
 from polywheel._plan.build_files import generated_folders
 
-_RESULTS = (
-    *("**/*.py[co]", "**/*.egg-info", "**/*.cpython-*.so", "**/*.abi3.so", "**/.*_cache"),
-    *("PKG-INFO", "**/.git"),
+# Files that builds and tools leave among the sources.
+_NEVER_SHIPPED = (
+    "**/*.py[co]",
+    "**/*.egg-info",
+    "**/*.cpython-*.so",
+    "**/*.abi3.so",
+    "**/.*_cache",
+    "PKG-INFO",
+    "**/.git",
 )
-_NOT_INPUTS = ("exclude", "clean", "out-dir", "outputs")
+# The config keys whose paths are not inputs of a build.
+_KEYS_WITHOUT_INPUTS = ("exclude", "clean", "out-dir", "outputs")
+_PLACEHOLDER = re.compile(r"\{(arch|backend)\}")
+# An absolute path, a path from the home folder, the project's root, or a path above it.
+_NOT_BELOW_ROOT = re.compile(r"[/~]|\.\.?(/|$)")
 
 
 def project_files(ctx: Context, project: Project) -> list[str]:
-    """Return all that a build may read, since scripts and includes reach beyond the config.
+    """Return every file that a build may read, since scripts and includes reach beyond the config.
 
     Hidden files at the top are left out unless git tracks them: that is where secrets lie.
     """
-    skip = _folders_of_results(ctx, project) | {str(project.root / "build")}
-    tracked = _from_git(ctx, project, "--cached", "--recurse-submodules")
+    skip = _output_folders(ctx, project) | {str(project.root / "build")}
+    tracked = _git_files(ctx, project, "--cached", "--recurse-submodules")
     if "pyproject.toml" in tracked:
-        others = _from_git(ctx, project, "--others", "--exclude-standard")
+        untracked = _git_files(ctx, project, "--others", "--exclude-standard")
     else:
-        tracked, others = [], os.listdir(project.root)
-    names = [*tracked, *(name for name in others if not name.startswith("."))]
-    present = [name for name in names if os.path.exists(project.root / name)]
-    return _sources(ctx, project, present, skip)
+        # No checkout tracks this project, even if one surrounds it, so every file counts.
+        tracked = []
+        untracked = os.listdir(project.root)
+    names = tracked + [name for name in untracked if not name.startswith(".")]
+    # git still lists a tracked file that has been deleted.
+    existing = [name for name in names if os.path.exists(project.root / name)]
+    return _matching_sources(ctx, project, existing, skip)
 
 
 def configured_files(ctx: Context, project: Project) -> list[str]:
-    """Return the files that `[tool.polywheel]` names, which ship even if git ignores them."""
+    """Return the files that `[tool.polywheel]` names, which ship even if git ignores them.
+
+    Every string in the table is tried as a path. One that is not a path matches nothing.
+    """
     patterns = []
-    for text in _strings(project.pyproject["tool"]["polywheel"]):
-        pattern = os.path.normpath(re.sub(r"\{(arch|backend)\}", "*", text))
+    for text in _strings_in(project.pyproject["tool"]["polywheel"]):
+        pattern = os.path.normpath(_PLACEHOLDER.sub("*", text))
         if pattern.startswith("../") and globs.expand(project.root, pattern):
             ctx.report.warn(f"{text} lies outside the project, so the sdist cannot hold it")
-        elif not re.match(r"[/~]|\.\.?(/|$)", pattern):
-            patterns += [pattern, f"{pattern}/**"] if "{" in text else [pattern]
-    return _sources(ctx, project, patterns, _folders_of_results(ctx, project))
+        elif not _NOT_BELOW_ROOT.match(pattern):
+            patterns.append(pattern)
+            if "{" in text:
+                # A wildcard matches only files, and `prebuilt/{arch}` may name folders.
+                patterns.append(f"{pattern}/**")
+    return _matching_sources(ctx, project, patterns, _output_folders(ctx, project))
 
 
-def _strings(value: object) -> Iterator[str]:
+def _strings_in(value: object) -> Iterator[str]:
+    """Yield the strings at any depth of a TOML value, except under keys that name no inputs."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, list):
         for item in value:
-            yield from _strings(item)
+            yield from _strings_in(item)
     elif isinstance(value, dict):
         for key, item in value.items():
-            if key not in _NOT_INPUTS:
-                yield from _strings(item)
+            if key not in _KEYS_WITHOUT_INPUTS:
+                yield from _strings_in(item)
 
 
-def _sources(ctx: Context, project: Project, patterns: list[str], skip: set[str]) -> list[str]:
-    unwanted = tuple(f"{os.path.realpath(folder)}/" for folder in (*skip, str(ctx.store)))
+def _matching_sources(
+    ctx: Context, project: Project, patterns: list[str], skip: set[str]
+) -> list[str]:
+    """Return the files that the patterns name, except those in the store or a skipped folder."""
+    skipped_prefixes = tuple(f"{os.path.realpath(folder)}/" for folder in (*skip, str(ctx.store)))
 
-    def wanted(name: str) -> bool:
-        return not f"{os.path.realpath(project.root / name)}/".startswith(unwanted)
+    def is_skipped(name: str) -> bool:
+        """Say whether a path lies in one of those folders, once its symlinks are resolved."""
+        return f"{os.path.realpath(project.root / name)}/".startswith(skipped_prefixes)
 
-    names = {
-        name
-        for pattern in filter(wanted, patterns)
-        for name in globs.expand(project.root, pattern, skip)
-    }
-    return sorted(name for name in names if wanted(name) and not globs.matches(name, _RESULTS))
-
-
-def _folders_of_results(ctx: Context, project: Project) -> set[str]:
-    """Add virtual environments and CMake build trees to the folders that polywheel fills."""
-    found = generated_folders(ctx, project)
-    for folder, children, names in os.walk(project.root):
-        marked = "pyvenv.cfg" in names or "CMakeCache.txt" in names or "conda-meta" in children
-        if marked and not {"CMakeLists.txt", "pyproject.toml"} & set(names):
-            found.add(folder)
-        if folder in found or os.path.basename(folder) == ".git":
-            children.clear()
-    return found
+    names = set()
+    for pattern in patterns:
+        if not is_skipped(pattern):
+            names.update(globs.expand(project.root, pattern, skip))
+    sources = []
+    for name in sorted(names):
+        if not is_skipped(name) and not globs.matches(name, _NEVER_SHIPPED):
+            sources.append(name)
+    return sources
 
 
-def _from_git(ctx: Context, project: Project, *options: str) -> list[str]:
-    """Return nothing outside a checkout, where every file counts."""
+def _output_folders(ctx: Context, project: Project) -> set[str]:
+    """Return the folders that polywheel fills, and any virtual environment or CMake build tree."""
+    folders = generated_folders(ctx, project)
+    for folder, subfolders, names in os.walk(project.root):
+        is_environment = "pyvenv.cfg" in names or "conda-meta" in subfolders
+        is_cmake_build = "CMakeCache.txt" in names
+        # Someone may have run CMake, or made an environment, in a folder of sources.
+        holds_sources = "CMakeLists.txt" in names or "pyproject.toml" in names
+        if (is_environment or is_cmake_build) and not holds_sources:
+            folders.add(folder)
+        if folder in folders or os.path.basename(folder) == ".git":
+            subfolders.clear()
+    return folders
+
+
+def _git_files(ctx: Context, project: Project, *options: str) -> list[str]:
+    """Return what `git ls-files` lists with these options, or nothing outside a checkout."""
     if not any((folder / ".git").exists() for folder in (project.root, *project.root.parents)):
         return []
-    listed = process.capture(
+    listing = process.capture(
         ctx,
         ["git", "ls-files", "-z", *options],
         cwd=project.root,
         hint="git says which files the sdist leaves out; mend the checkout or install git",
     )
-    return listed.output.split("\0")[:-1]
+    return listing.output.split("\0")[:-1]  # The last name ends with a NUL too.
