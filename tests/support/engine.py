@@ -10,9 +10,9 @@ from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
 from polywheel._compile import engine
-from polywheel._compile.compilers import host_compilers
-from polywheel._compile.model import Binary, Graph, Speed
-from polywheel._compile.timeline import TIMELINE, Timeline
+from polywheel._compile.drivers.detect import host_compilers
+from polywheel._compile.model import Binary, Graph, SpeedSettings
+from polywheel._compile.report.timeline import TIMELINE, Timeline
 from tests.support.workspace import Recorder, Workspace
 
 
@@ -23,7 +23,7 @@ class Rig(Workspace):
         super().__init__(root, dict(env))
         self.work = root / "build"
         self.binary = Binary("lib", self.work / "lib.so", sources, Flags(**flags))
-        self.options = {"name": "target", "speed": Speed(cache="none")}
+        self.options = {"name": "target", "speed": SpeedSettings(cache="none")}
         self.clang_root = self.device = None
 
     def flags(self, **flags):

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from polywheel._backends.archs import ArchError
 from polywheel._backends.model import Arch
+from polywheel._compile.model import Archs
 
 _PTX = "+PTX"
 _ARCH = re.compile(
+    # A prefix of nvcc's. `compute_` asks for PTX.
     r"(?:sm_?|(?P<compute>compute_))?"
-    r"(?:(?P<major>1[0-9]|[3-9])|(?P<whole>[1-9][0-9]|[3-9])\.?(?P<minor>[0-9]))"
+    # A major version alone (8, 12), or with its minor one (8.6, 86, 120).
+    r"(?:(?P<major_alone>1[0-9]|[3-9])|(?P<major>[1-9][0-9]|[3-9])\.?(?P<minor>[0-9]))"
+    # `a` is code for that one GPU and `f` for its family. torch's or CMake's ending may follow.
     r"(?P<suffix>[af]?)(?:-real|(?P<ptx>\+ptx|-virtual))?"
 )
+# The names that TORCH_CUDA_ARCH_LIST takes for whole generations.
 _GENERATIONS = {
     "maxwell": "5.0 5.2+PTX",
     "pascal": "6.0 6.1+PTX",
@@ -26,43 +32,84 @@ _GENERATIONS = {
 }
 
 
+class _Capability(NamedTuple):
+    """A compute capability, such as 9.0a. These sort from the oldest to the newest."""
+
+    major: int
+    minor: int
+    suffix: str
+
+
 def parse(words: Sequence[str]) -> tuple[Arch, ...]:
-    with_ptx: dict[tuple[int, int, str], bool] = {}
-    for word in _expanded(words):
+    """Return each arch once, in order. It carries PTX if any of its spellings asks for that."""
+    capabilities = set()
+    with_ptx = set()
+    for word in _expand_generations(words):
         match = _ARCH.fullmatch(word.lower())
         if match is None:
             raise ArchError(word, "spell archs as 8.0, 8.0+PTX, 9.0a, 12.0f, sm_90a or native")
-        key = int(match["major"] or match["whole"]), int(match["minor"] or 0), match["suffix"]
-        with_ptx[key] = with_ptx.get(key, False) or bool(match["ptx"] or match["compute"])
-    return tuple(
-        Arch(
-            f"sm_{major}{minor}{suffix}",
-            f"sm{major}{minor}{suffix}",
-            (f"{major}.{minor}{suffix}{_PTX * ptx}",),
+        capability = _Capability(
+            major=int(match["major_alone"] or match["major"]),
+            minor=int(match["minor"] or 0),
+            suffix=match["suffix"],
         )
-        for (major, minor, suffix), ptx in sorted(with_ptx.items())
-    )
+        capabilities.add(capability)
+        if match["ptx"] or match["compute"]:
+            with_ptx.add(capability)
+
+    archs = []
+    for capability in sorted(capabilities):
+        major, minor, suffix = capability
+        number = f"{major}{minor}{suffix}"
+        spelling = f"{major}.{minor}{suffix}"
+        if capability in with_ptx:
+            spelling += _PTX
+        archs.append(Arch(name=f"sm_{number}", tag=f"sm{number}", spellings=(spelling,)))
+    return tuple(archs)
 
 
 def nvcc_flags(archs: Sequence[Arch]) -> tuple[str, ...]:
-    return tuple(
-        f"-gencode=arch=compute_{number},code={kind}_{number}"
-        for number, ptx in map(_facts, archs)
-        for kind in (("sm", "compute") if ptx else ("sm",))
-    )
+    """Return one flag for each arch's machine code, and one more for its PTX if it has that."""
+    flags = []
+    for arch in archs:
+        number = _number(arch)
+        flags.append(f"-gencode=arch=compute_{number},code=sm_{number}")
+        if _has_ptx(arch):
+            flags.append(f"-gencode=arch=compute_{number},code=compute_{number}")
+    return tuple(flags)
+
+
+def for_compiler(archs: Sequence[Arch]) -> Archs:
+    """Return archs as the compile engine takes them."""
+    flags = nvcc_flags(archs)
+    return Archs(names=tuple(arch.name for arch in archs), flags=flags, passes=len(flags))
 
 
 def script_variables(archs: Sequence[Arch]) -> dict[str, str]:
+    """Return the variables that give archs to torch's builder and to CMake."""
+    for_cmake = []
+    for arch in archs:
+        # To CMake, a bare number means both machine code and PTX.
+        ending = "" if _has_ptx(arch) else "-real"
+        for_cmake.append(_number(arch) + ending)
     return {
         "TORCH_CUDA_ARCH_LIST": ";".join(arch.spellings[0] for arch in archs),
-        "CUDAARCHS": ";".join(number + "-real" * (not ptx) for number, ptx in map(_facts, archs)),
+        "CUDAARCHS": ";".join(for_cmake),
     }
 
 
-def _facts(arch: Arch) -> tuple[str, bool]:
-    return arch.name.removeprefix("sm_"), arch.spellings[0].endswith(_PTX)
+def _number(arch: Arch) -> str:
+    """Return an arch as nvcc numbers it, such as `90a`."""
+    return arch.name.removeprefix("sm_")
 
 
-def _expanded(words: Sequence[str]) -> Iterator[str]:
+def _has_ptx(arch: Arch) -> bool:
+    return arch.spellings[0].endswith(_PTX)
+
+
+def _expand_generations(words: Sequence[str]) -> list[str]:
+    """Replace the name of each generation with its archs."""
+    expanded = []
     for word in words:
-        yield from _GENERATIONS.get(word.lower(), word).split(" ")
+        expanded += _GENERATIONS.get(word.lower(), word).split(" ")
+    return expanded

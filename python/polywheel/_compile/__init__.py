@@ -1,1 +1,11 @@
-"""Turns a graph of sources and binaries into a ninja run."""
+"""The compile engine, which turns a graph of sources into shared libraries.
+
+`engine` holds the entry points, `model` their input, and `update` the sequence of one build.
+
+- `drivers/` holds all that is particular to a compiler. Nothing else here names one.
+- `commands/` derives each compile and link from the graph.
+- `dependencies/` records what each job read, and decides which jobs are stale.
+- `headers/` makes a framework's headers cheaper to compile.
+- `run/` runs the stale jobs within the machine's means, through ninja and the compiler caches.
+- `report/` keeps the timeline of a build and draws it.
+"""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -9,40 +10,63 @@ from msgspec import Struct, field
 from polywheel._base.flags import Flags
 from polywheel._base.platforms import Platform
 
+HOST_LANGUAGES = ("c", "c++")
+# Matches the name of a shared library, with or without a version: libx.so, libx.so.1.2.
+SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+
 
 class Compiler(Struct, frozen=True):
+    """A compiler on this machine, as `drivers.detect.identify` describes it."""
+
     argv: tuple[str, ...]
     """The program, with any arguments that belong to every call of it."""
     family: str
-    """`gcc`, `clang` or `nvcc`."""
+    """The name of the driver that recognised it."""
     version: str
     identity: str
     """Changes whenever the compiler does, even behind a wrapper script."""
     include_dirs: tuple[str, ...] = ()
     """Where it looks for headers by itself, in order."""
     library_dirs: tuple[str, ...] = ()
+    """Where it looks for libraries by itself, in order."""
+
+
+class Archs(Struct, frozen=True):
+    """The device archs that a compile makes code for."""
+
+    names: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    """The flags that ask the compiler for these archs."""
+    passes: int = 0
+    """How many pieces of device code that gives, as one arch may be compiled in two forms."""
 
 
 class DeviceCompiler(Struct, frozen=True):
+    """A backend's compiler for device sources."""
+
     compiler: Compiler
+    driver: str
+    """Its key in `drivers.DEVICE_DRIVERS`."""
     language: str
-    """`cuda` or `hip`, which says whose flags it takes."""
+    """The name of its language, in cache keys, reports and the manifest."""
     suffixes: tuple[str, ...]
-    flags: tuple[str, ...]
+    """Sources that end in one of these are device sources."""
+    flags: tuple[str, ...] = ()
     """What every device compile needs, the archs apart."""
-    arch_flags: tuple[str, ...]
-    """Left out for a binary whose own flags name archs."""
-    arch_count: int
+    archs: Archs = Archs()
+    """The backend's archs. A binary whose own flags name archs gets those instead."""
     link: Flags = field(default_factory=Flags)
     """Added to a binary that has device sources."""
 
 
 class Compilers(Struct, frozen=True):
+    """The compilers of one target."""
+
     c: Compiler
     cxx: Compiler
     device: DeviceCompiler | None = None
-    gnu: tuple[Compiler, Compiler] | None = None
-    """gcc and g++, which take over from clang for sources that make OpenMP calls."""
+    fallbacks: dict[str, Compiler] = field(default_factory=dict)
+    """By language, the compiler for sources whose OpenMP calls the usual one cannot serve."""
 
 
 class Binary(Struct, frozen=True):
@@ -63,17 +87,19 @@ class Binary(Struct, frozen=True):
     link_inputs: tuple[Path, ...] = ()
     """Objects, archives and shared libraries. Another binary's output may be among them."""
     whole_archives: tuple[Path, ...] = ()
+    """Archives of which every member is linked, used or not."""
     soname: str | None = None
     rpaths: tuple[str, ...] = ()
     links_as_cxx: bool = False
-    """Even if all of its sources are named as C."""
+    """Link with the C++ compiler even if all of the sources are C."""
     openmp: bool = False
     separable: bool = False
+    """Device code may call device code of another source, which takes a device link."""
     device_link_flags: tuple[str, ...] = ()
     """For the link of device code. Giving any asks for that link, as `separable` does."""
 
 
-class Speed(Struct, frozen=True):
+class SpeedSettings(Struct, frozen=True):
     """Settings that change how long a build takes."""
 
     jobs: int | None = None
@@ -85,6 +111,8 @@ class Speed(Struct, frozen=True):
 
 
 class Graph(Struct, frozen=True):
+    """All that the engine builds for one target."""
+
     name: str
     """The target's folder name."""
     root: Path
@@ -95,8 +123,13 @@ class Graph(Struct, frozen=True):
     """What the binaries run on."""
     compilers: Compilers
     binaries: tuple[Binary, ...]
-    speed: Speed = Speed()
+    speed: SpeedSettings = SpeedSettings()
     debug: bool = False
     sanitize: str | None = None
     frozen_dirs: tuple[str, ...] = ()
-    """The framework's header folders. Their names stand for their files, which are not tracked."""
+    """The framework's header folders. Each is named by its content, so no file in it is tracked."""
+
+    @property
+    def includes_framework(self) -> bool:
+        """Whether any binary is compiled against the framework's large headers."""
+        return any(binary.precompile for binary in self.binaries)

@@ -7,7 +7,9 @@ import pytest
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, PolywheelError
 from polywheel._base.flags import Flags
-from polywheel._compile import compilers
+from polywheel._compile import engine
+from polywheel._compile.commands.default_flags import default_flags, environment_flags
+from polywheel._compile.drivers.detect import host_compilers
 from tests.support.engine import Rig
 
 SOURCE = """
@@ -28,7 +30,7 @@ def project(root, env, debug=False, sanitize=None):
     rig = Rig(root, env, "a.c", "b.c")
     rig.write("a.c", SOURCE)
     rig.write("b.c", "int b;\n")
-    flags = compilers.default_flags(Context(env), ["-DNDEBUG", "-g", "-O2"], debug, sanitize)
+    flags = default_flags(Context(env), ["-DNDEBUG", "-g", "-O2"], debug, sanitize)
     rig.change(flags=flags + Flags(c_flags=("-O3",)))
     rig.options |= {"debug": debug, "sanitize": sanitize}
     return rig
@@ -65,7 +67,7 @@ def test_debug_wins_over_the_projects_optimisation_and_keeps_its_paths(workspace
 def test_the_sanitizer_catches_an_overflow(workspace, ctx):
     rig = project(workspace.root, workspace.env, sanitize="address")
     rig.build()
-    runtime = compilers.sanitizer_runtime(ctx, rig.graph(ctx).compilers)
+    runtime = engine.sanitizer_runtime(ctx, rig.graph(ctx))
     call = f"import ctypes; ctypes.CDLL({str(rig.binary.output)!r}).overflow()"
     said = rig.run(sys.executable, "-c", call, ok=False, LD_PRELOAD=":".join(map(str, runtime)))
     assert "heap-buffer-overflow" in said
@@ -82,24 +84,24 @@ def test_a_link_of_very_many_files(workspace):
 def test_pythons_that_spell_their_flags_differently_get_the_same(ctx):
     old = ["-Wno-unused-result", "-Wsign-compare", "-DNDEBUG", "-g", "-fwrapv", "-O3", "-Wall"]
     new = ["-fno-strict-overflow", "-Wsign-compare", "-DNDEBUG", "-g", "-O3", "-Wall"]
-    one, other = (compilers.default_flags(ctx, flags, False, None) for flags in (old, new))
+    one, other = (default_flags(ctx, flags, False, None) for flags in (old, new))
     assert one == other and "-g" not in one.cxx_flags
 
 
 def test_flags_from_variables(ctx):
     ctx = ctx.with_env({"CFLAGS": "-std=c11 '-DA=b c'", "CXXFLAGS": "-flto", "LDFLAGS": "-s"})
-    flags = compilers.environment_flags(ctx)
+    flags = environment_flags(ctx)
     assert (flags.cxx_flags, flags.link_flags) == (("-DA=b c", "-flto"), ("-flto", "-s"))
     with pytest.raises(ConfigError, match="CFLAGS"):
-        compilers.environment_flags(ctx.with_env({"CFLAGS": "'"}))
+        environment_flags(ctx.with_env({"CFLAGS": "'"}))
 
 
 @pytest.mark.parametrize("command", ["no-such-compiler", "false", "true"])
 def test_an_unusable_compiler_names_its_variable(ctx, command):
     with pytest.raises(PolywheelError, match="from CXX"):
-        compilers.host_compilers(ctx.with_env({"CXX": command}), None, None)
+        host_compilers(ctx.with_env({"CXX": command}), None, None)
 
 
 def test_a_launcher_is_not_taken_for_the_compiler(ctx):
-    launched = compilers.host_compilers(ctx.with_env({"CXX": "ccache c++"}), None, None)
-    assert launched == compilers.host_compilers(ctx, None, None)
+    launched = host_compilers(ctx.with_env({"CXX": "ccache c++"}), None, None)
+    assert launched == host_compilers(ctx, None, None)

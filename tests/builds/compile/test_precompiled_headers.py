@@ -5,7 +5,10 @@ import shutil
 
 import pytest
 
+from polywheel._base import store
+from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
+from polywheel._compile.headers import size_cap
 from tests.support.engine import USER, miniature
 
 
@@ -95,6 +98,36 @@ def test_one_source_gets_it_only_once_it_is_edited(rig):
     rig.append("value.cpp", "int more;")
     rig.build()
     assert stored(rig)
+
+
+def test_its_dependency_scan_is_kept_while_it_is_fresh_and_needed(rig):
+    def scans():
+        return {path: path.stat().st_ino for path in rig.work.glob("header-scans/*")}
+
+    rig.build()
+    (first,) = before = scans()
+    rig.append("a.cpp", "int more;")
+    assert (rig.build(), scans()) == (["a.cpp"], before)
+
+    first.write_text("damaged")
+    rig.append("a.cpp", "int still_more;")
+    rig.build()
+    assert rig.spans("compile")[0].precompiled and not rig.report.warnings
+
+    rig.flags(defines=("MODE=2",))
+    rig.build()
+    assert len(scans()) == 1 and not first.exists()
+
+
+def test_the_cap_spares_one_that_another_build_uses(rig):
+    rig.build()
+    (binary,) = stored(rig)
+    ctx = Context(rig.env)
+    with store.in_use(ctx, binary.parent, "a precompiled header"):
+        size_cap.trim(ctx, 0)
+    assert binary.exists()
+    size_cap.trim(ctx, 0)
+    assert not binary.parent.exists()
 
 
 def test_turned_off(rig):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 
 import pytest
 from msgspec.structs import replace
@@ -32,6 +33,14 @@ def test_nothing_changed_or_only_touched(rig):
     rig.write("third/sub/n.h", "#error later on the path\n")
     rig.write("first/unrelated.h", "")
     assert rig.build() is None
+
+
+def test_a_build_with_no_change_does_not_read_the_build_log(rig):
+    time.sleep(0.1)  # No snapshot is saved while an input is newer than a tick of the clock.
+    rig.build()
+    (log,) = rig.work.glob("build-log-*.json")
+    log.write_text("damaged")
+    assert (rig.build(), rig.report.warnings) == (None, [])
 
 
 def test_header_edit_of_the_same_size_with_its_old_timestamp(rig):

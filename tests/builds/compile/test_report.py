@@ -2,9 +2,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from polywheel._compile.analysis import advise, critical_path
-from polywheel._compile.report import page
-from polywheel._compile.timeline import Span, Timeline
+from polywheel._compile.report.analysis import advise, critical_path
+from polywheel._compile.report.html import page
+from polywheel._compile.report.timeline import Span, Timeline
 
 SPANS = [
     Span("<b>.cpp", "compile", "b.o", (), 0, 30, 2 * 10**9, "x.h changed", language="c++"),

@@ -9,7 +9,8 @@ import pytest
 
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
-from polywheel._compile import engine, machine
+from polywheel._compile import engine
+from polywheel._compile.run import machine
 from tests.support.engine import Rig
 from tests.support.processes import survivors, wait_until
 from tests.support.workspace import Recorder
@@ -95,7 +96,7 @@ def test_a_stopped_build_leaves_no_child_and_needs_no_clean(sample, sign):
     argv = [sys.executable, "-m", "polywheel", "compile"]
     with subprocess.Popen(argv, cwd=project.root, env=project.env) as build:
         wait_until(lambda: not (project.root / "once").exists())
-        wait_until(lambda: list(project.root.glob("build/polywheel/*/ledger-*.json")))
+        wait_until(lambda: list(project.root.glob("build/polywheel/*/build-log-?.json")))
         os.kill(build.pid, sign)
         assert build.wait(30) != 0
     wait_until(lambda: not survivors(project.root))

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from polywheel._base.context import Context
-from polywheel._compile import engine, recipes
+from polywheel._compile import engine
+from polywheel._compile.commands import recipes
 from tests.support.engine import miniature
 from tests.support.servers import free_port, serving
 from tests.support.workspace import PROJECTS, Recorder, Workspace, need

@@ -9,8 +9,8 @@ from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._base.flags import Flags
 from polywheel._compile import engine
-from polywheel._compile.compilers import identify
-from polywheel._compile.model import DeviceCompiler
+from polywheel._compile.drivers.detect import identify
+from polywheel._compile.model import Archs, DeviceCompiler
 from tests.support.engine import Rig
 from tests.support.servers import free_port, serving
 from tests.support.workspace import need
@@ -32,12 +32,12 @@ def project(workspace, tmp_path):
     nvcc = identify(Context(workspace.env), [need("nvcc")], "PATH")
     folders = tuple(f"{folder}/../lib" for folder in nvcc.include_dirs)
     runtime = Flags(library_dirs=folders, libraries=("cudart_static", "dl", "rt"))
-    archs = ("-gencode=arch=compute_80,code=sm_80",)
+    archs = Archs(names=("sm_80",), flags=("-gencode=arch=compute_80,code=sm_80",), passes=1)
 
     def make(name, *sources):
         env = workspace.env | {"CCACHE_DIR": str(tmp_path / "ccache")}
         rig = Rig(tmp_path / name, env, *sources, include_dirs=("include dir",))
-        rig.device = DeviceCompiler(nvcc, "cuda", (".cu",), (), archs, 1, runtime)
+        rig.device = DeviceCompiler(nvcc, "nvcc", "cuda", (".cu",), archs=archs, link=runtime)
         rig.write("include dir/n.h", "#define N 1\n")
         rig.write("include dir/device_only.h", "")
         rig.write("kernel.cu", KERNEL)

@@ -5,7 +5,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polywheel._compile.headers import parse_depfile
+from polywheel._compile.dependencies.depfiles import parse_depfile
 
 
 @given(st.lists(st.text("ab #$:é/", min_size=1), unique=True), st.sampled_from([" ", " \\\n "]))

@@ -3,12 +3,14 @@
 import pytest
 
 from polywheel._base.errors import ConfigError
-from polywheel._compile.budget import GIB, Demand, allot, expected_memory
-from polywheel._compile.machine import Machine, measure
-from polywheel._compile.model import Speed
+from polywheel._compile.drivers.base import GIB
+from polywheel._compile.drivers.nvcc import Nvcc
+from polywheel._compile.model import SpeedSettings
+from polywheel._compile.run.budget import Demand, allot
+from polywheel._compile.run.machine import Machine, measure
 from polywheel._compile.settings import speed
 
-TORCH_CUDA = Demand(expected_memory("cuda", framework=True), archs=7)
+TORCH_CUDA = Demand(Nvcc.expected_memory("cuda", includes_framework=True), archs=7)
 CGROUPS = {
     "v2, limited above": {
         "proc/self/cgroup": "0::/pod/build\n",
@@ -72,7 +74,7 @@ def test_small_jobs_run_beside_the_few_large_ones_that_fit():
 def test_variables_win_over_the_config_and_lose_to_a_flag(ctx):
     variables = {"MAX_JOBS": "3", "POLYWHEEL_PCH": "Off", "POLYWHEEL_UNITY": "yes"}
     ctx = ctx.with_env(variables | {"POLYWHEEL_COMPILER_CACHE": "SCCACHE"})
-    assert speed(ctx, None, True, False, "auto") == Speed(3, False, True, "sccache")
+    assert speed(ctx, None, True, False, "auto") == SpeedSettings(3, False, True, "sccache")
     assert speed(ctx, 5).jobs == 5
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
-from polywheel._compile.analysis import advise, critical_path, seconds_of, wall_seconds
-from polywheel._compile.timeline import TIMELINE, Span, Timeline
+from polywheel._compile.report.analysis import advise, critical_path, seconds_of, wall_seconds
+from polywheel._compile.report.timeline import TIMELINE, Span, Timeline
 
 _STYLE = """
 :root { color-scheme: light dark; --line: #8884; }
@@ -42,30 +42,33 @@ _LEGEND = {
 
 
 def last_timeline(ctx: Context, folders: list[Path]) -> Timeline:
-    """Return the newest timeline of the targets whose folders lie in these."""
-    paths = [path for folder in folders for path in folder.glob(f"*/{TIMELINE}")]
-    newest = max(paths, key=lambda path: path.stat().st_mtime_ns, default=None)
-    timeline = state.load(ctx, newest, Timeline) if newest else None
+    """Return the newest timeline of any target in these work folders."""
+    paths: list[Path] = []
+    for folder in folders:
+        paths += folder.glob(f"*/{TIMELINE}")
+    timeline = None
+    if paths:
+        newest = max(paths, key=lambda path: path.stat().st_mtime_ns)
+        timeline = state.load(ctx, newest, Timeline)
     if timeline is None:
         raise BuildError("no build has compiled anything yet", hint="run `polywheel compile` first")
     return timeline
 
 
 def page(timeline: Timeline) -> str:
-    wall, path, advice = wall_seconds(timeline), critical_path(timeline), advise(timeline)
-    compiles = [span for span in timeline.spans if span.kind == "compile"]
-    hits = f"{sum(span.cache_hit for span in compiles)} of {len(compiles)}"
-    figures = {
-        "Elapsed": f"{wall:.1f} s",
-        "Sum of all jobs": f"{seconds_of(timeline.spans):.1f} s",
-        "Critical path": f"{seconds_of(path):.1f} s",
-        "Largest job": _memory(max((span.memory for span in timeline.spans), default=0)),
-        "Cache hits": {"": "no cache", "ccache": hits}.get(timeline.cache, "not reported"),
-    }
-    saving = f" It would save roughly {advice.seconds:.1f} s." if advice.seconds else ""
-    spans = sorted(timeline.spans, key=lambda span: span.start)
+    """Return the whole report."""
+    wall = wall_seconds(timeline)
+    critical = critical_path(timeline)
+    advice = advise(timeline)
+    saving = ""
+    if advice.seconds:
+        saving = f" It would save roughly {advice.seconds:.1f} s."
     title = f"Build of {escape(timeline.target)}"
+    chain = " &rarr; ".join(f"{escape(span.label)} ({span.seconds:.1f} s)" for span in critical)
     legend = "".join(f'<span class="key {name}"></span>{text}' for name, text in _LEGEND.items())
+    rows = []
+    for span in sorted(timeline.spans, key=lambda span: span.start):
+        rows.append(_row(span, wall or 1, is_critical=span in critical))
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -74,32 +77,68 @@ def page(timeline: Timeline) -> str:
 <style>{_STYLE}</style>
 <h1>{title}</h1>
 <p class="about">{escape(timeline.compiler)}, {timeline.jobs} jobs on {timeline.cpus} CPUs</p>
-<dl>{"".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in figures.items())}</dl>
+<dl>{_figures(timeline, critical)}</dl>
 <p class="advice">The setting that would help most: <b><code>{escape(advice.spelled)}</code></b>
 <br>{escape(advice.why)}{saving}</p>
 <h2>Critical path</h2>
-<p>{" &rarr; ".join(f"{escape(span.label)} ({span.seconds:.1f} s)" for span in path)}</p>
+<p>{chain}</p>
 <h2>Timeline</h2>
 <p>{legend}</p>
 <table>
 <tr><th>Job<th class="number">Time<th class="number">Peak memory
 <th class="track">0 s<span>{wall:.1f} s</span></tr>
-{"".join(_row(span, wall or 1, span in path) for span in spans)}</table>
+{"".join(rows)}</table>
 </html>
 """
 
 
-def _row(span: Span, wall: float, critical: bool) -> str:
-    look = "failed" if span.failed else "hit" if span.cache_hit else span.kind
-    notes = [_LEGEND[look], "precompiled headers" * span.precompiled, span.reason]
-    place = f"margin-left:{span.start / wall:.2%};width:{span.seconds / wall:.2%}"
+def _figures(timeline: Timeline, critical: list[Span]) -> str:
+    """Return the headline figures, as the items of a definition list."""
+    figures = {
+        "Elapsed": f"{wall_seconds(timeline):.1f} s",
+        "Sum of all jobs": f"{seconds_of(timeline.spans):.1f} s",
+        "Critical path": f"{seconds_of(critical):.1f} s",
+        "Largest job": _memory(max((span.memory for span in timeline.spans), default=0)),
+        "Cache hits": _cache_hits(timeline),
+    }
+    return "".join(f"<div><dt>{name}</dt><dd>{text}</dd></div>" for name, text in figures.items())
+
+
+def _cache_hits(timeline: Timeline) -> str:
+    """Count the cache hits. Only ccache says how each compile went."""
+    if not timeline.cache:
+        return "no cache"
+    if timeline.cache != "ccache":
+        return "not reported"
+    hits = [span.cache_hit for span in timeline.spans if span.kind == "compile"]
+    return f"{sum(hits)} of {len(hits)}"
+
+
+def _row(span: Span, wall: float, is_critical: bool) -> str:
+    """Return one job's row of the table, with its bar."""
+    if span.failed:
+        style = "failed"
+    elif span.cache_hit:
+        style = "hit"
+    else:
+        style = span.kind
+    notes = [_LEGEND[style]]
+    if span.precompiled:
+        notes.append("precompiled headers")
+    if span.reason:
+        notes.append(span.reason)
+    classes = f"bar {style}"
+    if is_critical:
+        classes += " critical"
+    position = f"margin-left:{span.start / wall:.2%};width:{span.seconds / wall:.2%}"
     return (
-        f"<tr><td>{escape(span.label)}<small>{escape('; '.join(filter(None, notes)))}</small>"
+        f"<tr><td>{escape(span.label)}<small>{escape('; '.join(notes))}</small>"
         f'<td class="number">{span.seconds:.2f} s<td class="number">{_memory(span.memory)}'
-        f'<td class="track"><div class="bar {look}{" critical" * critical}" style="{place}"></div>'
+        f'<td class="track"><div class="{classes}" style="{position}"></div>'
         "</tr>\n"
     )
 
 
 def _memory(size: int) -> str:
+    """Format a job's peak memory. One that ended before it was sampled has none."""
     return f"{size / 1e6:,.0f} MB" if size else "&ndash;"

@@ -1,0 +1,123 @@
+"""The compiler's arguments for a translation unit, for the build and for editors."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+
+from polywheel._base.context import Context
+from polywheel._compile.commands.flags import project_path
+from polywheel._compile.commands.recipes import Recipe
+from polywheel._compile.commands.units import Unit
+from polywheel._compile.drivers.base import Driver
+from polywheel._compile.model import Graph
+
+
+class Arguments:
+    """Spells out compiles. A command is the compiler, `for_recipe` and then `for_unit`.
+
+    Where a method takes a driver, that is the recipe's own or its fallback.
+    """
+
+    def __init__(self, ctx: Context, graph: Graph) -> None:
+        self._ctx = ctx
+        self._graph = graph
+        self._by_recipe: dict[tuple[Recipe, Driver], list[str]] = {}
+
+    def for_recipe(self, recipe: Recipe, driver: Driver) -> list[str]:
+        """Return the arguments that all of a recipe's compiles share."""
+        if (recipe, driver) not in self._by_recipe:
+            self._by_recipe[recipe, driver] = [
+                *recipe.flags.other,
+                *recipe.flags.macros.values(),
+                *recipe.module_macros.values(),
+                *self.include_flags(recipe, driver),
+                *self.fixed_flags(recipe, driver),
+            ]
+        return self._by_recipe[recipe, driver]
+
+    def for_unit(self, unit: Unit, output: str) -> list[str]:
+        """Return the arguments that depend on a unit's files."""
+        recipe = unit.recipe
+        reproducible = recipe.driver.reproducibility_flags(
+            self._ctx, unit.sources[-1], recipe.flags.other, recipe.module_macros
+        )
+        return [*reproducible, *depfile_flags(f"{output}.d"), "-c", *inputs(unit), "-o", output]
+
+    def include_flags(self, recipe: Recipe, driver: Driver) -> list[str]:
+        """Return the flags that give the include folders."""
+        flags = []
+        for flag, folder in recipe.flags.folders:
+            flags += [flag, folder]
+        for folder in recipe.python_dirs:
+            flags += ["-isystem", folder]
+        if recipe.fallback:
+            flags += driver.openmp_include_flags(self._ctx, recipe.fallback.compiler)
+        return flags
+
+    def fixed_flags(self, recipe: Recipe, driver: Driver) -> list[str]:
+        """Return the flags that polywheel needs itself."""
+        maps = [f"-ffile-prefix-map={old}={new}" for old, new in self._prefix_maps(recipe)]
+        return driver.fixed_flags(["-fPIC", *maps])
+
+    def _prefix_maps(self, recipe: Recipe) -> list[tuple[str, str]]:
+        """Return this machine's folders, each with the name that hides it in an object."""
+        graph = self._graph
+        if graph.debug or graph.sanitize:  # A debugger needs the real paths.
+            return []
+        maps = [(str(self._ctx.store), "store")]
+        maps += [(folder, "python") for folder in recipe.python_dirs]
+        if os.path.isabs(project_path(graph.root, graph.work)):
+            maps.append((str(graph.work), "build"))
+        # Sources are named by relative path, so the root shows only in debug information. Leaving
+        # it out elsewhere keeps commands alike between checkouts, for the compiler caches.
+        if _asks_for_debug_information(recipe):
+            maps.append((str(graph.root), "."))
+        absolute = [(old, new) for old, new in maps if os.path.isabs(old)]
+        # The last match wins, so the longest folder goes last.
+        return sorted(absolute, key=lambda pair: len(pair[0]))
+
+    def for_editors(self, units: Iterable[Unit]) -> list[dict[str, object]]:
+        """Return compile_commands.json: one entry for each source, with no launcher or batch."""
+        commands: dict[Recipe, list[str]] = {}
+        entries: list[dict[str, object]] = []
+        root = str(self._graph.root)
+        for unit in units:
+            if unit.recipe not in commands:
+                commands[unit.recipe] = self._editor_command(unit.recipe)
+            for source in unit.sources:
+                arguments = [*commands[unit.recipe], "-c", source, "-o", unit.output]
+                file = os.path.normpath(os.path.join(root, source))
+                entries.append({"directory": root, "file": file, "arguments": arguments})
+        return entries
+
+    def _editor_command(self, recipe: Recipe) -> list[str]:
+        """Return a recipe's command for editors, up to the source."""
+        return [
+            *recipe.driver.editor_command(recipe.flags.other),
+            *recipe.flags.macros.values(),
+            *recipe.module_macros.values(),
+            *self.include_flags(recipe, recipe.driver),
+        ]
+
+
+def _asks_for_debug_information(recipe: Recipe) -> bool:
+    # The flag may lie inside another, as in -Xcompiler=-O2,-g.
+    pattern = rf"(^|[=, ])({recipe.driver.debug_flags})"
+    return any(re.search(pattern, flag) for flag in recipe.flags.other)
+
+
+def depfile_flags(depfile: str) -> list[str]:
+    """Return the flags that make a compiler list the files that it reads."""
+    # The rule's target is a fixed word, so that the first colon in the file always ends it.
+    return ["-MD", "-MT", "object", "-MF", depfile]
+
+
+def inputs(unit: Unit) -> list[str]:
+    """Name a unit's sources. A batch needs no file of its own: the others are included first."""
+    *included, last = unit.sources
+    arguments = []
+    for source in included:
+        arguments += ["-include", source]
+    return [*arguments, last]

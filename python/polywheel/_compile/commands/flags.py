@@ -1,0 +1,138 @@
+"""Brings compiler flags to one spelling, so that respelling a setting recompiles nothing."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from polywheel._base.flags import Flags
+from polywheel._compile.drivers.base import Driver
+
+# In the order in which a compiler searches their folders.
+_FOLDER_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
+_MACRO_OR_FOLDER = re.compile(r"(-[DUI]|-iquote|-isystem|-idirafter)=?(.*)", re.DOTALL)
+# Of several optimisation levels or language standards, only the last counts.
+_LAST_WINS = re.compile(r"(-O)(?:\d?|[szg]|fast)|-?(-std=).*")
+# A -f or -W flag means the same when repeated. One with a comma, such as -Wl,..., may not.
+_REPEATABLE = re.compile(r"-[fW][^,]*")
+# The files that these flags name are written, not read.
+_NAMES_AN_OUTPUT = re.compile(r"-(Map|dependency-file|fopt-info|fdump-|ftime-trace)")
+_SET_BY_POLYWHEEL = ("-MD", "-MMD", "-MP", "-c", "-fPIC", "-pipe")
+
+# A flag, or a flag and the value that follows it.
+_FlagGroup = tuple[str, ...]
+
+
+class CompileFlags(Struct, frozen=True):
+    """The flags of a compile, sorted by kind and in one spelling."""
+
+    folders: tuple[tuple[str, str], ...]
+    """Each include folder after its flag, in the order of search."""
+    macros: dict[str, str]
+    """Each macro's name, with the last -D or -U flag that names it."""
+    other: tuple[str, ...]
+    threads: int | None
+    """The threads that the user gives the compiler. They change no result."""
+
+    def folders_of(self, *flags: str) -> list[str]:
+        """Return the include folders that were given with one of these flags."""
+        return [folder for flag, folder in self.folders if flag in flags]
+
+
+def project_path(root: Path, path: str | Path) -> str:
+    """Spell a path relative to the project if it lies there, and in full otherwise."""
+    text = os.fspath(path)
+    if ".." in text:  # Through a symlink, the parent is not the one that the spelling suggests.
+        full = os.path.join(root, text)
+        if os.path.realpath(full) != os.path.realpath(os.path.normpath(full)):
+            text = os.path.realpath(full)
+    text = os.path.normpath(text)
+    top = os.fspath(root)
+    if text == top:
+        return "."
+    text = text.removeprefix(top + "/")
+    if text.startswith(("-", "@")):  # A compiler would take it for a flag or a response file.
+        return "./" + text
+    return text
+
+
+def canonical(root: Path, driver: Driver, flags: Flags, raw: Sequence[str]) -> CompileFlags:
+    """Merge the folders and macros of `flags` with one language's raw flags, which come last."""
+    folders: dict[str, list[str]] = {flag: [] for flag in _FOLDER_FLAGS}
+    folders["-I"] += flags.include_dirs
+    folders["-isystem"] += flags.system_include_dirs
+    macros = [("-D", text) for text in flags.defines]
+    macros += [("-U", text) for text in flags.undefines]
+    other: list[_FlagGroup] = []
+
+    normalised, threads = driver.normalise_flags(raw)
+    words = iter(normalised)
+    for word in words:
+        macro_or_folder = _MACRO_OR_FOLDER.fullmatch(word)
+        if re.fullmatch(driver.value_taking_flags, word):
+            other.append((word, next(words, "")))
+        elif macro_or_folder:
+            flag = macro_or_folder[1]
+            value = macro_or_folder[2] or next(words, "")
+            if flag in folders:
+                folders[flag].append(value)
+            else:
+                macros.append((flag, value))
+        elif word not in _SET_BY_POLYWHEEL:
+            other.append((word,))
+
+    search_order = []
+    for flag, paths in folders.items():
+        search_order += [(flag, project_path(root, path)) for path in paths]
+    return CompileFlags(
+        folders=tuple(dict.fromkeys(search_order)),
+        macros=macro_flags(macros),
+        other=_without_overridden(other),
+        threads=threads,
+    )
+
+
+def macro_flags(macros: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Return each macro's name with its last flag, given pairs such as `("-D", "NAME=1")`."""
+    by_name = {}
+    for flag, text in macros:
+        name = re.split("[=(]", text, maxsplit=1)[0]
+        if text == f"{name}=1":  # This is what -DNAME means.
+            text = name
+        by_name[name] = flag + text
+    return dict(sorted(by_name.items()))
+
+
+def _without_overridden(groups: Sequence[_FlagGroup]) -> tuple[str, ...]:
+    """Drop each flag that a later one overrides or repeats, and put -O and -std first."""
+    leading: dict[str, str] = {}
+    kept: list[_FlagGroup] = []
+    for group in groups:
+        last_wins = _LAST_WINS.fullmatch(group[0])
+        if last_wins:
+            leading[last_wins[1] or last_wins[2]] = group[0]
+            continue
+        if _REPEATABLE.fullmatch(group[0]) and group in kept:
+            kept.remove(group)
+        kept.append(group)
+    words = sorted(leading.values())
+    for group in kept:
+        words += group
+    return tuple(words)
+
+
+def files_named(root: Path, words: Iterable[str]) -> list[str]:
+    """Return the input files that flags name, such as a version script or a response file."""
+    candidates = []
+    for word in words:
+        if not _NAMES_AN_OUTPUT.search(word):
+            candidates += [word, *re.split("[=,@]", word)]
+    paths = []
+    for name in dict.fromkeys(candidates):
+        if name and not name.startswith("-") and os.path.isfile(os.path.join(root, name)):
+            paths.append(project_path(root, name))
+    return paths

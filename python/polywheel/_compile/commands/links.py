@@ -1,0 +1,215 @@
+"""The links that turn objects into a shared library."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._base.flags import Flags
+from polywheel._compile import drivers
+from polywheel._compile.commands.flags import files_named, project_path
+from polywheel._compile.commands.units import Unit
+from polywheel._compile.drivers.base import Driver
+from polywheel._compile.model import SHARED_LIBRARY, Binary, DeviceCompiler, Graph
+
+_LINKER_VARIABLES = ("LIBRARY_PATH", "LD_RUN_PATH")
+
+
+class Link(Struct, frozen=True):
+    """One run of the linker, through a compiler."""
+
+    label: str
+    output: str
+    driver: Driver
+    arguments: tuple[str, ...]
+    inputs: tuple[str, ...]
+    """The files that the arguments name by path."""
+    search_path: tuple[str, ...]
+    """Where its `-l` flags are looked up, in order."""
+    settings: dict[str, str]
+    """What the result depends on besides files. The names appear in the reason for a rebuild."""
+
+    @property
+    def key(self) -> str:
+        """The cache key of `settings`."""
+        return state.key_of(self.settings)
+
+    @property
+    def libraries(self) -> list[str]:
+        """The values of its `-l` flags."""
+        return _values_of("-l", self.arguments)
+
+
+def links_of(
+    ctx: Context, graph: Graph, binary: Binary, units: Sequence[Unit], objects: Sequence[str]
+) -> list[Link]:
+    """Return a binary's link, after that of its device code if it has one.
+
+    `objects` holds the object of each unit, in the same order.
+    """
+    return _BinaryLinks(ctx, graph, binary, units, objects).links()
+
+
+class _BinaryLinks:
+    """Sorts the inputs of one binary by kind, and makes its links from them."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        graph: Graph,
+        binary: Binary,
+        units: Sequence[Unit],
+        objects: Sequence[str],
+    ) -> None:
+        self._ctx = ctx
+        self._graph = graph
+        self._binary = binary
+        self._units = units
+        self._objects = list(objects)
+        self._flags = binary.flags
+        self._device = None
+        if graph.compilers.device and any(unit.recipe.on_device for unit in units):
+            self._device = graph.compilers.device
+            self._flags += self._device.link
+
+        paths = [str(path) for path in binary.link_inputs]
+        paths += [name for name in self._flags.libraries if "/" in name]
+        self._files = list(dict.fromkeys(project_path(graph.root, path) for path in paths))
+        self._shared = [path for path in self._files if SHARED_LIBRARY.search(path)]
+        self._static = [path for path in self._files if not SHARED_LIBRARY.search(path)]
+        self._whole = [project_path(graph.root, path) for path in binary.whole_archives]
+        self._driver = self._host_driver()
+
+    def links(self) -> list[Link]:
+        """Return the links in the order in which they run."""
+        links = []
+        if self._device:
+            links += self._link_device_code(self._device)
+        link_flags = self._link_flags()
+        arguments = ["-shared", *self._objects, *self._archive_arguments()]
+        arguments += [*self._library_arguments(), *self._loader_arguments(), *link_flags]
+        named = files_named(self._graph.root, link_flags)
+        inputs = [*self._objects, *self._whole, *self._files, *named]
+        output = project_path(self._graph.root, self._binary.output)
+        links.append(self._link(self._binary.name, output, self._driver, arguments, inputs))
+        return links
+
+    def _host_driver(self) -> Driver:
+        """Link with the C compiler only if nothing can need the C++ library. An archive may."""
+        compilers = self._graph.compilers
+        only_c = all(unit.recipe.language == "c" for unit in self._units)
+        if only_c and not (self._static or self._whole or self._binary.links_as_cxx):
+            return drivers.host_driver(compilers.c)
+        return drivers.host_driver(compilers.cxx)
+
+    def _link_device_code(self, device: DeviceCompiler) -> list[Link]:
+        """Adapt the binary's link to separable device code, and return any link before it."""
+        driver = drivers.device_driver(device)
+        if not driver.is_separable(self._binary):
+            return []
+        root = self._graph.root
+        inputs = []
+        for unit, object_file in zip(self._units, self._objects, strict=True):
+            if unit.recipe.on_device:
+                inputs.append(object_file)
+        inputs += [path for path in (*self._static, *self._whole) if path.endswith((".a", ".o"))]
+        folders = [project_path(root, folder) for folder in self._flags.library_dirs]
+
+        device_link = driver.device_link(device, self._binary, inputs, folders)
+        self._flags = Flags(libraries=device_link.libraries) + self._flags
+        self._flags += Flags(link_flags=device_link.link_flags)
+        if not device_link.arguments:
+            self._driver = driver
+            return []
+        work = project_path(root, self._graph.work)
+        output = f"{work}/objects/{state.key_of(device_link.arguments)}/device-link.o"
+        self._objects.append(output)
+        label = f"{self._binary.name} (device)"
+        return [self._link(label, output, driver, device_link.arguments, inputs)]
+
+    def _archive_arguments(self) -> list[str]:
+        """Return the arguments for static archives and prebuilt objects."""
+        arguments = []
+        if self._whole:
+            arguments += ["-Wl,--whole-archive", *self._whole, "-Wl,--no-whole-archive"]
+            # A library made of archives alone must define all that it uses. A sanitizer's runtime
+            # is preloaded, so its symbols are rightly missing here.
+            if not self._units and not self._graph.sanitize:
+                arguments.append("-Wl,-z,defs")
+        if self._static:  # In a group, archives may need each other in any order.
+            arguments += ["-Wl,--start-group", *self._static, "-Wl,--end-group"]
+        return arguments
+
+    def _library_arguments(self) -> list[str]:
+        """Return the `-L` and `-l` arguments."""
+        # Given by path, a library that has no SONAME would be needed by that path at run time.
+        folders = [os.path.dirname(path) or "." for path in self._shared]
+        folders += self._flags.library_dirs
+        search = [f"-L{project_path(self._graph.root, folder)}" for folder in folders]
+        by_file = [f"-l:{os.path.basename(path)}" for path in self._shared]
+        by_name = [f"-l{name}" for name in self._flags.libraries if "/" not in name]
+        return [*dict.fromkeys(search), *by_file, *by_name]
+
+    def _loader_arguments(self) -> list[str]:
+        """Return the arguments that set the SONAME and the run-time search path."""
+        # -Wl would split a value at its commas, and -Xlinker does not.
+        arguments = []
+        if self._binary.soname:
+            arguments += ["-Xlinker", "-soname", "-Xlinker", self._binary.soname]
+        for rpath in filter(None, self._binary.rpaths):
+            arguments += ["-Xlinker", "-rpath", "-Xlinker", rpath]
+        return arguments
+
+    def _link_flags(self) -> list[str]:
+        """Return the raw link flags, with the OpenMP runtime last if any flag asks for OpenMP."""
+        flags = self._flags
+        link_flags = [flag for flag in flags.link_flags if flag != "-fopenmp"]
+        compile_flags = (*self._binary.flags.c_flags, *self._binary.flags.cxx_flags)
+        if self._binary.openmp or "-fopenmp" in (*compile_flags, *flags.link_flags):
+            link_flags.append(self._driver.openmp_link_flag(self._graph.compilers))
+        return link_flags
+
+    def _link(
+        self, label: str, output: str, driver: Driver, arguments: Sequence[str], inputs: list[str]
+    ) -> Link:
+        """Complete a link with its settings and its search path."""
+        distinct_inputs = dict.fromkeys(inputs)
+        flags = [word for word in arguments if word not in distinct_inputs]
+        settings = {
+            "the compiler": driver.compiler.identity,
+            f"what {label} links": state.key_of(inputs),
+            "the link flags": state.key_of(flags),
+        }
+        for name in _LINKER_VARIABLES:
+            settings[name] = self._ctx.env.get(name, "")
+        folders = _values_of("-L", arguments)
+        folders += filter(None, settings["LIBRARY_PATH"].split(":"))
+        search_path = [project_path(self._graph.root, folder) for folder in folders]
+        return Link(
+            label=label,
+            output=output,
+            driver=driver,
+            arguments=tuple(arguments),
+            inputs=tuple(distinct_inputs),
+            search_path=(*search_path, *driver.compiler.library_dirs),
+            settings=settings,
+        )
+
+
+def _values_of(flag: str, arguments: Sequence[str]) -> list[str]:
+    """Return the value of each use of a flag: joined to it, after it, or inside `-Wl,`."""
+    words = []
+    for argument in arguments:
+        if argument.startswith("-Wl,"):
+            words += argument.split(",")
+        else:
+            words.append(argument)
+    values = []
+    for word, following in zip(words, [*words[1:], ""], strict=True):
+        if word.startswith(flag):
+            values.append(word.removeprefix(flag) or following)
+    return values

@@ -1,0 +1,204 @@
+"""A recipe says how the sources of one language in one binary are compiled."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._base.flags import Flags
+from polywheel._compile import drivers
+from polywheel._compile.commands.flags import (
+    CompileFlags,
+    canonical,
+    files_named,
+    macro_flags,
+    project_path,
+)
+from polywheel._compile.drivers.base import Driver
+from polywheel._compile.model import HOST_LANGUAGES, Archs, Binary, Compiler, Graph
+
+# Two entries of `Recipe.settings` that other cache keys use too.
+COMPILER_SETTING = "the compiler"
+PROCESSOR_SETTING = "the processor"
+
+
+class Recipe(Struct, frozen=True, eq=False):
+    """Everything about a compile but its source."""
+
+    language: str
+    driver: Driver
+    flags: CompileFlags
+    archs: Archs
+    """Empty for host code."""
+    module_macros: dict[str, str]
+    """The macros that name the module, with their flags."""
+    python_dirs: tuple[str, ...]
+    umbrellas: tuple[str, ...]
+    """The framework's headers that may be precompiled, the largest first."""
+    fallback: Driver | None
+    """Compiles a source again if it turns out to make OpenMP calls."""
+    search_path: tuple[str, ...]
+    """Every folder that an include line is looked up in, in order."""
+    named_files: tuple[str, ...]
+    """The files that the flags name, such as a forced include."""
+    settings: dict[str, str]
+    """What the object depends on besides files. The names appear in the reason for a rebuild."""
+    key: str
+    """The cache key of `settings`."""
+    portable_key: str
+    """The same key without Python's headers."""
+
+    @property
+    def compiler(self) -> Compiler:
+        return self.driver.compiler
+
+    @property
+    def on_device(self) -> bool:
+        return self.language not in HOST_LANGUAGES
+
+    @property
+    def can_precompile(self) -> bool:
+        """Whether there is a header to precompile, and the compiler can do that."""
+        return bool(self.umbrellas and self.driver.pch_suffix)
+
+
+def recipe_for(ctx: Context, graph: Graph, binary: Binary, language: str) -> Recipe:
+    """Return the recipe for a binary's sources of one language."""
+    driver, raw_flags, archs = _driver_and_flags(graph, binary, language)
+    if graph.debug or graph.sanitize:
+        raw_flags.append("-O0")  # A project's own -O3 is meant for its releases.
+    on_host = language in HOST_LANGUAGES
+    structured = binary.flags
+    if on_host:
+        structured = Flags(defines=structured.inherited_defines) + structured
+    flags = canonical(graph.root, driver, structured, raw_flags)
+
+    # A project's own definition of one of these macros wins.
+    module_macros = macro_flags(("-D", text) for text in binary.module_defines)
+    for name in flags.macros:
+        module_macros.pop(name, None)
+    python_dirs = tuple(project_path(graph.root, path) for path in binary.python_include_dirs)
+    umbrellas: tuple[str, ...] = ()
+    if graph.speed.pch and language == "c++":
+        umbrellas = binary.precompile
+
+    compilers = [driver.compiler]
+    fallback = None
+    if on_host and "-fopenmp" in flags.other:
+        fallback_compiler = driver.openmp_fallback(graph.compilers, language)
+        if fallback_compiler:
+            fallback = drivers.host_driver(fallback_compiler)
+            compilers.append(fallback_compiler)
+    if driver.runs_host_compiler:
+        compilers.append(graph.compilers.cxx)
+
+    path_variable = "C_INCLUDE_PATH" if language == "c" else "CPLUS_INCLUDE_PATH"
+    search_path = [
+        *flags.folders_of("-iquote", "-I"),
+        *_folders_in(ctx, graph, "CPATH"),
+        *flags.folders_of("-isystem"),
+        *python_dirs,
+        *_folders_in(ctx, graph, path_variable),
+    ]
+    for compiler in compilers:
+        search_path += compiler.include_dirs
+    search_path += flags.folders_of("-idirafter")
+
+    settings = {
+        COMPILER_SETTING: state.key_of(language, [compiler.identity for compiler in compilers]),
+        "the framework": _framework_key(graph, search_path),
+        "the flags": state.key_of(flags.other, graph.debug),
+        "the macros": state.key_of(flags.macros, module_macros),
+        "the include folders": _folders_key(graph, flags),
+        "the pch setting": state.key_of(umbrellas),
+        PROCESSOR_SETTING: "",
+    }
+    if any("=native" in flag for flag in raw_flags):
+        settings[PROCESSOR_SETTING] = _processor()
+    variables = ["CPATH", path_variable]
+    if not on_host:
+        variables += drivers.device_variables()
+    for name in variables:
+        settings[name] = ctx.env.get(name, "")
+    portable_key = state.key_of(settings)
+    settings["Python"] = state.key_of(python_dirs)
+
+    return Recipe(
+        language=language,
+        driver=driver,
+        flags=flags,
+        archs=archs,
+        module_macros=module_macros,
+        python_dirs=python_dirs,
+        umbrellas=umbrellas,
+        fallback=fallback,
+        search_path=tuple(dict.fromkeys(search_path)),
+        named_files=tuple(files_named(graph.root, flags.other)),
+        settings=settings,
+        key=state.key_of(settings),
+        portable_key=portable_key,
+    )
+
+
+def _driver_and_flags(
+    graph: Graph, binary: Binary, language: str
+) -> tuple[Driver, list[str], Archs]:
+    """Return the driver for a language, a binary's raw flags for it, and the archs."""
+    compilers = graph.compilers
+    if language not in HOST_LANGUAGES:
+        device = compilers.device
+        assert device is not None
+        driver = drivers.device_driver(device)
+        flags = driver.compile_flags(device, binary, compilers.cxx)
+        return driver, flags, driver.archs(device, binary)
+    if language == "c":
+        compiler, flags = compilers.c, list(binary.flags.c_flags)
+    else:
+        compiler, flags = compilers.cxx, list(binary.flags.cxx_flags)
+    if binary.openmp:
+        flags.insert(0, "-fopenmp")
+    return drivers.host_driver(compiler), flags, Archs()
+
+
+def _folders_in(ctx: Context, graph: Graph, variable: str) -> list[str]:
+    """Return the folders that a search variable lists. An empty entry is the current folder."""
+    if not ctx.env.get(variable):
+        return []
+    return [project_path(graph.root, folder) for folder in ctx.env[variable].split(":")]
+
+
+def framework_prefixes(graph: Graph) -> tuple[str, ...]:
+    """Return the starts of the paths of the framework's headers."""
+    return tuple(project_path(graph.root, folder) + "/" for folder in graph.frozen_dirs)
+
+
+def _framework_key(graph: Graph, search_path: Sequence[str]) -> str:
+    """Return a key for the framework's headers, whose folders are named by their content."""
+    prefixes = framework_prefixes(graph)
+    return state.key_of([folder for folder in search_path if f"{folder}/".startswith(prefixes)])
+
+
+def _folders_key(graph: Graph, flags: CompileFlags) -> str:
+    """Return a key for the include folders and their order."""
+    prefixes = framework_prefixes(graph)
+    folders: list[tuple[str, str | bool]] = []
+    for flag, folder in flags.folders:
+        if f"{folder}/".startswith(prefixes):
+            # Only its position counts here, so that a new framework is reported as just that.
+            folders.append((flag, True))
+        else:
+            folders.append((flag, folder))
+    return state.key_of(folders)
+
+
+@functools.cache
+def _processor() -> str:
+    """Return a key for the model and features of this machine's first processor."""
+    text = Path("/proc/cpuinfo").read_text(errors="replace")
+    return state.key_of(re.findall(r"^(?:flags|Features|model name).*", text, re.MULTILINE)[:2])

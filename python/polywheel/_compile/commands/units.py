@@ -1,0 +1,133 @@
+"""Divides a binary's sources into translation units, and names the object of each."""
+
+from __future__ import annotations
+
+import os
+import re
+import zlib
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._base.errors import BuildError
+from polywheel._compile.commands.flags import project_path
+from polywheel._compile.commands.recipes import Recipe, recipe_for
+from polywheel._compile.model import Binary, Graph
+
+_ASSEMBLY = ".S"
+_LANGUAGES = {
+    ".c": "c",
+    _ASSEMBLY: "c",
+    ".cc": "c++",
+    ".cpp": "c++",
+    ".cxx": "c++",
+    ".c++": "c++",
+    ".C": "c++",
+}
+_LARGEST_BATCH = 8
+_UNSAFE_IN_NAMES = re.compile(r"[^\w.-]", re.ASCII)
+_LONGEST_STEM = 60
+
+
+class Unit(Struct, frozen=True):
+    """A translation unit: one run of the compiler."""
+
+    sources: tuple[str, ...]
+    """One source, or a unity batch."""
+    recipe: Recipe
+    name: str
+    """The object's path within the folder of its recipe."""
+    output: str
+
+    @property
+    def label(self) -> str:
+        """The unit's name in messages."""
+        return " + ".join(self.sources)
+
+    @property
+    def portable_name(self) -> str:
+        """A name that is the same for this unit under every Python."""
+        return f"{self.recipe.portable_key}/{self.name}"
+
+
+def units_of(
+    ctx: Context, graph: Graph, binary: Binary, can_share: Callable[[Recipe, str], bool]
+) -> list[Unit]:
+    """Return a binary's translation units.
+
+    `can_share` says whether a source can do without its module's name, so that one object serves
+    every module that lists it.
+    """
+    by_language: dict[str, list[str]] = {}
+    for source in dict.fromkeys(project_path(graph.root, source) for source in binary.sources):
+        by_language.setdefault(_language(graph, binary, source), []).append(source)
+
+    units = []
+    objects = project_path(graph.root, graph.work / "objects")
+    for language, sources in sorted(by_language.items()):
+        module_recipe = recipe_for(ctx, graph, binary, language)
+        shared_recipe = recipe_for(ctx, graph, replace(binary, module_defines=()), language)
+        if graph.speed.unity and not module_recipe.on_device:
+            batches = _unity_batches(sources)
+        else:
+            batches = [(source,) for source in sources]
+        for batch in batches:
+            recipe = module_recipe
+            if all(can_share(module_recipe, source) for source in batch):
+                recipe = shared_recipe
+            name = _object_name(batch, recipe)
+            output = f"{objects}/{recipe.key}/{name}"
+            units.append(Unit(sources=batch, recipe=recipe, name=name, output=output))
+    return units
+
+
+def _object_name(sources: tuple[str, ...], recipe: Recipe) -> str:
+    """Return a name that no other sources have, and by which a person can tell the source."""
+    stem = _UNSAFE_IN_NAMES.sub("_", os.path.basename(sources[-1]))[-_LONGEST_STEM:]
+    name = f"{state.key_of(sources)[:12]}-{stem}"
+    if recipe.on_device:
+        # A device compiler may name temporary files after the source and put them beside the
+        # object, so each object has a folder to itself.
+        return f"{name}/device.o"
+    return f"{name}.o"
+
+
+def _unity_batches(sources: list[str]) -> list[tuple[str, ...]]:
+    """Group sources into batches that are each compiled as one. Assembly stays apart."""
+    batches: list[tuple[str, ...]] = [(path,) for path in sources if path.endswith(_ASSEMBLY)]
+    batch: list[str] = []
+    for source in sorted(sources):
+        if source.endswith(_ASSEMBLY):
+            continue
+        batch.append(source)
+        # Ending a batch at certain names keeps one new source from shifting all later batches.
+        is_boundary = zlib.crc32(os.fsencode(source)) % 3 == 0
+        if len(batch) == _LARGEST_BATCH or (is_boundary and len(batch) > _LARGEST_BATCH // 2):
+            batches.append(tuple(batch))
+            batch = []
+    if batch:
+        batches.append(tuple(batch))
+    return batches
+
+
+def _language(graph: Graph, binary: Binary, source: str) -> str:
+    """Return a source's language, by its suffix."""
+    if "\n" in source or "\r" in source:
+        raise BuildError(f"the name of {source!r} holds a line break", hint="rename the file")
+    suffix = os.path.splitext(source)[1]
+    device = graph.compilers.device
+    if device and suffix in device.suffixes:
+        return device.language
+    if suffix in _LANGUAGES:
+        return _LANGUAGES[suffix]
+    known = list(_LANGUAGES)
+    if device:
+        known += device.suffixes
+    raise BuildError(
+        f"{binary.name} lists {source}, which this backend has no compiler for",
+        hint=f"it compiles {', '.join(known)}; "
+        "list other sources for the backends that can build them",
+    )

@@ -1,0 +1,1 @@
+"""Records what each job read, and decides by content which jobs must run again."""

@@ -1,0 +1,243 @@
+"""Lists the dependencies of a compile, and the paths where a new header would shadow one.
+
+A depfile names the files that a compiler read, but not those that it looked for in vain. A new
+file at one of those paths changes the result too, so the include scanner supplies them.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+
+from polywheel._base import state
+from polywheel._compile.commands.recipes import (
+    COMPILER_SETTING,
+    PROCESSOR_SETTING,
+    Recipe,
+    framework_prefixes,
+)
+from polywheel._compile.dependencies import includes
+from polywheel._compile.dependencies.includes import Scan
+from polywheel._compile.dependencies.reader import (
+    CONTENT,
+    EXISTENCE,
+    VARIABLE,
+    DependencyReader,
+    subject,
+)
+from polywheel._compile.model import Graph
+
+# Compilers take __DATE__ and __TIME__ from this variable.
+_DATE = VARIABLE + "SOURCE_DATE_EPOCH"
+
+_SearchPath = tuple[str, ...]
+
+
+class HeaderTracker:
+    """Answers what depends on headers, for one build.
+
+    Thousands of sources share the same headers, so each answer about a header is kept.
+    """
+
+    def __init__(self, graph: Graph, reader: DependencyReader) -> None:
+        self.reader = reader
+        self._framework = framework_prefixes(graph)
+        self._scans: dict[str, Scan] = {}
+        self._listings: dict[str, frozenset[str]] = {}
+        self._file_dependencies: dict[_SearchPath, dict[str, list[str]]] = {}
+        self._shadowing: dict[_SearchPath, set[str]] = {}
+        self._resolved: dict[tuple[Recipe, str], list[str]] = {}
+        self._external: dict[Recipe, tuple[str, ...]] = {}
+
+    # Dependencies for the build log
+
+    def dependencies(
+        self, recipe: Recipe, sources: Iterable[str], listed: Iterable[str]
+    ) -> list[str]:
+        """Return a compile's dependencies, its sources first. `listed` is its depfile's content."""
+        sources = [source.removeprefix("./") for source in sources]
+        files_read = dict.fromkeys([*sources, *listed])
+        if not recipe.driver.depfile_is_complete:
+            files_read.update(dict.fromkeys(self._reachable(recipe, sources)))
+
+        dependencies = [CONTENT + path for path in (*sources, *recipe.named_files)]
+        by_file = self._file_dependencies.setdefault(recipe.search_path, {})
+        folders_with_computed_includes = []
+        for path in files_read:
+            if path not in by_file:
+                by_file[path] = list(self._dependencies_in(recipe, path))
+                if path not in sources:
+                    by_file[path] += self._shadowing_paths(recipe, path)
+            dependencies += by_file[path]
+            if path in self._scans and self._scans[path].has_computed_include:
+                folders_with_computed_includes.append(os.path.dirname(path))
+
+        # An include line with a macro could have named any of the files that were read.
+        for folder in dict.fromkeys(folders_with_computed_includes):
+            for path in files_read:
+                for _, name in _include_names(recipe, path):
+                    dependencies.append(self._lookup(folder, name))
+        return list(dict.fromkeys(dependencies))
+
+    def _dependencies_in(self, recipe: Recipe, path: str) -> Iterator[str]:
+        """Yield a file's content, and what its text refers to that no depfile lists."""
+        if path.startswith(self._framework):
+            return
+        yield CONTENT + path
+        scan = self._scan(recipe, path)
+        for name in scan.local_names():
+            yield self._lookup(os.path.dirname(path), name)
+        for name in scan.tested:
+            for folder in recipe.search_path:
+                yield self._lookup(folder, name)
+        yield from self._embedded_files(recipe, path)
+        if scan.uses_date:
+            yield _DATE
+
+    def _embedded_files(self, recipe: Recipe, path: str) -> Iterator[str]:
+        """Yield the dependencies on the files that a file tells the assembler to read."""
+        for name in self._scan(recipe, path).embedded:
+            for folder in (".", *recipe.search_path):
+                lookup = self._lookup(folder, name)
+                if self.reader.exists(subject(lookup)):
+                    yield CONTENT + subject(lookup)
+                    break
+                yield lookup
+
+    def _shadowing_paths(self, recipe: Recipe, header: str) -> Iterator[str]:
+        """Yield the dependencies on paths, earlier in the search, that would replace a header."""
+        for position, name in _include_names(recipe, header):
+            for folder in recipe.search_path[:position]:
+                if not f"{folder}/".startswith(self._framework):
+                    yield self._lookup(folder, name)
+
+    def _lookup(self, folder: str, name: str) -> str:
+        """Return the dependency that settles whether a folder holds a header.
+
+        That is the first missing folder on the way, if any, which then serves for many headers.
+        """
+        path = folder + "/"
+        if folder in ("", ".") or name.startswith("/"):
+            path = ""
+        *parents, file_name = name.split("/")
+        for parent in parents:
+            path += parent + "/"
+            if not self.reader.exists(path):
+                return EXISTENCE + path
+        return EXISTENCE + path + file_name
+
+    # Questions before a compile runs
+
+    def may_use_macros(self, recipe: Recipe, source: str, macros: Iterable[str]) -> bool:
+        """Say whether a source, its headers or its flags could use one of these macros."""
+        paths = self._reachable(recipe, [source, *recipe.named_files])
+        if self._any_computed_include(recipe, paths):
+            return True
+        text = "\n".join([str(recipe.flags), *map(self.reader.read_text, paths)])
+        return any(name in text for name in macros)
+
+    def cache_key(self, recipe: Recipe, sources: Iterable[str]) -> str:
+        """Return a key for all that shapes an object and that a compiler cache would not notice."""
+        reached = self._reachable(recipe, [*sources, *recipe.named_files])
+
+        # A cache checks the headers that an earlier compile read, and so misses a new file that
+        # shadows one of them. Where the include lines lead shows such a file.
+        headers = set(reached)
+        for path in reached:
+            headers.update(self._headers_of(recipe, path))
+        shadowing = list(self._shadowing_external_headers(recipe))
+        if self._any_computed_include(recipe, reached):
+            for folder in {*self._project_folders(recipe), *map(os.path.dirname, reached)}:
+                shadowing += [f"{folder}/{name}" for name in self._listing(folder)]
+
+        values = [recipe.settings[COMPILER_SETTING], recipe.settings[PROCESSOR_SETTING]]
+        for path in reached:
+            values += map(self.reader.value, self._embedded_files(recipe, path))
+        if any(self._scan(recipe, path).uses_date for path in reached):
+            values.append(self.reader.value(_DATE))
+        if recipe.on_device:
+            # A cache may go by preprocessed text, which shows one arch's code and not the host's.
+            values.append(recipe.key)
+            values += [self.reader.value(CONTENT + path) for path in reached]
+        return state.key_of(sorted(headers), sorted(shadowing), values)
+
+    def _shadowing_external_headers(self, recipe: Recipe) -> set[str]:
+        """Return the project's paths that have the same include name as an external one.
+
+        External headers are not scanned, so any of these might be included by one of them.
+        """
+        if recipe.search_path not in self._shadowing:
+            project_folders = self._project_folders(recipe)
+            paths: set[str] = set()
+            for external_folder in set(recipe.search_path) - set(project_folders):
+                for project_folder in project_folders:
+                    paths.update(self._common_paths(project_folder, external_folder))
+            self._shadowing[recipe.search_path] = paths
+        return self._shadowing[recipe.search_path]
+
+    def _common_paths(self, folder: str, other: str) -> Iterator[str]:
+        """Yield the paths, at any depth, in one folder that the other holds too."""
+        for name in self._listing(folder) & self._listing(other):
+            yield f"{folder}/{name}"
+            yield from self._common_paths(f"{folder}/{name}", f"{other}/{name}")
+
+    def _listing(self, folder: str) -> frozenset[str]:
+        """Return the names in a folder. Anything else has none."""
+        if folder not in self._listings:
+            path = self.reader.locate(folder)
+            names = os.listdir(path) if os.path.isdir(path) else []
+            self._listings[folder] = frozenset(names)
+        return self._listings[folder]
+
+    # Scanning
+
+    def _reachable(self, recipe: Recipe, sources: Iterable[str]) -> list[str]:
+        """Return the sources, and the project's files that their include lines could lead to."""
+
+        def project_headers(path: str) -> list[str]:
+            headers = self._headers_of(recipe, path)
+            return [header for header in headers if not self._is_external(recipe, header)]
+
+        return includes.walk(sources, project_headers)
+
+    def _headers_of(self, recipe: Recipe, path: str) -> list[str]:
+        """Return the files that one file's include lines and `__has_include` tests would find."""
+        if (recipe, path) not in self._resolved:
+            names = self._scan(recipe, path).all_names()
+            headers = includes.resolve(path, names, recipe.search_path, self.reader.exists)
+            self._resolved[recipe, path] = headers
+        return self._resolved[recipe, path]
+
+    def _any_computed_include(self, recipe: Recipe, paths: Sequence[str]) -> bool:
+        return any(self._scan(recipe, path).has_computed_include for path in paths)
+
+    def _scan(self, recipe: Recipe, path: str) -> Scan:
+        """Return what a file refers to. An external file is not read."""
+        if path not in self._scans:
+            if self._is_external(recipe, path):
+                self._scans[path] = Scan()
+            else:
+                self._scans[path] = includes.scan(self.reader.read_text(path))
+        return self._scans[path]
+
+    def _project_folders(self, recipe: Recipe) -> list[str]:
+        """Return the folders of the search path that are not external."""
+        return [path for path in recipe.search_path if not self._is_external(recipe, f"{path}/")]
+
+    def _is_external(self, recipe: Recipe, path: str) -> bool:
+        """Say whether a path belongs to the framework, the compiler or Python."""
+        if recipe not in self._external:
+            folders = (*recipe.compiler.include_dirs, *recipe.python_dirs)
+            prefixes = [f"{folder}/" for folder in folders]
+            self._external[recipe] = (*self._framework, *prefixes)
+        return path.startswith(self._external[recipe])
+
+
+def _include_names(recipe: Recipe, path: str) -> Iterator[tuple[int, str]]:
+    """Yield each name by which an include line finds a file, after its folder's search position."""
+    for position, folder in enumerate(recipe.search_path):
+        prefix = folder.removeprefix("./") + "/"
+        if folder == "." and not path.startswith("/"):
+            yield position, path
+        elif path.startswith(prefix):
+            yield position, path.removeprefix(prefix)

@@ -1,0 +1,178 @@
+"""The kinds of dependency that a job can have, and the reading of their present values.
+
+A dependency is a string, since a build handles very many. Its first character gives its kind:
+
+- `=PATH` is the content of a file.
+- `?PATH` is whether a file exists, or a folder if the path ends in a slash.
+- `$NAME` is the value of a variable.
+
+Paths inside the project are relative, so a project that is moved stays built.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._base.freshness import MISSING, Digests
+from polywheel._compile.model import SHARED_LIBRARY
+
+CONTENT = "="
+EXISTENCE = "?"
+VARIABLE = "$"
+
+_PRESENT = "present"
+# Recorded in place of a value that may not be the one that the job saw. It never matches.
+_UNSETTLED = "changed while it was being read"
+_LARGEST_HASHED_LIBRARY = 64 << 20
+_SECOND_NS = 1_000_000_000
+
+# What `state.signature` returns for a file that exists: size, mtime, ctime and inode.
+Signature = tuple[int, int, int, int]
+
+
+def subject(dependency: str) -> str:
+    """Return the path or the variable's name in a dependency."""
+    return dependency[1:]
+
+
+def describe_change(dependency: str, before: str, now: str) -> str:
+    """Say, for the user, how a dependency's value has changed."""
+    name = subject(dependency).rstrip("/")
+    if now == MISSING:
+        return f"{name} is gone"
+    if before == _UNSETTLED:
+        return f"{name} changed while it was being compiled"
+    if before == MISSING:
+        return f"{name} is new"
+    return f"{name} changed"
+
+
+class DependencyReader:
+    """Reads the value of each dependency once, and notes the paths that it consulted."""
+
+    def __init__(self, ctx: Context, root: Path, digests: Digests) -> None:
+        self._ctx = ctx
+        self._root = os.path.join(root, "")
+        self._digests = digests
+        self._values: dict[str, str] = {}
+        self.created_ns = time.time_ns()
+        self.signatures: dict[str, Signature | None] = {}
+        """While none of these paths changes its signature, no value that was read can change."""
+
+    def locate(self, path: str) -> str:
+        """Return the absolute form of a path that may be relative to the project."""
+        if path.startswith("/"):
+            return path
+        return self._root + path
+
+    def read_text(self, path: str) -> str:
+        """Return a file's text, or an empty string if there is no such file."""
+        file = Path(self.locate(path))
+        if not file.is_file():
+            return ""
+        return file.read_text("utf-8-sig", errors="replace")
+
+    def value(self, dependency: str) -> str:
+        """Return a dependency's value as it was when this reader first read it."""
+        if dependency not in self._values:
+            self._values[dependency] = self._read(dependency)
+        return self._values[dependency]
+
+    def exists(self, path: str) -> bool:
+        """Say whether a file exists, or a folder if the path ends in a slash."""
+        return self.value(EXISTENCE + path) != MISSING
+
+    def read_again(self, dependency: str) -> str:
+        """Return the new value of a dependency that this build has just changed."""
+        self._values.pop(dependency, None)
+        return self.value(dependency)
+
+    def value_since(self, dependency: str, started_ns: int) -> str:
+        """Return the value that a dependency has had ever since a job started.
+
+        If it may have changed meanwhile, return a value that no later reading will match.
+        """
+        was_read_before = dependency in self._values
+        value = self.value(dependency)
+        kind = dependency[0]
+        if kind == VARIABLE:
+            return value
+        # A file that is first seen after the job may have appeared too late for the job to see.
+        if kind == EXISTENCE and (value == MISSING or was_read_before):
+            return value
+
+        path = self.locate(subject(dependency))
+        now = state.signature(path)
+        if value == _large_library_value(path, now):
+            return value
+        if _was_only_hard_linked(path, self.signatures.get(path, now), now, started_ns):
+            return value
+        if now is None or (kind == CONTENT and now != self.signatures[path]):
+            return _UNSETTLED
+        # A folder's times change with every file in it, so they say nothing about its own age.
+        if not dependency.endswith("/") and changed_since(now, started_ns):
+            self._values[dependency] = _UNSETTLED
+        return self._values[dependency]
+
+    def _read(self, dependency: str) -> str:
+        """Read a dependency's value from the file system or the environment."""
+        kind, name = dependency[0], dependency[1:]
+        if kind == VARIABLE:
+            return self._ctx.value(name) or MISSING
+        path = self.locate(name)
+        if kind == CONTENT:
+            signature = self.signatures[path] = state.signature(path)
+            return _large_library_value(path, signature) or self._digests.of(path)
+
+        # A folder's signature changes when a name in it comes or goes.
+        parent = os.path.dirname(path.rstrip("/"))
+        if parent not in self.signatures:
+            self.signatures[parent] = state.signature(parent)
+        exists = os.path.isdir(path) if path.endswith("/") else os.path.isfile(path)
+        return _PRESENT if exists else MISSING
+
+
+def changed_since(signature: Signature, moment_ns: int) -> bool:
+    """Say whether a file may have changed after a moment, going by its ctime."""
+    _, _, ctime, _ = signature
+    latest = ctime
+    if ctime % _SECOND_NS == 0:  # The file system keeps whole seconds only.
+        latest += _SECOND_NS
+    # A time in the future comes from another machine's clock, and says nothing.
+    return latest > moment_ns and ctime < time.time_ns() + _SECOND_NS
+
+
+def _large_library_value(path: str, signature: Signature | None) -> str | None:
+    """Return a cheap value for a framework's library, which is slower to hash than to link to.
+
+    None of its code enters the result. Its ctime is left out, as uv changes that by hard-linking
+    it into each new environment.
+    """
+    if signature is None:
+        return None
+    size, mtime, _, inode = signature
+    if size > _LARGEST_HASHED_LIBRARY and SHARED_LIBRARY.search(path):
+        return f"{size} {mtime} {inode}"
+    return None
+
+
+def _was_only_hard_linked(
+    path: str, before: Signature | None, now: Signature | None, moment_ns: int
+) -> bool:
+    """Say whether a package's file is untouched, but for uv hard-linking it into an environment.
+
+    That sets its ctime. A write would show in its mtime, and a replacement in its folder's ctime.
+    """
+    if "/site-packages/" not in path or before is None or now is None:
+        return False
+    folder = state.signature(os.path.dirname(path))
+    if folder is None or changed_since(folder, moment_ns):
+        return False
+    size, mtime, _, inode = now
+    old_size, old_mtime, _, old_inode = before
+    is_same_file = (size, mtime, inode) == (old_size, old_mtime, old_inode)
+    return is_same_file and mtime + _SECOND_NS < moment_ns

@@ -1,0 +1,279 @@
+"""What the engine asks of a driver, with the answers that suit a gcc-like command line.
+
+A build with no change imports the drivers, so their patterns are strings, compiled on first use.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from polywheel._base import process, state
+from polywheel._base.context import Context
+from polywheel._base.errors import SdkError
+from polywheel._base.flags import Flags
+from polywheel._base.platforms import Platform
+from polywheel._compile.drivers.probe import Probe, ProbeResult
+from polywheel._compile.model import Archs, Binary, Compiler, Compilers, DeviceCompiler
+
+GIB = 1 << 30
+
+
+class FasterCompiler(NamedTuple):
+    """Another compiler that the build report may recommend."""
+
+    setting: str
+    variable: str
+    why: str
+    saving: float
+    """The share of the compile time of a source that includes the framework."""
+
+
+class Driver:
+    """Knows how to call one compiler. A subclass overrides what differs for its own."""
+
+    name: ClassVar[str]
+
+    value_taking_flags: ClassVar[str] = r"-X[\w-]+|-mllvm|-include"
+    """Matches a flag that owns the next word, however much that word looks like a flag."""
+    debug_flags: ClassVar[str] = r"-g|--debug"
+    """Matches the start of a flag that asks for debug information."""
+    out_of_memory_messages: ClassVar[tuple[str, ...]] = ()
+    """What the compiler prints when it, or a program that it runs, runs out of memory."""
+    depfile_is_complete: ClassVar[bool] = True
+    """Whether its depfile lists every header that the compile read."""
+    reads_response_files: ClassVar[bool] = True
+    """Whether a long link line may be passed as `@FILE`."""
+    runs_host_compiler: ClassVar[bool] = False
+    """Whether it hands part of a source to the C++ compiler, which then shapes the object too."""
+    has_threads: ClassVar[bool] = False
+    """Whether it can compile the archs of one source at the same time."""
+    faster_compiler: ClassVar[FasterCompiler | None] = None
+
+    pch_suffix: ClassVar[str] = ""
+    """The suffix of its precompiled headers. Empty if polywheel makes none for it."""
+    pch_is_required: ClassVar[bool] = False
+    """Whether objects differ with and without the header, so that no compile may go ahead of it."""
+    pch_build_flags: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, compiler: Compiler) -> None:
+        self.compiler = compiler
+
+    @classmethod
+    def recognise(cls, probe: Probe) -> ProbeResult | None:
+        """Describe the probed program, or return None if it is not this driver's compiler."""
+        return None
+
+    # Compiles
+
+    def normalise_flags(self, flags: Sequence[str]) -> tuple[Sequence[str], int | None]:
+        """Return flags in one spelling, and apart from them the thread count that they ask for."""
+        return flags, None
+
+    def fixed_flags(self, common: Sequence[str]) -> list[str]:
+        """Return the flags of every compile. `common` holds polywheel's, as gcc spells them."""
+        return [*common, "-pipe"]
+
+    def reproducibility_flags(
+        self, ctx: Context, source: str, flags: Sequence[str], module_macros: Mapping[str, str]
+    ) -> list[str]:
+        """Return the flags that make each compile of a source give the same bytes."""
+        # Link-time optimisation puts random names into an object.
+        if any(flag.startswith("-flto") for flag in flags):
+            return [f"-frandom-seed={state.key_of(source)}"]
+        return []
+
+    def thread_flags(self, threads: int) -> list[str]:
+        """Return the flags that let one compile use this many threads."""
+        return []
+
+    def editor_command(self, flags: Sequence[str]) -> list[str]:
+        """Return the start of a command that clangd understands, for a compile with these flags."""
+        return [*self.compiler.argv, *flags, "-fPIC"]
+
+    @classmethod
+    def expected_memory(cls, language: str, includes_framework: bool) -> int:
+        """Guess, on the high side, the bytes that a compile which has never run will take."""
+        if language == "c":
+            return GIB // 4
+        if includes_framework:
+            return 2 * GIB
+        return GIB // 2
+
+    def pch_use_flags(self, header: Path, precompiled: Path) -> list[str]:
+        """Return the flags that include a precompiled header ahead of a source."""
+        raise NotImplementedError
+
+    # OpenMP. A process must hold one runtime only, and the frameworks bring libgomp.
+
+    def openmp_fallback(self, compilers: Compilers, language: str) -> Compiler | None:
+        """Return the compiler that takes over a source which turns out to make OpenMP calls."""
+        return None
+
+    def openmp_include_flags(self, ctx: Context, fallback: Compiler) -> list[str]:
+        """Return the flags by which this compiler finds the fallback compiler's omp.h."""
+        return []
+
+    def openmp_test(self, object_file: str) -> list[str]:
+        """Return a command that succeeds if an object must be made again by the fallback."""
+        raise NotImplementedError
+
+    def openmp_link_flag(self, compilers: Compilers) -> str:
+        """Return the flag that links the OpenMP runtime."""
+        return "-fopenmp"
+
+    # Sanitizers
+
+    def sanitizer_names(self, platform: Platform) -> list[str]:
+        """Return the file names that AddressSanitizer's runtime may have, the usual one first."""
+        return ["libasan.so"]
+
+    def sanitizer_runtime(self, ctx: Context, platform: Platform) -> tuple[Path, ...]:
+        """Return the libraries to preload into a process that loads sanitized code."""
+        names = self.sanitizer_names(platform)
+        runtime = self._find_library(ctx, names)
+        if runtime is None:
+            raise SdkError(
+                f"{self.compiler.argv[0]} has no AddressSanitizer runtime ({names[0]})",
+                hint="install it (libasan or compiler-rt), or build with CXX=g++",
+            )
+        # ASan can only wrap C++ exceptions if their library is loaded when it starts.
+        cxx_library = self._find_library(ctx, ["libstdc++.so"])
+        if cxx_library is None:
+            return (runtime,)
+        return runtime, cxx_library
+
+    def _find_library(self, ctx: Context, names: Sequence[str]) -> Path | None:
+        """Return the first of these libraries that the compiler would link."""
+        for name in names:
+            answer = process.capture(ctx, [*self.compiler.argv, f"-print-file-name={name}"])
+            path = Path(answer.output.strip())
+            if path.is_absolute():  # A name that is not found is printed as it was given.
+                return path.resolve()
+        return None
+
+
+class DeviceLink(NamedTuple):
+    """How the device code of several objects is linked together."""
+
+    arguments: tuple[str, ...] = ()
+    """Those of a separate run of the device compiler, whose object joins the binary's link.
+
+    Without any, the device compiler links the binary itself.
+    """
+    libraries: tuple[str, ...] = ()
+    """For the binary's link, ahead of its other libraries."""
+    link_flags: tuple[str, ...] = ()
+    """For the binary's link, after its other flags."""
+
+
+class DeviceDriver(Driver):
+    """A driver for a compiler of device code."""
+
+    variables: ClassVar[tuple[str, ...]] = ()
+    """The variables from which the compiler takes flags by itself."""
+    cmake_language: ClassVar[str] = ""
+    """CMake's name for the language, if it has one."""
+    arch_options: ClassVar[tuple[str, ...]] = ()
+    """The options that choose archs, without their dashes."""
+    separable_flag: ClassVar[str] = ""
+    """Asks for device code that can be linked with that of other sources."""
+    separable_spellings: ClassVar[str] = ""
+    """Matches each spelling of `separable_flag`."""
+
+    def user_flags(self, flags: Flags) -> tuple[str, ...]:
+        """Return those of a binary's flags that are meant for this compiler."""
+        return ()
+
+    @classmethod
+    def default_flags(cls, flags: Sequence[str], host_flags: Sequence[str]) -> Flags:
+        """Put default flags where `user_flags` reads. `host_flags` must not reach device code."""
+        return Flags()
+
+    @classmethod
+    def expected_memory(cls, language: str, includes_framework: bool) -> int:
+        if includes_framework:
+            return 5 * GIB // 2
+        return 3 * GIB // 2
+
+    @classmethod
+    def launcher_case(cls, cache: str) -> str:
+        """Return the shell lines that keep a script's compiler cache right for this compiler."""
+        return ""
+
+    # Archs
+
+    @classmethod
+    def parse_archs(cls, flags: Sequence[str]) -> Archs | None:
+        """Return the archs that a user's flags choose, or None if they choose none."""
+        arch_flags: list[str] = []
+        values: list[str] = []
+        for index, flag in enumerate(flags):
+            option, equals, value = flag.partition("=")
+            if not option.startswith("-") or option.lstrip("-") not in cls.arch_options:
+                continue
+            arch_flags.append(flag)
+            if not equals and index + 1 < len(flags):
+                value = flags[index + 1]
+                arch_flags.append(value)
+            values.append(value)
+        if not arch_flags:
+            return None
+        return cls.archs_from(values, tuple(arch_flags))
+
+    @classmethod
+    def archs_from(cls, values: Sequence[str], flags: tuple[str, ...]) -> Archs:
+        """Return the archs that the values of arch options name."""
+        return Archs(names=tuple(values), flags=flags, passes=len(values))
+
+    def archs(self, device: DeviceCompiler, binary: Binary) -> Archs:
+        """Return the archs of a binary: those that its flags choose, or else the backend's."""
+        return self.parse_archs(self.user_flags(binary.flags)) or device.archs
+
+    # Compiles and links
+
+    def compile_flags(self, device: DeviceCompiler, binary: Binary, host: Compiler) -> list[str]:
+        """Return the flags for a binary's device sources. The user's come last, and so win."""
+        user_flags = self.user_flags(binary.flags)
+        flags = self.backend_flags(device, user_flags)
+        if self.parse_archs(user_flags) is None:
+            flags += device.archs.flags
+        if self.is_separable(binary) and not any(map(self._is_separable_flag, user_flags)):
+            flags.append(self.separable_flag)
+        if binary.openmp:
+            flags += self.openmp_flags(host)
+        return [*flags, *user_flags]
+
+    def backend_flags(self, device: DeviceCompiler, user_flags: Sequence[str]) -> list[str]:
+        """Return the backend's flags, less any that would clash with the user's."""
+        return list(device.flags)
+
+    def openmp_flags(self, host: Compiler) -> list[str]:
+        """Return the flags that turn OpenMP on for the host code in a device source."""
+        return []
+
+    def is_separable(self, binary: Binary) -> bool:
+        """Say whether a binary asks, by a setting or by a flag, for a link of its device code."""
+        if not self.separable_flag:
+            return False
+        if binary.separable or binary.device_link_flags:
+            return True
+        flags = self.user_flags(binary.flags)
+        for flag, following in zip(flags, (*flags[1:], ""), strict=False):
+            if self._is_separable_flag(flag) and following != "false":
+                return True
+        return False
+
+    def _is_separable_flag(self, flag: str) -> bool:
+        return re.fullmatch(self.separable_spellings or self.separable_flag, flag) is not None
+
+    def device_link(
+        self, device: DeviceCompiler, binary: Binary, inputs: Sequence[str], folders: Sequence[str]
+    ) -> DeviceLink:
+        """Say how to link a separable binary's device code.
+
+        `inputs` are the objects and archives that may hold some, and `folders` hold libraries.
+        """
+        raise NotImplementedError

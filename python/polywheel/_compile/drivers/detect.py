@@ -1,0 +1,143 @@
+"""Finds compilers on this machine, and has the drivers say what each one is."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from polywheel._base import process, state
+from polywheel._base.context import Context
+from polywheel._base.errors import SdkError
+from polywheel._compile.drivers import FAMILIES
+from polywheel._compile.drivers.clang import Clang
+from polywheel._compile.drivers.probe import Probe, ProbeResult
+from polywheel._compile.model import Compiler, Compilers
+from polywheel._compile.settings import CACHES, command_of
+
+_LAUNCHERS = (*CACHES, "distcc")
+# The C compiler that goes with each C++ compiler. "clang++" contains "g++", so it is tried first.
+_C_NAMES = {"clang++": "clang", "g++": "gcc", "c++": "cc", "icpx": "icx"}
+_CXX_NAMES = {"gcc": "g++", "clang": "clang++"}
+
+
+def host_compilers(ctx: Context, configured: str | None, clang_root: Path | None) -> Compilers:
+    """Return CXX and CC, else the configured compiler and its C sibling, else c++ and cc.
+
+    `clang_root` is the folder of the fetched clang, if the project asks for that.
+    """
+    cxx = _cxx_compiler(ctx, configured, clang_root)
+    named_c = ctx.value("CC")
+    c = identify(ctx, command_of(named_c, "CC"), "CC") if named_c else _c_sibling(ctx, cxx)
+    fallbacks = {}
+    if Clang.name in (c.family, cxx.family) and ctx.which("g++"):
+        gxx = identify(ctx, ["g++"], "PATH")
+        fallbacks = {"c": _c_sibling(ctx, gxx), "c++": gxx}
+    return Compilers(c=c, cxx=cxx, fallbacks=fallbacks)
+
+
+def _cxx_compiler(ctx: Context, configured: str | None, clang_root: Path | None) -> Compiler:
+    """Return the C++ compiler, from the first source that names one."""
+    named = ctx.value("CXX")
+    if named:
+        return identify(ctx, command_of(named, "CXX"), "CXX")
+    if clang_root:
+        argv = [str(clang_root / "bin" / "clang++"), *system_library_flags(ctx)]
+        return identify(ctx, argv, "compiler = clang")
+    if configured:
+        program, *arguments = command_of(configured, "the compiler setting")
+        return identify(ctx, [_CXX_NAMES.get(program, program), *arguments], "the compiler setting")
+    return _first_on_path(ctx, ("c++", "g++", "clang++"))
+
+
+def _c_sibling(ctx: Context, cxx: Compiler) -> Compiler:
+    """Return the C compiler that lies beside a C++ compiler, or else the one on PATH."""
+    folder, name = os.path.split(cxx.argv[0])
+    for cxx_name, c_name in _C_NAMES.items():
+        sibling = os.path.join(folder, name.replace(cxx_name, c_name))
+        if cxx_name in name and os.access(sibling, os.X_OK):
+            arguments = [word for word in cxx.argv[1:] if not word.startswith("-std")]
+            return identify(ctx, [sibling, *arguments], "the C++ compiler's folder")
+    return _first_on_path(ctx, ("cc", "gcc", "clang"))
+
+
+def _first_on_path(ctx: Context, names: Sequence[str]) -> Compiler:
+    """Return the first of these compilers that exists. If none does, the error names the first."""
+    for name in names:
+        if ctx.which(name):
+            return identify(ctx, [name], "PATH")
+    return identify(ctx, [names[0]], "PATH")
+
+
+def system_library_flags(ctx: Context) -> list[str]:
+    """Aim a fetched clang at g++'s libstdc++, so that its wheels run wherever g++'s do."""
+    if not ctx.which("g++"):
+        raise SdkError(
+            'compiler = "clang" builds against the libstdc++ of g++, which was not found',
+            hint="install g++, or set CXX to a clang++ that has a C++ library of its own",
+        )
+    gxx = identify(ctx, ["g++"], "PATH")
+
+    def ask(flag: str) -> str:
+        def probe() -> str:
+            return process.capture(ctx, [*gxx.argv, flag]).output.strip()
+
+        return state.cached_probe(ctx, str, (gxx, flag), (), probe)
+
+    return [
+        "--no-default-config",
+        f"--target={ask('-dumpmachine')}",
+        f"--gcc-install-dir={os.path.dirname(ask('-print-libgcc-file-name'))}",
+    ]
+
+
+def identify(ctx: Context, argv: Sequence[str | Path], origin: str) -> Compiler:
+    """Describe a compiler command. `origin` is the variable or setting that named it."""
+    words = [os.fspath(word) for word in argv]
+    # The engine adds the launchers itself, so that it can set them up and do without them.
+    while len(words) > 1 and os.path.basename(words[0]) in _LAUNCHERS:
+        del words[0]
+    program = _locate(ctx, words[0])
+    if program is None:
+        raise SdkError(
+            f"the compiler {words[0]} (from {origin}) was not found",
+            hint="install it, or set CXX and CC to compilers that exist",
+        )
+    return _describe(ctx, (program, *words[1:]), origin)
+
+
+def _locate(ctx: Context, name: str) -> str | None:
+    """Find a program, looking past the symlinks by which ccache poses as a compiler."""
+    if "/" in name and not _is_launcher(ctx.expand(name)):
+        folders = [os.path.dirname(ctx.expand(name))]
+    else:
+        folders = ctx.env.get("PATH", os.defpath).split(os.pathsep)
+    for folder in folders:
+        path = os.path.abspath(os.path.join(folder, os.path.basename(name)))
+        if os.path.isfile(path) and os.access(path, os.X_OK) and not _is_launcher(path):
+            return path
+    return None
+
+
+def _is_launcher(path: str | Path) -> bool:
+    return os.path.basename(os.path.realpath(path)) in _LAUNCHERS
+
+
+def _describe(ctx: Context, argv: tuple[str, ...], origin: str) -> Compiler:
+    """Describe a compiler, running it only if one of its programs has changed since last time."""
+    probe = Probe(ctx, argv, origin)
+
+    @functools.cache
+    def recognise() -> ProbeResult:
+        for driver in FAMILIES.values():
+            result = driver.recognise(probe)
+            if result:
+                return result
+        raise SdkError(f"{argv[0]} (from {origin}) is not gcc, clang or nvcc", hint=probe.hint)
+
+    key = ("compiler", argv, {name: ctx.env.get(name) for name in probe.variables})
+    # Only a result says which helper programs to watch, so a second look-up watches those too.
+    helpers = state.cached_probe(ctx, ProbeResult, key, probe.programs, recognise).helpers
+    watched = [*probe.programs, *helpers]
+    return state.cached_probe(ctx, ProbeResult, (key, helpers), watched, recognise).compiler

@@ -1,0 +1,291 @@
+"""Chooses a precompiled header for each source that can have one."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from msgspec import Struct
+
+from polywheel._base import files, process, state, store
+from polywheel._base.context import Context
+from polywheel._compile.commands.arguments import Arguments, depfile_flags, inputs
+from polywheel._compile.commands.flags import files_named, project_path
+from polywheel._compile.commands.recipes import PROCESSOR_SETTING, Recipe, framework_prefixes
+from polywheel._compile.commands.units import Unit
+from polywheel._compile.dependencies.build_log import BuildLog, Job
+from polywheel._compile.dependencies.depfiles import take_depfile
+from polywheel._compile.dependencies.header_tracker import HeaderTracker
+from polywheel._compile.dependencies.reader import CONTENT
+from polywheel._compile.drivers.base import Driver
+from polywheel._compile.headers import prelude, size_cap
+from polywheel._compile.model import Graph
+
+# The one-line header that includes the umbrella, and that is what the compiler precompiles.
+_WRAPPER = "polywheel-pch.h"
+# Warnings leave no trace in a precompiled header, except through the macro __DEPRECATED.
+# -Wp, -Wa and -Wl are not warnings.
+_ONLY_WARNS = re.compile(r"-w|-W(?![pal],)(?!(no-)?deprecated$).*")
+_REFUSALS_SHOWN = 3
+
+
+class Precompiled(Struct, frozen=True, eq=False):
+    """A precompiled header in the store, which may not be built yet."""
+
+    header: str
+    """The umbrella header, as an include line spells it."""
+    folder: Path
+    """Its store entry, which is named by all that shapes it."""
+    driver: Driver
+    argv: tuple[str, ...]
+    """The command that builds it, less the output."""
+    dependencies: dict[str, str]
+    """Those of the headers inside, with their values. A compile that uses it does not list them."""
+    umbrella: prelude.Umbrella
+
+    @property
+    def binary(self) -> Path:
+        """The file that the compiler makes."""
+        return self.folder / f"{_WRAPPER}.{self.driver.pch_suffix}"
+
+    @property
+    def is_required(self) -> bool:
+        """Whether a compile that is given `flags` fails without the binary."""
+        return self.driver.pch_is_required
+
+    @property
+    def flags(self) -> list[str]:
+        """The flags that make a compile use it."""
+        return self.driver.pch_use_flags(self.folder / _WRAPPER, self.binary)
+
+
+class _Refusal(Struct, frozen=True):
+    """Why a source cannot use the umbrella header that it includes in precompiled form."""
+
+    reason: str
+
+
+class _UmbrellaScan(Struct, frozen=True):
+    """What the preprocessor found in an umbrella header, with one recipe's flags."""
+
+    files: list[str]
+    defines: list[str]
+
+
+class PrecompiledChooser:
+    """Chooses precompiled headers, and keeps their store entries in use until `in_use` closes."""
+
+    def __init__(
+        self,
+        ctx: Context,
+        graph: Graph,
+        log: BuildLog,
+        headers: HeaderTracker,
+        in_use: contextlib.ExitStack,
+    ) -> None:
+        self._ctx = ctx
+        self._graph = graph
+        self._log = log
+        self._headers = headers
+        self._in_use = in_use
+        self._arguments = Arguments(ctx, graph)
+        self._stub_folders: dict[tuple[str, ...], Path] = {}
+        # Sources are preprocessed in threads. The lock guards this table and the build log.
+        self._lock = threading.Lock()
+        self._by_key: dict[str, Precompiled | _Refusal] = {}
+
+    def choose(self, units: Sequence[Unit], jobs: int) -> dict[str, Precompiled]:
+        """Return the precompiled header for each output. A choice depends on that source alone."""
+        for umbrellas in {unit.recipe.umbrellas for unit in units}:
+            self._stub_folders[umbrellas] = self._write_stubs(umbrellas)
+        pool = ThreadPoolExecutor(jobs)
+        try:
+            choices = list(pool.map(self._choose_for, units))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+        chosen = {}
+        refusals = []
+        for unit, choice in zip(units, choices, strict=True):
+            if isinstance(choice, Precompiled):
+                chosen[unit.output] = choice
+            elif choice is not None:
+                refusals.append(f"{unit.label}: {choice.reason}")
+        if len(refusals) > _REFUSALS_SHOWN:
+            refusals[_REFUSALS_SHOWN:] = [f"{len(refusals) - _REFUSALS_SHOWN} more sources"]
+        for refusal in refusals:
+            self._ctx.report.note(f"no precompiled header for {refusal}")
+        return chosen
+
+    def _write_stubs(self, umbrellas: tuple[str, ...]) -> Path:
+        """Return an include folder in which each umbrella header holds only its marker."""
+        folder = self._store_entry(f"stubs-{state.key_of(umbrellas)}")
+        for header in umbrellas:
+            files.write(folder / header, prelude.marker(header))
+        return folder
+
+    def _choose_for(self, unit: Unit) -> Precompiled | _Refusal | None:
+        """Return the largest umbrella that a source includes and may read first.
+
+        A source that includes none gives None.
+        """
+        recipe = unit.recipe
+        stubs = self._stub_folders[recipe.umbrellas]
+        arguments = self._arguments.for_recipe(recipe, recipe.driver)
+        # Code after a marker may well fail for want of the real header. Only what precedes counts.
+        argv = [*recipe.compiler.argv, f"-I{stubs}", *arguments, "-dD", *inputs(unit)]
+        preprocessed = self._preprocess(argv).output
+        trusted_folders = [f"{folder}/" for folder in (stubs, *recipe.python_dirs)]
+        trusted = (*framework_prefixes(self._graph), *trusted_folders)
+
+        refusal = None
+        for header in recipe.umbrellas:
+            before, reached, _ = preprocessed.partition(prelude.marker(header))
+            if not reached:
+                continue
+            with self._lock:
+                pch = self._precompiled(recipe, header)
+            if isinstance(pch, _Refusal):
+                return pch
+            obstacle = prelude.obstacle(before, pch.umbrella, trusted, self._log.reader.read_text)
+            if obstacle is None:
+                return pch
+            refusal = _Refusal(obstacle)
+        return refusal
+
+    def _precompiled(self, recipe: Recipe, header: str) -> Precompiled | _Refusal:
+        """Return an umbrella's precompiled form for a recipe. Recipes that are alike share one."""
+        argv = self._command(recipe, list(recipe.flags.macros.values()))
+        key = state.key_of(_tools(recipe), header, argv, recipe.search_path)
+        if key not in self._by_key:
+            scanned = self._scan(recipe, header, argv, key)
+            if isinstance(scanned, _Refusal):
+                self._by_key[key] = scanned
+            else:
+                self._by_key[key] = self._prepare(recipe, header, *scanned)
+        return self._by_key[key]
+
+    def _command(self, recipe: Recipe, macros: Sequence[str]) -> list[str]:
+        """Return the command that reads an umbrella header with these macro flags."""
+        return [
+            *recipe.compiler.argv,
+            *_flags_that_shape_headers(recipe),
+            *self._arguments.fixed_flags(recipe, recipe.driver),
+            *macros,
+            *self._arguments.include_flags(recipe, recipe.driver),
+        ]
+
+    def _scan(
+        self, recipe: Recipe, header: str, argv: list[str], key: str
+    ) -> tuple[_UmbrellaScan, dict[str, str]] | _Refusal:
+        """Return what an umbrella header reads and defines, and its dependencies' values.
+
+        The preprocessor runs only if the build log has no fresh scan under this key.
+        """
+        result_file = self._graph.work / "header-scans" / f"{key}.json"
+        output = project_path(self._graph.root, result_file)
+        values = self._log.fresh_scan(output)
+        if values is not None:
+            return state.from_json(result_file.read_bytes(), _UmbrellaScan), values
+
+        source = result_file.with_suffix(".h")
+        depfile = result_file.with_suffix(".d")
+        files.write(source, f"#include <{header}>\n")
+        run = self._preprocess(
+            [*argv, "-dM", *depfile_flags(str(depfile)), "-x", "c++", str(source)]
+        )
+        source.unlink()
+        if run.code:
+            errors = [line for line in run.errors.splitlines() if "error" in line]
+            return _Refusal(f"{header} cannot be read first: {''.join(errors[:1])}")
+
+        paths = [path for path in take_depfile(depfile) if os.path.basename(path) != source.name]
+        defines = re.findall(r"^#define (\w+)", run.output, re.MULTILINE)
+        scan = _UmbrellaScan(files=paths, defines=defines)
+        values = {}
+        for dependency in self._headers.dependencies(recipe, (), paths):
+            values[dependency] = self._log.reader.value(dependency)
+        state.save(result_file, scan)
+        self._log.record_scan(output, Job(label=header, key=recipe.key), values)
+        return scan, values
+
+    def _prepare(
+        self, recipe: Recipe, header: str, scan: _UmbrellaScan, values: dict[str, str]
+    ) -> Precompiled | _Refusal:
+        """Name the store entry of a scanned umbrella, and put in it all but the binary."""
+        graph = self._graph
+        framework = framework_prefixes(graph)
+        for path in scan.files:
+            # Only the project's files have relative paths. Other projects use the store too.
+            if not path.startswith(("/", *framework)):
+                return _Refusal(f"{header} reads the project's {path}")
+
+        flags = _flags_that_shape_headers(recipe)
+        contents = [(path, values.get(CONTENT + path)) for path in scan.files]
+        for path in files_named(graph.root, flags):
+            contents.append((path, self._log.reader.value(CONTENT + path)))
+        umbrella = prelude.Umbrella(
+            files=set(scan.files),
+            defines=set(scan.defines),
+            vocabulary=self._vocabulary(state.key_of(contents), scan.files),
+            builtin_dirs=recipe.compiler.include_dirs,
+        )
+        # With only the macros that the headers mention, other projects can use it too.
+        macros = [flag for name, flag in recipe.flags.macros.items() if umbrella.mentions(name)]
+        mode = (graph.debug, graph.sanitize)
+        key = state.key_of(_tools(recipe), header, flags, macros, contents, mode)
+        folder = self._store_entry(key)
+        files.write(folder / _WRAPPER, f"#include <{header}>\n")
+
+        argv = [*self._command(recipe, macros), "-w", "-x", "c++-header", str(folder / _WRAPPER)]
+        pch = Precompiled(
+            header=header,
+            folder=folder,
+            driver=recipe.driver,
+            argv=(*argv, *recipe.driver.pch_build_flags),
+            dependencies=values,
+            umbrella=umbrella,
+        )
+        # ccache hashes this small file in place of the binary.
+        files.write(pch.binary.with_name(f"{pch.binary.name}.sum"), key)
+        return pch
+
+    def _vocabulary(self, key: str, paths: list[str]) -> set[str]:
+        """Return the words of some headers. Reading them all is slow, so the store keeps these."""
+        words_file = self._store_entry(f"vocabulary-{key}") / "words.txt"
+        if not words_file.exists():
+            texts = (Path(self._log.reader.locate(path)).read_bytes() for path in paths)
+            files.write(words_file, prelude.vocabulary(texts))
+        return set(words_file.read_text().split())
+
+    def _store_entry(self, name: str) -> Path:
+        """Return a folder in the store that cannot be evicted until the build ends."""
+        folder = store.entry(self._ctx, size_cap.AREA, name)
+        return self._in_use.enter_context(store.in_use(self._ctx, folder, "a precompiled header"))
+
+    def _preprocess(self, argv: Sequence[str]) -> process.Finished:
+        """Run the preprocessor, keeping its long output out of the step's log."""
+        quiet = self._ctx.changed(log=None)
+        return process.capture(quiet, [*argv, "-E", "-w"], cwd=self._graph.root, check=False)
+
+
+def _tools(recipe: Recipe) -> tuple[str, str]:
+    """Return what shapes a precompiled header besides its command and its files."""
+    return recipe.compiler.identity, recipe.settings[PROCESSOR_SETTING]
+
+
+def _flags_that_shape_headers(recipe: Recipe) -> list[str]:
+    """Return a recipe's flags without warnings and forced includes, which come after the header."""
+    flags = []
+    previous = ""
+    for flag in recipe.flags.other:
+        is_forced_include = previous == "-include" or flag.startswith("-include")
+        if not is_forced_include and not _ONLY_WARNS.fullmatch(flag):
+            flags.append(flag)
+        previous = flag
+    return flags

@@ -1,0 +1,51 @@
+"""What the last build of a target did, kept for the report."""
+
+from __future__ import annotations
+
+from msgspec import Struct, field
+
+TIMELINE = "timeline.json"
+
+
+class Span(Struct, frozen=True):
+    """One job that ran."""
+
+    label: str
+    kind: str
+    """`compile`, `link` or `precompile`."""
+    output: str
+    needs: tuple[str, ...]
+    """The outputs of the jobs that it waited for."""
+    start: float
+    """Seconds since the first job started, as is `end`."""
+    end: float
+    memory: int
+    reason: str
+    """Why it had to run."""
+    failed: bool = False
+    cache_hit: bool = False
+    precompiled: bool = False
+    """It used a precompiled header."""
+    language: str = ""
+
+    @property
+    def seconds(self) -> float:
+        """How long the job ran."""
+        return self.end - self.start
+
+
+class Timeline(Struct):
+    """The jobs of one build, and the settings that they ran under."""
+
+    target: str
+    compiler: str
+    """The C++ compiler's family and version."""
+    cpus: int
+    jobs: int
+    jobs_were_given: bool
+    cache: str
+    """The compiler cache's name, or empty."""
+    pch: bool
+    unity: bool
+    uses_framework_headers: bool
+    spans: list[Span] = field(default_factory=list)

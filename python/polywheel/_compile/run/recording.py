@@ -1,0 +1,103 @@
+"""Enters each finished job in the build log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from polywheel._base.errors import BuildError
+from polywheel._compile.commands.links import Link
+from polywheel._compile.commands.units import Unit
+from polywheel._compile.dependencies.build_log import BuildLog, Job
+from polywheel._compile.dependencies.depfiles import take_depfile
+from polywheel._compile.dependencies.libraries import link_dependencies
+from polywheel._compile.dependencies.reader import CONTENT, subject
+from polywheel._compile.headers.precompiled import Precompiled
+from polywheel._compile.model import Graph
+from polywheel._compile.report.timeline import Span
+from polywheel._compile.run.jobs import Jobs
+
+
+class JobRecorder:
+    """Records the jobs of one run of ninja, which began at `started_ns`."""
+
+    def __init__(
+        self, graph: Graph, log: BuildLog, jobs: Jobs, *, started_ns: int, threads: int
+    ) -> None:
+        self._graph = graph
+        self._log = log
+        self._jobs = jobs
+        self._started_ns = started_ns
+        self._threads = threads
+
+    def record(self, span: Span) -> None:
+        """Record a job that succeeded."""
+        assessment = self._jobs.assessment
+        if span.output in assessment.units:
+            self._record_compile(assessment.units[span.output], span)
+        elif span.output in assessment.links:
+            self._record_link(assessment.links[span.output], span)
+        else:
+            self._check_precompiled(self._jobs.to_precompile[span.output])
+
+    def _record_compile(self, unit: Unit, span: Span) -> None:
+        """Record an object, with the dependencies that its depfile gives."""
+        recipe = unit.recipe
+        listed = take_depfile(Path(self._log.reader.locate(f"{span.output}.d")))
+        pch = self._jobs.precompiled.get(span.output)
+        if pch:
+            # The object depends on the headers inside, not on a store entry that may be evicted.
+            listed = [path for path in listed if f"/{pch.folder.name}/" not in path]
+        dependencies = self._jobs.headers.dependencies(recipe, unit.sources, listed)
+        if pch:
+            dependencies += pch.dependencies
+
+        python_headers = tuple(f"{CONTENT}{folder}/" for folder in recipe.python_dirs)
+        portable_name = None
+        if not any(dependency.startswith(python_headers) for dependency in dependencies):
+            portable_name = unit.portable_name
+
+        seconds = span.seconds
+        memory = span.memory // self._jobs.demand(span.output).threads_used(self._threads)
+        if span.cache_hit:  # A hit says nothing about the cost of the next miss.
+            memory = 0
+            earlier = self._jobs.assessment.earlier.get(span.output)
+            if earlier:
+                seconds, memory = earlier.seconds, earlier.memory
+        job = Job(
+            label=span.label,
+            key=recipe.key,
+            seconds=seconds,
+            memory=memory,
+            portable_name=portable_name,
+        )
+        self._log.record(span.output, job, recipe.settings, self._values(dependencies, {}))
+
+    def _record_link(self, link: Link, span: Span) -> None:
+        """Record a binary, or the object of a device link."""
+        # Other jobs' outputs are newer than the start of the run, and that is no edit.
+        built = {}
+        for path in self._jobs.assessment.needs[link.output]:
+            built[CONTENT + path] = self._log.reader.value(CONTENT + path)
+        values = self._values(link_dependencies(self._graph.root, link), built)
+        job = Job(label=span.label, key=link.key, seconds=span.seconds, memory=span.memory)
+        self._log.record(link.output, job, link.settings, values)
+
+    def _values(self, dependencies: Iterable[str], known: dict[str, str]) -> dict[str, str]:
+        """Add to `known` the value that each other dependency has had since the run began."""
+        for dependency in dependencies:
+            if dependency not in known:
+                known[dependency] = self._log.reader.value_since(dependency, self._started_ns)
+        return known
+
+    def _check_precompiled(self, pch: Precompiled) -> None:
+        """Discard a precompiled header whose inputs changed during the build.
+
+        Its store entry is named by their earlier contents, so other builds would trust it.
+        """
+        for dependency, before in pch.dependencies.items():
+            if self._log.reader.value_since(dependency, self._started_ns) != before:
+                pch.binary.unlink()
+                raise BuildError(
+                    f"{subject(dependency)} changed during the build", hint="run it again"
+                )
