@@ -12,12 +12,7 @@ from msgspec.structs import asdict, replace
 
 from polywheel._backends import definitions, features
 from polywheel._backends.kind import BackendQuery, Survey
-from polywheel._backends.resolve import (
-    backend_query,
-    is_host_only,
-    only_ships_files,
-    resolve_backend,
-)
+from polywheel._backends.resolve import backend_query, is_host_only, resolve
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, PolywheelError, SdkError, near_match
 from polywheel._compile.compilers import host_compilers
@@ -26,13 +21,14 @@ from polywheel._config.model import Project
 from polywheel._envs import environments
 from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
-from polywheel._plan import facts, matrix
-from polywheel._plan.model import Cell, Options
+from polywheel._plan import matrix, tools
+from polywheel._plan.options import Options
+from polywheel._plan.request import Cell
 from polywheel._sdk.model import Search
 from polywheel._sdk.search import require
 from polywheel._toolchains import exports, select
-from polywheel._toolchains.fetch import present
-from polywheel._toolchains.model import Toolchain, Wanted
+from polywheel._toolchains.fetch import find_on_machine
+from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
 Section = dict[str, Any]
 """The part of the report that is about one compiler, backend, feature or SDK part."""
@@ -82,7 +78,7 @@ def _backends_to_examine(configured: list[str], options: Options) -> list[str]:
 
 def _examine_compilers(ctx: Context, project: Project | None) -> tuple[Compilers | None, Section]:
     """Return the host's compilers, if it has any, and their section."""
-    configured = facts.configured_compiler(ctx, project) if project else None
+    configured = tools.configured_compiler(ctx, project) if project else None
     if configured == "clang":
         # A fetched clang is listed among the toolchains. It needs the host compiler's library.
         configured = None
@@ -177,7 +173,7 @@ class _BackendCheck:
                 return
             # An environment with no requirements is made without a download.
             environment = environments.ensure(ctx, cell.environment_spec, ctx.report.detail)
-        framework = facts.framework_of(ctx, cell, environment)
+        framework = tools.framework_of(ctx, cell, environment)
         if framework:
             self._section.framework = f"{framework.name} {framework.version} in {framework.root}"
         self._framework = framework
@@ -204,35 +200,37 @@ class _BackendCheck:
         """Search the machine and the toolchains that are here, as a build would after its fetch."""
         ctx, project, name = self._ctx, self._project, self._name
         if project and self._cell:
-            wanted = facts.wanted_toolchains(ctx, project, self._cell)
+            wanted = tools.wanted_toolchains(ctx, project, self._cell)
         else:
-            wanted = select.needed(ctx, project, name)
+            wanted = select.needed(ctx, project, name, platform=ctx.host)
         query = backend_query(ctx, project, name, self._framework, self._environment)
         query = self._with_toolchains(query, wanted)
         kind = definitions.kind_of(name)
-        if project and only_ships_files(project, name):
+        if query.only_ships_files:
             return query, Survey()
         sdk = kind.survey(query)
         if sdk.fetchable and not is_host_only(query, sdk):
             # The toolkit that a build would fetch may be in the store already.
-            toolkit = select.needed(ctx, project, name, [sdk.fetchable])
+            toolkit = select.needed(ctx, project, name, [sdk.fetchable], platform=ctx.host)
             query = self._with_toolchains(query, toolkit)
             sdk = kind.survey(query)
         return query, sdk
 
-    def _with_toolchains(self, query: BackendQuery, wanted: tuple[Wanted, ...]) -> BackendQuery:
+    def _with_toolchains(
+        self, query: BackendQuery, wanted: tuple[ToolchainSpec, ...]
+    ) -> BackendQuery:
         """Add the wanted toolchains that are here to the query, and list the others to fetch."""
         section = self._section
-        for item in wanted:
-            if item.name in section.toolchains:
+        for spec in wanted:
+            if spec.name in section.toolchains:
                 continue
-            toolchain = present(self._ctx, self._project, item, query.site_dirs)
+            toolchain = find_on_machine(self._ctx, self._project, spec, query.site_dirs)
             if toolchain:
-                section.toolchains[item.name] = f"{toolchain.root} ({toolchain.origin})"
+                section.toolchains[spec.name] = f"{toolchain.root} ({toolchain.origin})"
                 self.toolchains.append(toolchain)
             else:
-                section.toolchains[item.name] = None
-                section.to_fetch.append(f"toolchain {item.name}")
+                section.toolchains[spec.name] = None
+                section.to_fetch.append(f"toolchain {spec.name}")
         ctx = self._ctx.with_env(exports.variables(self._ctx, self.toolchains))
         return replace(query, ctx=ctx, toolchains=tuple(self.toolchains))
 
@@ -246,16 +244,10 @@ class _BackendCheck:
         """Note what a build would choose for the backend, if enough is here to tell."""
         if not (self._project and self._environment and self._compilers):
             return
-        backend = resolve_backend(
-            ctx,
-            self._project,
-            self._name,
-            self._framework,
-            self.toolchains,
-            self._compilers,
-            self._environment,
-            (),
+        query = backend_query(
+            ctx, self._project, self._name, self._framework, self._environment, self.toolchains
         )
+        backend = resolve(query, self._compilers, archs=())
         self._section.choices = dict(backend.origins)
         self._section.notes = list(backend.notes)
 
