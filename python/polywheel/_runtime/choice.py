@@ -20,118 +20,157 @@ def folder_of(name: str) -> str:
 
 
 def choose(project: Record, builds: list[Record]) -> tuple[Record, str | None]:
-    """Return a build and its arch. A build's `installed` says which of its archs have PTX."""
-    backend_variable, arch_variable = (f"{project['prefix']}_{end}" for end in ("BACKEND", "ARCH"))
-    backend = os.environ.get(backend_variable, "").strip().lower()
-    arch = os.environ.get(arch_variable, "").strip()
-    wanted = [build for build in builds if backend in ("", build["backend"])]
-    if backend and not wanted:
-        raise _nothing_fits(project, builds, f"{backend_variable}={backend} is not installed")
-    if arch:
-        return _forced(project, wanted, arch, arch_variable)
+    """Return the build to load, and its arch if it has one.
 
-    passed_over = ""
-    for build in sorted(wanted, key=_preference):
+    A build is the record of one installed backend. Its `archs` are all that it was built for, and
+    `installed` are those that are on this machine. Both map an arch to whether it carries PTX.
+    """
+    backend_variable = f"{project['prefix']}_BACKEND"
+    named_backend = os.environ.get(backend_variable, "").strip().lower()
+    candidates = builds
+    if named_backend:
+        candidates = [build for build in builds if build["backend"] == named_backend]
+        if not candidates:
+            cause = f"{backend_variable}={named_backend} is not installed"
+            raise _nothing_fits(project, builds, cause)
+
+    named_arch = os.environ.get(f"{project['prefix']}_ARCH", "").strip()
+    if named_arch:
+        return _find_named_arch(project, candidates, named_arch)
+
+    unserved_devices: list[str] = []
+    for build in sorted(candidates, key=_preference):
         devices = visible_devices(build["backend"], os.environ)
-        archs = build["installed"]
-        if build["archs"] and not archs:
-            chosen, fits = None, False
-        elif devices:
-            chosen = best_arch(archs, devices)
-            fits = bool(chosen or not archs)
-        else:
-            # With no device to run on, a backend that is named or stands alone is only loaded.
-            fits = devices is None or bool(backend) or not project["split"]
-            chosen = _unseen_arch(project, build, devices, backend) if fits else None
+        fits, arch = _fit(project, build, devices, is_named=bool(named_backend))
         if fits:
-            if passed_over:
+            if unserved_devices:
                 warnings.warn(
-                    f"{project['name']} uses its {build['backend']} backend, as {passed_over}",
+                    f"{project['name']} uses its {build['backend']} backend, as "
+                    f"no installed arch runs on {' and '.join(unserved_devices)}",
                     RuntimeWarning,
-                    stacklevel=3,
+                    stacklevel=3,  # The caller of `load`.
                 )
-            return build, chosen
+            return build, arch
         if devices:
-            passed_over = f"no installed arch runs on {' and '.join(sorted(set(devices)))}"
+            unserved_devices = sorted(set(devices))
     raise _nothing_fits(project, builds, "no installed backend fits this machine")
 
 
 def _preference(build: Record) -> tuple[bool, bool, bool, str]:
-    name, unlikely = build["backend"], build["host"]
-    if build["nodes"] and not unlikely:
+    """Sort cuda and rocm first, then other vendors, then cpu, then builds that have no device."""
+    backend = build["backend"]
+    lacks_device = build["host"]
+    if build["nodes"] and not lacks_device:
         import glob
 
-        unlikely = not glob.glob(build["nodes"])
-    return unlikely, name == "cpu", name not in ("cuda", "rocm"), name
+        lacks_device = not glob.glob(build["nodes"])
+    return lacks_device, backend == "cpu", backend not in ("cuda", "rocm"), backend
 
 
-def _unseen_arch(
-    project: Record, build: Record, devices: list[str] | None, named: str
-) -> str | None:
+def _fit(
+    project: Record, build: Record, devices: list[str] | None, *, is_named: bool
+) -> tuple[bool, str | None]:
+    """Say whether a build can be loaded here, and with which arch.
+
+    `devices` is None for a backend whose devices cannot be seen.
+    """
+    if build["archs"] and not build["installed"]:
+        return False, None  # None of its arch wheels is installed.
+    if devices and not build["installed"]:
+        return True, None  # It was built for no arch in particular.
+    if devices:
+        arch = best_arch(build["installed"], devices)
+        return arch is not None, arch
+    # A backend that sees no device is loaded only if the user named it or has no other.
+    if devices is not None and project["split"] and not is_named:
+        return False, None
+
     archs: list[str] = list(build["installed"])
     if len(archs) == 1:
-        return archs[0]
+        return True, archs[0]
     if not archs or not build["arch_wheels"]:
-        return None
+        return True, None  # The same binaries serve every arch.
     if devices is None:
         doubt = (
             f"{project['name']} cannot tell which of {', '.join(archs)} this machine has; "
             f"set {project['prefix']}_ARCH to one of them"
         )
-        if not named:
+        if not is_named:
             raise ImportError(doubt)
         warnings.warn(f"{doubt} ({archs[0]} is loaded)", RuntimeWarning, stacklevel=4)
-    return archs[0]
+    return True, archs[0]
 
 
-def _forced(project: Record, builds: list[Record], text: str, origin: str) -> tuple[Record, str]:
+def _find_named_arch(project: Record, builds: list[Record], named_arch: str) -> tuple[Record, str]:
+    """Return the build and the arch that the user's `ACME_ARCH` names."""
+    setting = f"{project['prefix']}_ARCH={named_arch}"
     for build in sorted(builds, key=_preference):
         for arch in build["installed"]:
-            if _bare(arch) != _bare(text):
+            if _normalised_arch(arch) != _normalised_arch(named_arch):
                 continue
             # A wrong GPU arch gives an error at launch. A wrong CPU level kills the process.
             if arch.startswith("x86-64"):
-                level = visible_devices("cpu", os.environ) or []
-                if not best_arch({arch: False}, level):
-                    raise _nothing_fits(
-                        project, builds, f"this processor cannot run {origin}={text}"
-                    )
+                processor = visible_devices("cpu", os.environ) or []
+                if not best_arch({arch: False}, processor):
+                    raise _nothing_fits(project, builds, f"this processor cannot run {setting}")
             return build, arch
-    raise _nothing_fits(project, builds, f"{origin}={text} is not installed")
+    raise _nothing_fits(project, builds, f"{setting} is not installed")
 
 
-def _bare(arch: str) -> str:
+def _normalised_arch(arch: str) -> str:
     """Reduce `sm_90a`, `sm90a` and `9.0a`, or `gfx942:xnack+` and `gfx942`, to one spelling."""
-    name = arch.lower().partition(":")[0].removesuffix("+ptx").removeprefix("sm")
+    without_features = arch.lower().partition(":")[0]
+    name = without_features.removesuffix("+ptx").removeprefix("sm")
     return "".join(letter for letter in name if letter.isalnum())
 
 
 def _nothing_fits(project: Record, builds: list[Record], cause: str) -> ImportError:
-    offered: dict[str, tuple[str, str | None, bool]] = project["extras"]
-    backends = {build["backend"] for build in builds} | {entry[0] for entry in offered.values()}
-    seen, extras = [], []
+    """Return the error that says what this machine has, what is installed and what to install."""
+    name, prefix = project["name"], project["prefix"]
+    backends = {build["backend"] for build in builds}
+    for backend, _, _ in project["extras"].values():
+        backends.add(backend)
+
+    machine = []
+    commands = []
     for backend in sorted(backends):
         devices = visible_devices(backend, os.environ)
         if devices is not None:
-            seen.append(f"{backend}: {', '.join(devices) or 'no visible device'}")
-        own = {arch: extra for extra, (name, arch, _) in offered.items() if name == backend}
-        archs = {arch: offered[extra][2] for arch, extra in own.items() if arch}
-        best = best_arch(archs, devices or [])
-        if own and (best or devices is None or (devices and not archs)):
-            extras.append(own[best])
-    installed = [
-        f"{build['backend']} ({', '.join(build['installed']) or 'no arch'})" for build in builds
-    ]
-    remedies = [
-        f'pip install "{project["name"]}[{extra}]=={project["version"]}"' for extra in extras
-    ]
-    lines = [
-        f"{project['name']}: {cause}",
-        f"  this machine: {'; '.join(seen) or 'unknown'}",
-        f"  installed: {'; '.join(installed) or 'no backend'}",
-        f"  to install: {' or '.join(remedies)}"
-        if remedies
-        else f"  no wheel serves all that is visible; build {project['name']} for it from source",
-        f"  {project['prefix']}_BACKEND and {project['prefix']}_ARCH override the choice",
-    ]
-    return ImportError("\n".join(lines))
+            machine.append(f"{backend}: {', '.join(devices) or 'no visible device'}")
+        extra = _extra_for(project, backend, devices)
+        if extra:
+            commands.append(f'pip install "{name}[{extra}]=={project["version"]}"')
+
+    installed = []
+    for build in builds:
+        archs = ", ".join(build["installed"]) or "no arch"
+        installed.append(f"{build['backend']} ({archs})")
+
+    if commands:
+        remedy = f"to install: {' or '.join(commands)}"
+    else:
+        remedy = f"no wheel serves all that is visible; build {name} for it from source"
+    return ImportError(
+        f"{name}: {cause}\n"
+        f"  this machine: {'; '.join(machine) or 'unknown'}\n"
+        f"  installed: {'; '.join(installed) or 'no backend'}\n"
+        f"  {remedy}\n"
+        f"  {prefix}_BACKEND and {prefix}_ARCH override the choice"
+    )
+
+
+def _extra_for(project: Record, backend: str, devices: list[str] | None) -> str | None:
+    """Return the extra of the front wheel that would serve a backend's devices, if there is one."""
+    extras_by_arch: dict[str | None, str] = {}  # The extra for the whole backend is under None.
+    archs = {}
+    for extra, (extra_backend, arch, has_ptx) in project["extras"].items():
+        if extra_backend == backend:
+            extras_by_arch[arch] = extra
+            if arch:
+                archs[arch] = has_ptx
+    if not extras_by_arch:
+        return None
+    if devices is None or (devices and not archs):
+        return extras_by_arch[None]
+    arch = best_arch(archs, devices)
+    return extras_by_arch[arch] if arch else None

@@ -8,52 +8,78 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_ABI_FLAG = "_GLIBCXX_USE_CXX11_ABI"
+
 
 def check_framework(project: str, built: dict[str, Any]) -> str:
-    """Import the framework and return its name and version, if these binaries can use it."""
+    """Import the framework and return its name and version, if the binaries can use it.
+
+    `built` describes the framework that the binaries were built against.
+    """
     name = built["name"]
-
-    def refusal(ours: str, theirs: str, fix: str) -> ImportError:
-        return ImportError(
-            f"{project} was built for {ours}, but {theirs}\n"
-            f"  fix: {fix}, or build {project} again in this environment"
-        )
-
+    wanted = f"{name} {built['version']}"
+    if built["stable"]:
+        wanted += " or later"
     install = f'pip install "{built["requirement"]}"'
-    wanted = f"{name} {built['version']}" + (" or later" if built["stable"] else "")
+
     try:
         __import__(name)
     except ModuleNotFoundError as error:
         if error.name != name:
-            raise
-        raise refusal(wanted, f"{name} is not installed", install) from None
+            raise  # The framework is installed, but lacks a module of its own.
+        raise _mismatch(project, wanted, f"{name} is not installed", install) from None
     module = sys.modules[name]
     running = f"{name} {module.__version__}"
-    have, need = _series(str(module.__version__)), _series(built["version"])
-    if have < need or (have != need and not built["stable"]):
-        raise refusal(wanted, f"{running} is installed", install)
 
-    abi = getattr(getattr(module, "_C", None), "_GLIBCXX_USE_CXX11_ABI", None)
-    if not built["stable"] and abi is not None and bool(abi) != built["cxx11_abi"]:
-        flag = "_GLIBCXX_USE_CXX11_ABI"
-        raise refusal(
-            f"{wanted} with the C++ ABI {flag}={built['cxx11_abi']:d}",
-            f"{running} has {flag}={bool(abi):d}",
+    if not _release_fits(str(module.__version__), built):
+        raise _mismatch(project, wanted, f"{running} is installed", install)
+
+    # Only torch reports this flag. Its stable ABI is plain C, which the flag does not affect.
+    cxx11_abi = getattr(getattr(module, "_C", None), _ABI_FLAG, None)
+    if not built["stable"] and cxx11_abi is not None and bool(cxx11_abi) != built["cxx11_abi"]:
+        raise _mismatch(
+            project,
+            f"{wanted} with the C++ ABI {_ABI_FLAG}={built['cxx11_abi']:d}",
+            f"{running} has {_ABI_FLAG}={bool(cxx11_abi):d}",
             f"install a build of {name} with that ABI",
         )
 
     if built["toolkit"]:
-        attribute, label, major = built["toolkit"]
+        # For example ("hip", "ROCm", "6"), where `torch.version.hip` holds the running release.
+        attribute, toolkit, major = built["toolkit"]
         release = str(getattr(module.version, attribute, None) or "")
         if release.partition(".")[0] != major:
-            raise refusal(
-                f"{wanted} with {label} {major}",
-                f"{running} has {f'{label} {release}' if release else f'no {label}'}",
-                f"install a {label} {major} build of {name}",
+            running_toolkit = f"{toolkit} {release}" if release else f"no {toolkit}"
+            raise _mismatch(
+                project,
+                f"{wanted} with {toolkit} {major}",
+                f"{running} has {running_toolkit}",
+                f"install a {toolkit} {major} build of {name}",
             )
     return running
 
 
-def _series(version: str) -> tuple[int, ...]:
-    parts = version.partition("+")[0].split(".")[:2]
-    return tuple(int(part[: len(part) - len(part.lstrip("0123456789"))] or 0) for part in parts)
+def _mismatch(project: str, wanted: str, actual: str, fix: str) -> ImportError:
+    """Return the error that shows both sides of a mismatch, and the fix."""
+    return ImportError(
+        f"{project} was built for {wanted}, but {actual}\n"
+        f"  fix: {fix}, or build {project} again in this environment"
+    )
+
+
+def _release_fits(version: str, built: dict[str, Any]) -> bool:
+    """Say whether the release is the wheel's own, or a later one that its stable ABI allows."""
+    running, needed = _major_and_minor(version), _major_and_minor(built["version"])
+    if built["stable"]:
+        return running >= needed
+    return running == needed
+
+
+def _major_and_minor(version: str) -> tuple[int, ...]:
+    """Return (2, 13) for `2.13.0+cpu` or `2.13rc1`. A wheel cannot count on having `packaging`."""
+    public_version = version.partition("+")[0]
+    numbers = []
+    for part in public_version.split(".")[:2]:
+        suffix = part.lstrip("0123456789")
+        numbers.append(int(part.removesuffix(suffix) or 0))
+    return tuple(numbers)

@@ -9,12 +9,14 @@ TYPE_CHECKING = False  # Importing typing would take longer than all the rest.
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
+# What each level adds to the one before, as /proc/cpuinfo spells it: pni is SSE3, abm is LZCNT.
 _X86_LEVELS = {
     "x86-64": "",
     "x86-64-v2": "cx16 lahf_lm popcnt pni sse4_1 sse4_2 ssse3",
     "x86-64-v3": "avx avx2 bmi1 bmi2 f16c fma abm movbe xsave",
     "x86-64-v4": "avx512f avx512bw avx512cd avx512dq avx512vl",
 }
+# The GPUs that run the code of each of AMD's generic archs.
 _AMD_GENERIC = {
     "gfx9-generic": "gfx900 gfx902 gfx904 gfx906 gfx909 gfx90c",
     "gfx9-4-generic": "gfx942 gfx950",
@@ -25,7 +27,8 @@ _AMD_GENERIC = {
 }
 _CPUINFO = "/proc/cpuinfo"
 _KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"
-_ASK_CUDA = """
+# Attributes 75 and 76 are the major and minor numbers of the compute capability.
+_LIST_CUDA_DEVICES = """
 import ctypes
 cuda = ctypes.CDLL("libcuda.so.1")
 count, device, major, minor = (ctypes.c_int() for _ in range(4))
@@ -38,146 +41,218 @@ if cuda.cuInit(0) == 0 and cuda.cuDeviceGetCount(ctypes.byref(count)) == 0:
 """
 
 
+def visible_devices(backend: str, env: Mapping[str, str]) -> list[str] | None:
+    """Return the arch of each device that a backend would use, or None if that cannot be seen."""
+    if backend == "cpu":
+        return [cpu_level()]
+    if backend == "cuda":
+        return nvidia_gpus(env)
+    if backend == "rocm":
+        return amd_gpus(env)
+    return None
+
+
 def cpu_level() -> str:
     """Return the highest x86-64 level that this processor has, or another machine's name."""
     machine = os.uname().machine
     if machine != "x86_64":
         return machine
-    try:
-        with open(_CPUINFO, "rb") as info:
-            flags = next((line for line in info if line.startswith(b"flags")), b"").split()
-    except OSError:  # With no /proc, only the baseline is known to be safe.
-        flags = []
-    best = "x86-64"
-    for level, needs in _X86_LEVELS.items():
-        if not set(needs.encode().split()).issubset(flags):
+    flags = _cpu_flags()
+    highest = "x86-64"
+    for level, needed_flags in _X86_LEVELS.items():
+        if not flags.issuperset(needed_flags.encode().split()):
             break
-        best = level
-    return best
+        highest = level
+    return highest
+
+
+def _cpu_flags() -> set[bytes]:
+    """Return the features of the first core."""
+    try:
+        with open(_CPUINFO, "rb") as cpuinfo:
+            for line in cpuinfo:
+                if line.startswith(b"flags"):
+                    return set(line.split())
+    except OSError:
+        pass  # With no /proc, only the baseline is known to be safe.
+    return set()
 
 
 def nvidia_gpus(env: Mapping[str, str]) -> list[str]:
     """Return the arch of each visible GPU. CUDA is never started here: that breaks a later fork."""
     visible = env.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and visible.strip()[:1] in ("", "-"):
-        return []
-    found = _ask_nvml()
-    if found is not None and visible is None:
-        return found
-    if found is not None and len(set(found)) < 2:
-        return found[: len((visible or "").split(","))]
+        return []  # An empty value, or one such as -1, hides every GPU.
+    all_gpus = _gpus_from_nvml()
+    if all_gpus is not None:
+        if visible is None:
+            return all_gpus
+        if len(set(all_gpus)) <= 1:
+            # The GPUs are alike, so it matters only how many of them are visible.
+            return all_gpus[: len(visible.split(","))]
     # NVML ignores that variable and numbers GPUs in another order, so only CUDA can tell.
-    answer = _ask_cuda(env)
-    return _chosen([(name, "") for name in found or []], visible) if answer is None else answer
+    visible_gpus = _gpus_from_cuda(env)
+    if visible_gpus is not None:
+        return visible_gpus
+    return _select_visible(all_gpus or [], visible)
 
 
-def _ask_nvml() -> list[str] | None:
+def _gpus_from_nvml() -> list[str] | None:
+    """Return the arch of every GPU in the machine, or None if NVML is absent or fails."""
     import ctypes
 
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
         return None
-    if nvml.nvmlInit_v2():
+    # Each function of NVML returns 0 for success.
+    if nvml.nvmlInit_v2() != 0:
         return None
-    count, major, minor, device = ctypes.c_uint(), ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
-    found = []
+    count, device = ctypes.c_uint(), ctypes.c_void_p()
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    archs = []
     try:
-        if nvml.nvmlDeviceGetCount_v2(ctypes.byref(count)):
+        if nvml.nvmlDeviceGetCount_v2(ctypes.byref(count)) != 0:
             return None
         for index in range(count.value):
-            denied = nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(device))
-            if not denied and not nvml.nvmlDeviceGetCudaComputeCapability(
+            if nvml.nvmlDeviceGetHandleByIndex_v2(index, ctypes.byref(device)) != 0:
+                continue  # The count includes GPUs that this process may not use.
+            status = nvml.nvmlDeviceGetCudaComputeCapability(
                 device, ctypes.byref(major), ctypes.byref(minor)
-            ):
-                found.append(f"sm_{major.value}{minor.value}")
+            )
+            if status == 0:
+                archs.append(f"sm_{major.value}{minor.value}")
     finally:
         nvml.nvmlShutdown()
-    return found
+    return archs
 
 
-def _ask_cuda(env: Mapping[str, str]) -> list[str] | None:
+def _gpus_from_cuda(env: Mapping[str, str]) -> list[str] | None:
+    """Ask CUDA's driver, in a child process, for the visible GPUs. None means that it failed."""
     import ctypes
 
     try:
-        ctypes.CDLL("libcuda.so.1")
+        ctypes.CDLL("libcuda.so.1")  # A machine with no driver is spared the child process.
     except OSError:
         return None
     import subprocess
 
-    argv = [sys.executable, "-I", "-S", "-c", _ASK_CUDA]
-    done = subprocess.run(argv, env=env, capture_output=True, text=True)
-    return None if done.returncode else done.stdout.split()
+    argv = [sys.executable, "-I", "-S", "-c", _LIST_CUDA_DEVICES]
+    child = subprocess.run(argv, env=env, capture_output=True, text=True)
+    if child.returncode != 0:
+        return None
+    return child.stdout.split()
 
 
 def amd_gpus(env: Mapping[str, str]) -> list[str]:
     """Return the arch of each visible GPU, as the kernel's driver lists them."""
-    found = []
-    for node in sorted(os.listdir(_KFD_NODES) if os.path.isdir(_KFD_NODES) else [], key=int):
+    archs = []
+    archs_by_uuid = {}
+    for properties in _kfd_nodes():
+        version = int(properties.get("gfx_target_version", 0))
+        if version == 0:
+            continue  # Processors are nodes too.
+        arch = _gfx_name(version, env.get("HSA_OVERRIDE_GFX_VERSION", ""))
+        archs.append(arch)
+        archs_by_uuid[f"GPU-{int(properties.get('unique_id', 0)):016x}"] = arch
+    # HIP numbers the GPUs that ROCr, the runtime beneath it, leaves visible.
+    archs = _select_visible(archs, env.get("ROCR_VISIBLE_DEVICES"), archs_by_uuid)
+    return _select_visible(archs, env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")))
+
+
+def _kfd_nodes() -> list[dict[str, str]]:
+    """Return the properties of each node of the driver's topology, in the driver's order."""
+    if not os.path.isdir(_KFD_NODES):
+        return []
+    nodes = []
+    for number in sorted(os.listdir(_KFD_NODES), key=int):
         try:
-            with open(os.path.join(_KFD_NODES, node, "properties")) as file:
-                facts = dict(line.split()[:2] for line in file if " " in line)
+            with open(os.path.join(_KFD_NODES, number, "properties")) as file:
+                nodes.append(dict(line.split()[:2] for line in file if " " in line))
         except PermissionError:  # A container may not read the GPUs that it was not given.
             continue
-        version = int(facts.get("gfx_target_version", 0))
-        if version:
-            parts = [version // 10000, version // 100 % 100, version % 100]
-            claimed = env.get("HSA_OVERRIDE_GFX_VERSION", "").split(".")
-            if len(claimed) == 3 and all(part.isdigit() for part in claimed):
-                parts = [int(part) for part in claimed]
-            uuid = f"GPU-{int(facts.get('unique_id', 0)):016x}"
-            found.append((f"gfx{parts[0]}{parts[1]:x}{parts[2]:x}", uuid))
-    names = _chosen(found, env.get("ROCR_VISIBLE_DEVICES"))
-    visible = env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES"))
-    return _chosen([(name, "") for name in names], visible)
+    return nodes
 
 
-def _chosen(found: list[tuple[str, str]], visible: str | None) -> list[str]:
-    """Apply a list of numbers or UUIDs, which ends at the first item that names no GPU."""
+def _gfx_name(version: int, override: str) -> str:
+    """Return `gfx90a` for the driver's version 90010, or for the override `9.0.10`."""
+    override_parts = override.split(".")
+    if len(override_parts) == 3 and all(part.isdigit() for part in override_parts):
+        major, minor, stepping = map(int, override_parts)
+    else:
+        major, minor, stepping = version // 10000, version // 100 % 100, version % 100
+    return f"gfx{major}{minor:x}{stepping:x}"
+
+
+def _select_visible(
+    archs: list[str], visible: str | None, archs_by_uuid: Mapping[str, str] | None = None
+) -> list[str]:
+    """Apply a list of GPU numbers or UUIDs, which ends at the first item that names no GPU."""
     if visible is None:
-        return [name for name, _ in found]
-    known = {uuid: name for name, uuid in found if uuid}
-    known.update((str(index), name) for index, (name, _) in enumerate(found))
-    chosen = []
+        return archs
+    archs_by_name = dict(archs_by_uuid or {})
+    for index, arch in enumerate(archs):
+        archs_by_name[str(index)] = arch
+    selected = []
     for item in visible.split(","):
-        if item.strip() not in known:
+        name = item.strip()
+        if name not in archs_by_name:
             break
-        chosen.append(known[item.strip()])
-    return chosen
-
-
-def visible_devices(backend: str, env: Mapping[str, str]) -> list[str] | None:
-    """Return what a backend would run on, or None when there is no way to look."""
-    if backend == "cpu":
-        return [cpu_level()]
-    probe = {"cuda": nvidia_gpus, "rocm": amd_gpus}.get(backend)
-    return probe(env) if probe else None
-
-
-def merit(arch: str, ptx: bool, device: str) -> tuple[int, ...] | None:
-    """Rank an arch's code for a device, higher being better. None means that it cannot run."""
-    if arch in _X86_LEVELS:
-        levels = list(_X86_LEVELS)
-        runs = device in levels and levels.index(arch) <= levels.index(device)
-        return (levels.index(arch),) if runs else None
-    if arch.startswith("sm_") and device.startswith("sm_"):
-        built, seen = int(arch[3:].rstrip("af")), int(device[3:])
-        same_family = built <= seen and built // 10 == seen // 10
-        if arch.endswith("a"):
-            return (1, built, 2) if built == seen else None
-        if same_family:
-            return (1, built, arch.endswith("f"))
-        return (0, built, 0) if ptx and built <= seen and not arch.endswith("f") else None
-    if device in _AMD_GENERIC.get(arch, "").split():
-        return (0,)
-    return (1,) if arch == device else None
+        selected.append(archs_by_name[name])
+    return selected
 
 
 def best_arch(archs: Mapping[str, bool], devices: list[str]) -> str | None:
     """Return the best arch that serves every device. `archs` says which ones carry PTX."""
-    ranked = []
-    for arch, ptx in archs.items():
-        merits = [merit(arch, ptx, device) for device in devices]
-        if merits and None not in merits:
-            ranked.append((sorted(each or () for each in merits), arch))
-    return max(ranked)[1] if ranked else None
+    candidates = []
+    for arch, has_ptx in archs.items():
+        ranks = []
+        for device in devices:
+            rank = _rank(arch, has_ptx, device)
+            if rank is not None:
+                ranks.append(rank)
+        if devices and len(ranks) == len(devices):
+            # Sorted, so that archs are compared first by the device that they serve worst.
+            candidates.append((sorted(ranks), arch))
+    if not candidates:
+        return None
+    _, arch = max(candidates)
+    return arch
+
+
+def _rank(arch: str, has_ptx: bool, device: str) -> tuple[int, ...] | None:
+    """Rank an arch's code for a device, higher being better. None means that it cannot run."""
+    if arch in _X86_LEVELS:
+        levels = list(_X86_LEVELS)
+        if device in levels and levels.index(arch) <= levels.index(device):
+            return (levels.index(arch),)
+        return None
+    if arch.startswith("sm_") and device.startswith("sm_"):
+        return _rank_for_nvidia(arch, has_ptx, device)
+    if device in _AMD_GENERIC.get(arch, "").split():
+        return (0,)  # Below code for exactly this GPU.
+    if arch == device:
+        return (1,)
+    return None
+
+
+def _rank_for_nvidia(arch: str, has_ptx: bool, device: str) -> tuple[int, ...] | None:
+    """Rank machine code above PTX, then the newer capability, then the more specific code."""
+    machine_code, ptx = 1, 0
+    one_capability, one_family, portable = 2, 1, 0
+    built_for = int(arch.removeprefix("sm_").rstrip("af"))
+    capability = int(device.removeprefix("sm_"))
+    if built_for > capability:
+        return None
+    same_major = built_for // 10 == capability // 10
+
+    # Code with a suffix uses features that later GPUs may lack, so its PTX does not carry over.
+    if arch.endswith("a"):
+        return (machine_code, built_for, one_capability) if built_for == capability else None
+    if arch.endswith("f"):
+        return (machine_code, built_for, one_family) if same_major else None
+    if same_major:
+        return (machine_code, built_for, portable)
+    if has_ptx:
+        return (ptx, built_for, portable)
+    return None

@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 __all__ = ["device_dir", "info", "library", "load", "path"]
 
 _PROJECT: dict[str, Any] = {}
-"""The generated file ends by filling this in."""
+"""The package's name, version, layout and extras. The generated file ends by filling this in."""
 _LOADED: dict[str, Any] = {}
+"""The record of the build that `load` chose, with its `arch` and the `running` framework."""
+# The folder that holds the package, which is usually site-packages.
 _SITE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
@@ -30,13 +32,21 @@ def load() -> None:
     if _LOADED:
         return
     build, arch = choose(_PROJECT, _installed_builds())
-    framework = build["framework"] and check_framework(_PROJECT["name"], build["framework"])
-    own = arch if build["arch_wheels"] else ""
-    for name in build["preload"].get(own, ()):
-        _open(build, name)
+    framework = None
+    if build["framework"]:
+        framework = check_framework(_PROJECT["name"], build["framework"])
+
+    # `preload` and `modules` are keyed by the wheel that holds the files: an arch's name for an
+    # arch wheel, and the empty string for the backend's own.
+    wheel = arch if build["arch_wheels"] else ""
+    # No run path leads to these libraries, so they must be open before an extension needs them.
+    for file in build["preload"].get(wheel, ()):
+        _open_library(build, file)
+    # Opening these is what registers their ops with torch.
     for name in build["register"]:
-        _open(build, build["libraries"][name])
-    modules = {**build["modules"].get("", {}), **build["modules"].get(own, {})}
+        _open_library(build, build["libraries"][name])
+
+    modules = {**build["modules"].get("", {}), **build["modules"].get(wheel, {})}
     _LOADED.update(build, arch=arch, running=framework, modules=modules)
     if modules or build["absent"]:
         sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
@@ -48,36 +58,44 @@ def info() -> dict[str, Any]:
     A build that has no device code, because its SDK was absent, also has `host`.
     """
     load()
-    built = _LOADED["framework"]
-    facts = {
+    built_for = None
+    if _LOADED["framework"]:
+        built_for = _LOADED["framework"]["requirement"]
+    description = {
         "backend": _LOADED["backend"],
         "arch": _LOADED["arch"],
         "device": _LOADED["device"],
         "framework": _LOADED["running"],
-        "built_for": built and built["requirement"],
+        "built_for": built_for,
         "features": list(_LOADED["features"]),
     }
-    return {**facts, "arch": "host", "host": True} if _LOADED["host"] else facts
+    if _LOADED["host"]:
+        description.update(arch="host", host=True)
+    return description
 
 
 def library(name: str) -> ctypes.CDLL:
     """Load an extension that Python does not import (`abi = "none"`), by its dotted name."""
     load()
-    if name not in _LOADED["libraries"]:
-        known = ", ".join(_LOADED["libraries"]) or "none"
-        unknown = f"{_PROJECT['name']} has no library named {name}; it has {known}"
-        raise ModuleNotFoundError(_LOADED["absent"].get(name, unknown))
-    return _open(_LOADED, _LOADED["libraries"][name])
+    if name in _LOADED["libraries"]:
+        return _open_library(_LOADED, _LOADED["libraries"][name])
+    if name in _LOADED["absent"]:
+        raise ModuleNotFoundError(_LOADED["absent"][name])
+    libraries = ", ".join(_LOADED["libraries"]) or "none"
+    raise ModuleNotFoundError(f"{_PROJECT['name']} has no library named {name}; it has {libraries}")
 
 
 def path(name: str) -> str:
     """Return the file or folder with this path in the package, whichever wheel brought it."""
     load()
-    folder = os.path.join(_LOADED["site"], _LOADED["folder"])
-    places = [os.path.join(folder, folder_of(_LOADED["arch"]))] if _LOADED["arch"] else []
-    for place in (*places, folder, os.path.join(_SITE, _PROJECT["package"])):
-        if os.path.exists(os.path.join(place, name)):
-            return os.path.join(place, name)
+    backend_folder = os.path.join(_LOADED["site"], _LOADED["folder"])
+    search_path = [backend_folder, os.path.join(_SITE, _PROJECT["package"])]
+    if _LOADED["arch"]:
+        search_path.insert(0, os.path.join(backend_folder, folder_of(_LOADED["arch"])))
+    for folder in search_path:
+        candidate = os.path.join(folder, name)
+        if os.path.exists(candidate):
+            return candidate
     raise FileNotFoundError(f"{_PROJECT['name']} has no {name} for backend {_LOADED['backend']}")
 
 
@@ -94,36 +112,46 @@ def device_dir() -> str:
 
 
 def _installed_builds() -> list[dict[str, Any]]:
+    """Return the record of each installed backend, with its `site` and its `installed` archs."""
     if not _PROJECT["split"]:
-        return [{**_PROJECT["build"], "site": _SITE, "installed": _PROJECT["build"]["archs"]}]
+        build = _PROJECT["build"]
+        return [{**build, "site": _SITE, "installed": build["archs"]}]
     # Some systems keep pure and compiled wheels in different folders, such as lib and lib64.
     for site in (_SITE, *sys.path):
-        folder = os.path.join(site, _PROJECT["package"], "_backends")
-        names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-        records = [os.path.join(folder, name, "_build.py") for name in names]
-        builds = [_read_build(site, record) for record in records if os.path.isfile(record)]
+        backends_folder = os.path.join(site, _PROJECT["package"], "_backends")
+        if not os.path.isdir(backends_folder):
+            continue
+        builds = []
+        for name in sorted(os.listdir(backends_folder)):
+            record_file = os.path.join(backends_folder, name, "_build.py")
+            if os.path.isfile(record_file):
+                builds.append(_read_build(site, record_file))
         if builds:
             return builds
     return []
 
 
-def _read_build(site: str, record: str) -> dict[str, Any]:
-    names: dict[str, Any] = {}
-    exec(machinery.SourceFileLoader("_build", record).get_code("_build") or "", names)
-    build: dict[str, Any] = {**names["BUILD"], "site": os.path.abspath(site), "installed": {}}
+def _read_build(site: str, record_file: str) -> dict[str, Any]:
+    """Read a backend wheel's `_build.py`, and see which of its arch wheels are installed."""
+    namespace: dict[str, Any] = {}
+    code = machinery.SourceFileLoader("_build", record_file).get_code("_build")
+    exec(code or "", namespace)
+    build: dict[str, Any] = {**namespace["BUILD"], "site": os.path.abspath(site), "installed": {}}
     _check_version(*build["wheel"])
-    for arch, ptx in build["archs"].items():
+    for arch, has_ptx in build["archs"].items():
         if build["arch_wheels"]:
-            marker = os.path.join(os.path.dirname(record), folder_of(arch), "WHEEL.txt")
+            # Each arch wheel brings this file, which holds the wheel's name and version.
+            marker = os.path.join(os.path.dirname(record_file), folder_of(arch), "WHEEL.txt")
             if not os.path.isfile(marker):
                 continue
             with open(marker) as file:
                 _check_version(*file.read().split())
-        build["installed"][arch] = ptx
+        build["installed"][arch] = has_ptx
     return build
 
 
 def _check_version(wheel: str, version: str) -> None:
+    """Refuse a backend or arch wheel of another version than the front wheel."""
     if version != _PROJECT["version"]:
         raise ImportError(
             f"{_PROJECT['name']} is at {_PROJECT['version']}, but {wheel} is at {version}\n"
@@ -131,11 +159,12 @@ def _check_version(wheel: str, version: str) -> None:
         )
 
 
-def _open(build: dict[str, Any], name: str) -> ctypes.CDLL:
+def _open_library(build: dict[str, Any], file: str) -> ctypes.CDLL:
+    """Open a shared library of a build, given its path in the wheel."""
     import ctypes
 
     try:
-        return ctypes.CDLL(os.path.join(build["site"], name))
+        return ctypes.CDLL(os.path.join(build["site"], file))
     except OSError as error:
         raise ImportError(
             f"{_PROJECT['name']} could not load its {build['backend']} backend: {error}\n"
@@ -148,21 +177,29 @@ class _Finder:
     """Finds the modules in the loaded backend's folder, and explains those that were not built."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
+        """Answer the import system, which asks each finder on `sys.meta_path` in turn."""
         if name in _LOADED["absent"]:
+            # `importlib.util.find_spec` only asks whether a module exists, and must get None.
+            # A finder is not told who asks, so only the caller's frame can tell it from an import.
             if sys._getframe(2).f_globals.get("__name__") == "importlib.util":
-                return None  # The caller only asks whether it exists.
+                return None
             # With a `name`, `from package import module` would replace this message.
             raise ModuleNotFoundError(_LOADED["absent"][name])
         if name not in _LOADED["modules"]:
             return None
-        from importlib.util import spec_from_file_location
+        return _spec_for(name, os.path.join(_LOADED["site"], _LOADED["modules"][name]))
 
-        found = os.path.join(_LOADED["site"], _LOADED["modules"][name])
-        if os.path.isdir(found):
-            spec = machinery.ModuleSpec(name, None, is_package=True)
-            spec.submodule_search_locations = [found]
-            return spec
-        located = spec_from_file_location(name, found)
-        if located and located.submodule_search_locations is not None:
-            located.submodule_search_locations.append(os.path.join(_SITE, *name.split(".")))
-        return located
+
+def _spec_for(name: str, location: str) -> machinery.ModuleSpec | None:
+    """Describe a module or a package that lies in the backend's folder, away from its own path."""
+    from importlib.util import spec_from_file_location
+
+    if os.path.isdir(location):  # A package with no `__init__`.
+        namespace_package = machinery.ModuleSpec(name, None, is_package=True)
+        namespace_package.submodule_search_locations = [location]
+        return namespace_package
+    spec = spec_from_file_location(name, location)
+    if spec and spec.submodule_search_locations is not None:
+        # The backend replaced only the package's `__init__`. The front wheel may hold the rest.
+        spec.submodule_search_locations.append(os.path.join(_SITE, *name.split(".")))
+    return spec

@@ -22,10 +22,10 @@ PROJECT = {
 }
 
 
-def build(backend, *archs, **facts):
+def build(backend, *archs, **changes):
     table = dict.fromkeys(archs, False)
     usual = {"arch_wheels": True, "host": False, "nodes": None}
-    return {"backend": backend, "archs": table, "installed": table} | usual | facts
+    return {"backend": backend, "archs": table, "installed": table} | usual | changes
 
 
 @pytest.fixture
@@ -36,8 +36,8 @@ def machine(monkeypatch):
 
 
 def chosen(*builds, **changes):
-    found, arch = choice.choose(PROJECT | changes, list(builds))
-    return found["backend"], arch
+    loaded, arch = choice.choose(PROJECT | changes, list(builds))
+    return loaded["backend"], arch
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def under(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("built", "version", "facts"),
+    ("built", "version", "changes"),
     [
         ({}, "2.13.1+cu130", {}),
         ({}, "2.13.0a0+git1234", {}),
@@ -43,12 +43,12 @@ def under(monkeypatch):
         (CUDA, "2.13.0", {"cuda": "13.2"}),
     ],
 )
-def test_accepted(under, built, version, facts):
-    assert under(built, version, **facts) == f"torch {version}"
+def test_accepted(under, built, version, changes):
+    assert under(built, version, **changes) == f"torch {version}"
 
 
 @pytest.mark.parametrize(
-    ("built", "version", "facts", "words"),
+    ("built", "version", "changes", "words"),
     [
         ({}, "2.14.1", {}, ["2.13.0+cpu", "torch 2.14.1", 'pip install "torch==2.13.*"']),
         ({}, "2.1.3", {}, ["torch 2.1.3"]),
@@ -59,7 +59,7 @@ def test_accepted(under, built, version, facts):
         (CUDA, "2.13.0+cpu", {}, ["has no CUDA"]),
     ],
 )
-def test_refused_with_both_sides_and_the_fix(under, built, version, facts, words):
+def test_refused_with_both_sides_and_the_fix(under, built, version, changes, words):
     with pytest.raises(ImportError) as error:
-        under(built, version, **facts)
+        under(built, version, **changes)
     assert [word for word in words if word not in str(error.value)] == []
