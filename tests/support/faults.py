@@ -28,7 +28,9 @@ def whole_project(root, env):
 
 
 def digests(project):
-    return {w.name: hashlib.sha256(w.read_bytes()).hexdigest() for w in project.wheels()}
+    """Return the SHA-256 of each wheel in dist/, by file name."""
+    wheels = project.wheels()
+    return {wheel.name: hashlib.sha256(wheel.read_bytes()).hexdigest() for wheel in wheels}
 
 
 def clean_build(project, root):

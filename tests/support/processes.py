@@ -7,6 +7,7 @@ from pathlib import Path
 
 
 def wait_until(condition, seconds=120):
+    """Wait for a state. The limit is only there to end a test that would hang."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
@@ -15,9 +16,9 @@ def wait_until(condition, seconds=120):
 
 def survivors(folder):
     """Return the command lines of the live processes that are working under a folder."""
-    found = []
+    command_lines = []
     for entry in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):  # It ended, or is not ours.
             if Path(os.readlink(entry / "cwd")).is_relative_to(folder):
-                found.append((entry / "cmdline").read_text().replace("\0", " "))
-    return found
+                command_lines.append((entry / "cmdline").read_text().replace("\0", " "))
+    return command_lines
