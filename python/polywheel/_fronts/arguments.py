@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from polywheel._plan.options import Options
 
 Many = str | Iterable[str] | None
+"""The value of a flag that may be left out, given once, or repeated."""
 
 HELP = {
     "backend": "The backends, with commas between. By default, all that `BUILD_WITH_X` leaves.",
@@ -31,13 +32,17 @@ _SWITCHES = ("debug", "locked", "verbose")
 _REPEATED = ("python", "framework", "arch", "only")
 
 
-def _each(values: Many) -> tuple[str, ...]:
-    items = [values] if isinstance(values, str) else values or ()
-    return tuple(dict.fromkeys(item.strip() for item in items if item.strip()))
+def _distinct(values: Many) -> tuple[str, ...]:
+    """Return a flag's values without blanks and repeats."""
+    if isinstance(values, str):
+        values = [values]
+    stripped = map(str.strip, values or ())
+    return tuple(dict.fromkeys(filter(None, stripped)))
 
 
-def _listed(values: Many) -> tuple[str, ...]:
-    return _each(part for item in _each(values) for part in item.split(","))
+def _comma_separated(values: Many) -> tuple[str, ...]:
+    """Return the values of a flag that also takes several at once, as in `--python 3.11,3.12`."""
+    return _distinct(",".join(_distinct(values)).split(","))
 
 
 def options(
@@ -54,16 +59,17 @@ def options(
     locked: bool = False,
     pytest_args: Sequence[str] = (),
 ) -> Options:
+    """Check the flags, as nox or invoke hands them over, and return them parsed."""
     from polywheel._plan.options import Options
 
     if sanitize and sanitize.lower() != "address":
         raise ConfigError(f"--sanitize {sanitize} is not known", hint="use `--sanitize address`")
     return Options(
-        backends=_each(name.lower() for name in _listed(backend)),
-        pythons=_listed(python),
-        frameworks=_each(framework),
-        archs=_each(arch),
-        only=_listed(only),
+        backends=_distinct(name.lower() for name in _comma_separated(backend)),
+        pythons=_comma_separated(python),
+        frameworks=_distinct(framework),
+        archs=_distinct(arch),
+        only=_comma_separated(only),
         shard=_shard(shard) if shard else None,
         jobs=positive_number(str(jobs), "--jobs") if jobs else None,
         debug=debug,
@@ -74,28 +80,35 @@ def options(
 
 
 def _shard(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise ConfigError(f"--shard {text} is not K/N with K from 1 to N", hint="try `--shard 1/2`")
-    return int(found[1]), int(found[2])
+    return int(match[1]), int(match[2])
 
 
 def from_posargs(words: Sequence[str]) -> dict[str, Any]:
-    """Take our flags out of what follows nox's `--`. The rest is for pytest."""
+    """Take polywheel's flags out of what follows nox's `--`. The rest is for pytest."""
     flags: dict[str, Any] = {"pytest_args": []}
     remaining = iter(words)
     for word in remaining:
         name, equals, value = word.removeprefix("--").partition("=")
+        # A session's name gives its backend, so `--backend` can only be the tests' own option.
+        is_polywheels = word.startswith("--") and name in HELP and name != "backend"
         if word == "--":
             flags["pytest_args"] += remaining
-        elif not word.startswith("--") or name not in HELP or name == "backend":
+        elif not is_polywheels:
             flags["pytest_args"].append(word)
-        elif name in _SWITCHES and not equals:
+        elif name in _SWITCHES:
+            if equals:
+                raise ConfigError(f"--{name} takes no value", hint=HELP[name])
             flags[name] = True
         else:
-            value = value if equals else next(remaining, "")
-            if name in _SWITCHES or not value or value.startswith("--"):
-                needs = "takes no value" if name in _SWITCHES else "needs a value"
-                raise ConfigError(f"--{name} {needs}", hint=HELP[name])
-            flags[name] = [*flags.get(name, ()), value] if name in _REPEATED else value
+            if not equals:
+                value = next(remaining, "")
+            if not value or value.startswith("--"):
+                raise ConfigError(f"--{name} needs a value", hint=HELP[name])
+            if name in _REPEATED:
+                flags.setdefault(name, []).append(value)
+            else:
+                flags[name] = value
     return flags

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from invoke.context import Context as InvokeContext
@@ -32,6 +31,8 @@ _TASKS = {
 
 
 def _task(name: str) -> Task[Any]:
+    """Make `develop` or `run`, which take the same flags. invoke reads them off `body`."""
+
     def body(
         _: InvokeContext,
         backend: str | None = None,
@@ -49,9 +50,11 @@ def _task(name: str) -> Task[Any]:
         flags = {key: value for key, value in locals().items() if key in arguments.HELP}
         with boundary(flags.pop("verbose")) as ctx:
             command = trailing_arguments()
-            if bool(command) != (name == "run"):
-                problem = "runs no command" if command else "needs a command after `--`"
-                raise ConfigError(f"{name} {problem}", hint="try `invoke run -- pytest`")
+            hint = "try `invoke run -- pytest`"
+            if name == "develop" and command:
+                raise ConfigError("develop runs no command", hint=hint)
+            if name == "run" and not command:
+                raise ConfigError("run needs a command after `--`", hint=hint)
             _develop(ctx, flags, replace, command)
 
     body.__name__ = name
@@ -60,6 +63,7 @@ def _task(name: str) -> Task[Any]:
 
 
 def _develop(ctx: Context, flags: dict[str, Any], replace: bool, command: list[str]) -> None:
+    """Update the editable environment. Then run the command there, or say how to run one."""
     from polywheel._base import process
     from polywheel._steps import develop, pipeline, run_variables
 
@@ -70,8 +74,8 @@ def _develop(ctx: Context, flags: dict[str, Any], replace: bool, command: list[s
     if not command:
         activate = shlex.quote(str(environment.python.with_name("activate")))
         print(f"{target.id} is ready, with the interpreter {environment.python}")
-        same = shlex.join(_spelled(flags | {"backend": target.backend.name}))
-        print(f"  invoke run {same} -- COMMAND   rebuilds, then runs there")
+        same_flags = shlex.join(_as_words(flags | {"backend": target.backend.name}))
+        print(f"  invoke run {same_flags} -- COMMAND   rebuilds, then runs there")
         print(f"  . {activate}")
         return
     # The checkout's lock is free by now, so a debugger can stay open during other builds.
@@ -80,13 +84,22 @@ def _develop(ctx: Context, flags: dict[str, Any], replace: bool, command: list[s
     if code < 0:
         ctx.report.warn(f"{command[0]} {process.describe_exit(code)}")
     if code:
+        # A shell reports death by a signal as 128 plus the signal's number.
         raise SystemExit(code if code > 0 else 128 - code)
 
 
-def _spelled(flags: dict[str, Any]) -> Iterator[str]:
-    for name, given in flags.items():
-        for value in filter(None, given if isinstance(given, list) else [given]):
-            yield from [f"--{name}"] if value is True else [f"--{name}", value]
+def _as_words(flags: dict[str, Any]) -> list[str]:
+    """Spell parsed flags again, as the user would type them."""
+    words = []
+    for name, value in flags.items():
+        if value is True:
+            words.append(f"--{name}")
+        elif isinstance(value, list):
+            for item in filter(None, value):
+                words += [f"--{name}", item]
+        elif value:
+            words += [f"--{name}", value]
+    return words
 
 
 def _editable_request(ctx: Context, project: Project, options: Options) -> Request:

@@ -17,6 +17,8 @@ from polywheel._fronts.boundary import boundary, open_project
 from polywheel._fronts.console import Console
 
 if TYPE_CHECKING:
+    from polywheel._config.model import Project
+    from polywheel._plan.options import Options
     from polywheel._steps.pipeline import Outcome
 
 STEPS = {
@@ -32,56 +34,72 @@ STEPS = {
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
-    """Spare the collector from walking modules, which is a fifth of a build with no change."""
+    """Keep the garbage collector off imported modules, which saves a fifth of a no-change build."""
     gc.freeze()
     yield
     gc.freeze()
 
 
 def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **flags: Any) -> None:
-    """`flags` are those of `arguments.options`."""
+    """Run a step and all those before it. `flags` are those of `arguments.options`."""
     with boundary(verbose) as ctx:
+        # Imported here, so that `nox -l` and `--help` stay quick and need no dependencies.
         with importing():
             from polywheel._plan import matrix
             from polywheel._plan.request import steps_up_to
-            from polywheel._steps import pipeline, work_area
+            from polywheel._steps import pipeline
 
         options = arguments.options(**flags)
         ctx, project = open_project(ctx, start)
         if step == "clean":
-            from polywheel._steps.clean import clean
-
-            with work_area.held(ctx, project):
-                former = () if options.backends else work_area.claimed(project)
-                for backend in dict.fromkeys((*matrix.backend_names(project, options), *former)):
-                    clean(ctx, project, backend)
+            _clean(ctx, project, options)
             return
-        until = "test" if step == "build" else step
-        if options.pytest_args and until != "test":
+        steps = steps_up_to("test" if step == "build" else step)
+        if options.pytest_args and "test" not in steps:
             # nox hands the same arguments to every session of a run, so this is no error.
             ctx.report.warn(f"{step} runs no tests, and ignores {' '.join(options.pytest_args)}")
-        outcomes = pipeline.run(
-            ctx, project, matrix.requests(ctx, project, options, steps_up_to(until))
-        )
-        _summarise(ctx, outcomes)
+        outcomes = pipeline.run(ctx, project, matrix.requests(ctx, project, options, steps))
+
+        assert isinstance(ctx.report, Console)
+        _print_summary(ctx.report, outcomes)
+        _print_errors(ctx.report, outcomes)
         if any(outcome.error for outcome in outcomes):
             raise SystemExit(1)
 
 
-def _summarise(ctx: Context, outcomes: list[Outcome]) -> None:
-    console = ctx.report
-    assert isinstance(console, Console)
+def _clean(ctx: Context, project: Project, options: Options) -> None:
+    """Clean the named backends, or else all of them, with any that the config has since dropped."""
+    from polywheel._plan import matrix
+    from polywheel._steps import work_area
+    from polywheel._steps.clean import clean
+
+    with work_area.held(ctx, project):
+        backends = list(matrix.backend_names(project, options))
+        if not options.backends:
+            backends += work_area.claimed(project)
+        for backend in dict.fromkeys(backends):
+            clean(ctx, project, backend)
+
+
+def _print_summary(console: Console, outcomes: list[Outcome]) -> None:
+    """Print each target's result, the time of its steps, and its wheels."""
     lines = [] if outcomes else ["this shard has no target"]
     for outcome in outcomes:
-        seconds = console.seconds.get(outcome.request.cell.id, {})
+        target_id = outcome.request.cell.id
         result = "FAILED" if outcome.error else outcome.tests or "ok"
-        lines.append(f"{outcome.request.cell.id}: {result}")
+        lines.append(f"{target_id}: {result}")
+        seconds = console.seconds.get(target_id, {})
         lines.append("  " + ", ".join(f"{step} {time:.2f} s" for step, time in seconds.items()))
-        lines += [f"  {os.path.relpath(w.path)}  {amount(w.size)}" for w in outcome.wheels]
+        for wheel in outcome.wheels:
+            lines.append(f"  {os.path.relpath(wheel.path)}  {amount(wheel.size)}")
     print("", *lines, sep="\n", file=sys.stdout, flush=True)
-    failures: dict[str, list[str]] = {}
+
+
+def _print_errors(console: Console, outcomes: list[Outcome]) -> None:
+    """Print each distinct error once, after the targets that it stopped."""
+    targets_by_error: dict[str, list[str]] = {}
     for outcome in outcomes:
         if outcome.error:
-            failures.setdefault(str(outcome.error), []).append(outcome.request.cell.id)
-    for text, targets in failures.items():
-        console.error(f"{', '.join(targets)}: {text}" if len(outcomes) > 1 else text)
+            targets_by_error.setdefault(str(outcome.error), []).append(outcome.request.cell.id)
+    for text, target_ids in targets_by_error.items():
+        console.error(f"{', '.join(target_ids)}: {text}" if len(outcomes) > 1 else text)

@@ -1,4 +1,7 @@
-"""What a plugin reads: its files, and the variables, programs and axes that they name."""
+"""What a plugin script reads: its files, and the variables, programs and axes that they name.
+
+A script cannot be asked what it read, so these functions search its text and count generously.
+"""
 
 from __future__ import annotations
 
@@ -13,21 +16,27 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import PluginTable, Project
 
-_BUILD_FILE = re.compile(r"(CMakeLists\.txt|[Mm]akefile|meson\.build|\.(sh|bash|cmake|mk|py))$")
 SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hip|xpu|h|hh|hpp|inc|inl|s|S|py|sh)$")
+"""The names of files that people write by hand, and that a build must not take for its own."""
+
+_BUILD_FILE = re.compile(r"(CMakeLists\.txt|[Mm]akefile|meson\.build|\.(sh|bash|cmake|mk|py))$")
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|def)$")
 _COMMENT = re.compile(r"(^|\s)#.*")
+_WORD = re.compile(r"[\w.+-]+")
+# $NAME, ${NAME} and $(NAME) in sh and make, $ENV{NAME} in CMake, and environ or getenv in Python.
 _VARIABLE = re.compile(r"""(?:\$(?:ENV\{|[{(])?|(?:environ|getenv)[.a-z]*[(\[]["'])([A-Z_]\w*)""")
-_SIGNS = {
-    "python": r"sysconfig|python\S*-config|find_package\s*\(\s*python|pybind|nanobind|setup\.py"
-    r"|polywheel_python|python\.h",
-    "framework": r"torch|paddle|polywheel_framework",
-}
+# Text which shows that a plugin's result depends on the target's Python, or on its framework.
+_USES_PYTHON = re.compile(
+    r"sysconfig|python\S*-config|find_package\s*\(\s*python|pybind|nanobind|setup\.py"
+    r"|polywheel_python|python\.h"
+)
+_USES_FRAMEWORK = re.compile(r"torch|paddle|polywheel_framework")
 # These differ from shell to shell, or say how fast to build and not what.
 _NOT_INPUTS = re.compile(
     r"PATH|PWD|OLDPWD|HOME|USER|SHELL|SHLVL|TERM|TMPDIR|_|CI|NO_COLOR|MAX_JOBS|MAKEFLAGS"
     r"|NVCC_THREADS|CMAKE_BUILD_PARALLEL_LEVEL|POLYWHEEL_\w+"
 )
+# Compilers, make and CMake read these without any build file naming them.
 _ALWAYS_READ = (
     *("CPPFLAGS", "CUDAFLAGS", "HIPFLAGS", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
     *("LIBRARY_PATH", "CMAKE_ARGS", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE"),
@@ -36,14 +45,26 @@ _ALWAYS_READ = (
 )
 
 
-class Reads(Struct, frozen=True):
+class PluginFiles(Struct, frozen=True):
+    """Paths relative to the project."""
+
+    inputs: list[str]
+    cmake_trees: list[str]
+    """The CMake build trees in the script's folder."""
+
+
+class Mentions(Struct, frozen=True):
+    """What the text of the script and of its build files names."""
+
     variables: tuple[str, ...]
     words: frozenset[str]
     """Every word of the script, any of which may be a program."""
     axes: tuple[str, ...]
+    """`python` and `framework`, if the result depends on them."""
 
 
 def script_path(ctx: Context, project: Project, plugin: PluginTable) -> Path:
+    """Return the script's absolute path, having checked that it exists."""
     script = ctx.expand(plugin.script, project.root)
     if not script.is_file():
         raise ConfigError(
@@ -56,54 +77,84 @@ def script_path(ctx: Context, project: Project, plugin: PluginTable) -> Path:
 def generated_folders(ctx: Context, project: Project) -> set[str]:
     """Return the folders that hold results, and so never inputs."""
     folders = {project.work, project.dist, project.root / "build" / "setuptools"}
-    if (plugin := project.settings.plugin) and plugin.out_dir:
+    plugin = project.settings.plugin
+    if plugin and plugin.out_dir:
         folders.add(ctx.expand(plugin.out_dir, project.root))
     return set(map(str, folders))
 
 
-def listing(ctx: Context, project: Project, plugin: PluginTable) -> tuple[list[str], list[str]]:
-    """Return the plugin's inputs and the CMake build trees in its folder, relative to the root."""
-    skip = generated_folders(ctx, project)
-    folder = script_path(ctx, project, plugin).parent
-    # A toolchain is tracked by its identity, and may be gigabytes.
-    tables = project.settings.toolchains.values()
-    skip |= {str(ctx.expand(place, project.root)) for table in tables for place in table.links}
-    if folder == project.root:
-        skip |= {str(config.parent) for config in folder.glob("*/pyvenv.cfg")}
-        skip |= {str(path) for path in folder.glob("[.]*_cache")} | {str(folder / "build")}
-    prefix = os.path.relpath(folder, project.root) + "/"
-    names = [prefix.removeprefix("./") + name for name in globs.walk(folder, skip)]
-    caches = [name for name in names if os.path.basename(name) == "CMakeCache.txt"]
-    trees = [os.path.dirname(cache) for cache in caches]
-    apart = tuple(f"{t}/" for t in trees if not (project.root / t / "CMakeLists.txt").exists())
-    names = [name for name in names if not name.startswith(apart)]
+def list_files(ctx: Context, project: Project, plugin: PluginTable) -> PluginFiles:
+    """List the files in the script's folder, the headers in `include-dirs`, and `inputs`."""
+    root = project.root
+    script_folder = script_path(ctx, project, plugin).parent
+    skip = _folders_to_skip(ctx, project, script_folder)
+    prefix = "" if script_folder == root else os.path.relpath(script_folder, root) + "/"
+    names = [prefix + name for name in globs.walk(script_folder, skip)]
+
+    cmake_trees = [os.path.dirname(n) for n in names if os.path.basename(n) == "CMakeCache.txt"]
+    for tree in cmake_trees:
+        # A build tree holds only results, unless it is the source folder of an in-source build.
+        if not (root / tree / "CMakeLists.txt").exists():
+            names = [name for name in names if not name.startswith(f"{tree}/")]
+
     for text in plugin.include_dirs:
-        headers = ctx.expand(text, project.root)
-        covered = any(headers.is_relative_to(other) for other in (str(folder), *skip))
-        if headers.is_relative_to(project.root) and not covered:
-            found = globs.expand(project.root, os.path.relpath(headers, project.root), skip)
-            names += filter(_HEADER.search, found)
+        folder = ctx.expand(text, root)
+        already_handled = any(map(folder.is_relative_to, (str(script_folder), *skip)))
+        if folder.is_relative_to(root) and not already_handled:
+            names += filter(_HEADER.search, globs.expand(root, os.path.relpath(folder, root), skip))
     for pattern in plugin.inputs:
-        names += globs.expand(project.root, pattern, skip)
-    return list(dict.fromkeys(names)), trees
+        names += globs.expand(root, pattern, skip)
+    return PluginFiles(list(dict.fromkeys(names)), cmake_trees)
 
 
-def reads(ctx: Context, project: Project, plugin: PluginTable) -> Reads:
-    def code(path: Path) -> str:
-        return _COMMENT.sub("", path.read_text(errors="replace"))
+def _folders_to_skip(ctx: Context, project: Project, script_folder: Path) -> set[str]:
+    """Return the folders that hold no input of the script, although they may lie in its folder."""
+    skip = generated_folders(ctx, project)
+    # A toolchain is tracked by its identity, and may be gigabytes.
+    for table in project.settings.toolchains.values():
+        skip.update(str(ctx.expand(place, project.root)) for place in table.links)
+    if script_folder == project.root:
+        # A script at the top shares its folder with virtual environments and tools' caches.
+        skip.update(str(config.parent) for config in script_folder.glob("*/pyvenv.cfg"))
+        skip.update(map(str, script_folder.glob("[.]*_cache")))
+        skip.add(str(script_folder / "build"))
+    return skip
 
-    script = code(script_path(ctx, project, plugin))
-    names = filter(_BUILD_FILE.search, listing(ctx, project, plugin)[0])
-    text = "\n".join([script, *(code(project.root / name) for name in names)])
+
+def find_mentions(ctx: Context, project: Project, plugin: PluginTable) -> Mentions:
+    """Search the script and its build files for what else could change their result."""
+    script = _without_comments(script_path(ctx, project, plugin))
+    texts = [script]
+    for name in list_files(ctx, project, plugin).inputs:
+        if _BUILD_FILE.search(name):
+            texts.append(_without_comments(project.root / name))
+    text = "\n".join(texts)
+
     named = {name for name in _VARIABLE.findall(text) if not _NOT_INPUTS.fullmatch(name)}
     axes: tuple[str, ...] | None = plugin.depends_on
     if axes is None:
-        lowered = text.lower()
-        builds_modules = not project.settings.extensions and "python" in lowered
-        found = {axis for axis, signs in _SIGNS.items() if re.search(signs, lowered)}
-        axes = tuple(_SIGNS) if builds_modules or "framework" in found else tuple(found)
-    return Reads(
-        tuple(sorted({*_ALWAYS_READ, *named, *plugin.variables})),
-        frozenset(re.findall(r"[\w.+-]+", script)),
-        axes,
+        axes = _likely_axes(project, text.lower())
+    return Mentions(
+        variables=tuple(sorted({*_ALWAYS_READ, *named, *plugin.variables})),
+        words=words_in(script),
+        axes=axes,
     )
+
+
+def words_in(script: str) -> frozenset[str]:
+    """Return the words of a script that could be the name of a program or of a folder."""
+    return frozenset(_WORD.findall(script))
+
+
+def _likely_axes(project: Project, text: str) -> tuple[str, ...]:
+    # With no extension in the table, a script that speaks of Python builds the modules itself.
+    builds_modules = not project.settings.extensions and "python" in text
+    if builds_modules or _USES_FRAMEWORK.search(text):
+        return ("python", "framework")
+    if _USES_PYTHON.search(text):
+        return ("python",)
+    return ()
+
+
+def _without_comments(path: Path) -> str:
+    return _COMMENT.sub("", path.read_text(errors="replace"))

@@ -26,18 +26,18 @@ def plan_runs(ctx: Context, request: Request, tools: Tools) -> tuple[PluginRun, 
     table = project.settings.plugin
     if table is None or not runs_plugin_script(project, backend.name):
         return ()
-    reads = build_files.reads(ctx, project, table)
+    mentions = build_files.find_mentions(ctx, project, table)
     prebuilt = prebuilt_plugin(
         ctx, project, backend.name, tools.toolchains, tools.environment, tools.framework
     )
-    identities = _identities(ctx, request, tools, reads.variables)
-    programs = _programs_on_path(ctx.with_env(tools.variables), tools, reads.words)
+    identities = _identities(ctx, request, tools, mentions.variables)
+    programs = _programs_on_path(ctx.with_env(tools.variables), tools, mentions.words)
 
     # A script is told only of the axes that it reads, so targets that differ in others share a run.
     axis_variables: dict[str, str] = {}
-    if "python" in reads.axes:
+    if "python" in mentions.axes:
         axis_variables |= python_variables(request, tools)
-    if "framework" in reads.axes and tools.framework:
+    if "framework" in mentions.axes and tools.framework:
         axis_variables |= script_variables(tools.framework)
         identities["the framework"] = tools.framework.identity
 

@@ -20,7 +20,7 @@ def compile_target(ctx: Context, target: Target) -> None:
         _warn_of_missing_folders(ctx, target)
         for translation in target.translations:
             hipify.translate(ctx, translation, target.environment.python)
-        work_area.link_compile_commands(target)
+        work_area.expose_compile_commands(target)
         summary = engine.build(ctx, target.graph, step.starting)
         if summary:
             step.status = summary

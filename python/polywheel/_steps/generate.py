@@ -11,6 +11,7 @@ from polywheel._steps.step import running
 
 
 def generate(ctx: Context, target: Target) -> None:
+    """Run each command. Nothing says what they read, so they run on every build."""
     commands = target.project.settings.generate
     if not commands:
         return
@@ -18,10 +19,11 @@ def generate(ctx: Context, target: Target) -> None:
         step.starting("generate commands run on every build")
         for program, *arguments in commands:
             # Under pip, the interpreter need not be on PATH as `python`.
-            python = program in ("python", "python3")
+            is_python = program in ("python", "python3")
+            executable = target.environment.python if is_python else program
             process.run(
                 step.ctx.with_env(target.variables),
-                [target.environment.python if python else program, *arguments],
+                [executable, *arguments],
                 cwd=target.project.root,
                 what=f"the generate command `{shlex.join([program, *arguments])}`",
                 hint="correct the command, or add what it needs to build-requires",

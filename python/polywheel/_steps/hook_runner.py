@@ -7,17 +7,21 @@ from pathlib import Path
 from types import SimpleNamespace
 
 
-def main(hooks: str, name: str, exchange: Path) -> None:
-    build = SimpleNamespace(**json.loads(exchange.read_text(encoding="utf-8")), env={})
+def main(hooks_file: str, hook: str, exchange_file: Path) -> None:
+    """Call a hook. The exchange file describes the build, and takes back the variables it set."""
+    build = SimpleNamespace(**json.loads(exchange_file.read_text(encoding="utf-8")), env={})
+    # JSON gave strings, and hooks are promised paths.
     build.root, build.python, build.files = map(Path, (build.root, build.python, build.files))
-    build.plugin_outs = [Path(folder) for folder in build.plugin_outs]
-    build.toolchains = {key: Path(root) for key, root in build.toolchains.items()}
-    build.modules = {key: Path(file) for key, file in build.modules.items()}
-    sys.path[0] = str(Path(hooks).parent)
-    defined = runpy.run_path(hooks)
-    if name in defined:
-        defined[name](build)
-    exchange.write_text(json.dumps({"env": {key: str(text) for key, text in build.env.items()}}))
+    build.plugin_outs = list(map(Path, build.plugin_outs))
+    build.toolchains = {name: Path(root) for name, root in build.toolchains.items()}
+    build.modules = {name: Path(file) for name, file in build.modules.items()}
+
+    sys.path[0] = str(Path(hooks_file).parent)  # The hooks may import their neighbours.
+    namespace = runpy.run_path(hooks_file)
+    if hook in namespace:
+        namespace[hook](build)
+    variables = {name: str(value) for name, value in build.env.items()}
+    exchange_file.write_text(json.dumps({"env": variables}))
 
 
 if __name__ == "__main__":

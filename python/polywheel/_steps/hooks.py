@@ -23,19 +23,40 @@ def added_files(target: Target) -> Path:
 
 def call(ctx: Context, target: Target, hook: str) -> dict[str, str]:
     """Run a hook if the project defines it, and return the variables that it set."""
-    name = target.project.settings.hooks
-    if not name:
+    hooks_file = target.project.settings.hooks
+    if not hooks_file:
         return {}
-    path = ctx.expand(name, target.project.root)
-    if _mentioned(path).isdisjoint((hook, "*")):
+    path = ctx.expand(hooks_file, target.project.root)
+    if not _may_define(path, hook):
         return {}
-    build = {
+    exchange_file = target.work / "hook.json"
+    with running(ctx, hook, target.id, target.work) as step:
+        step.starting("hooks run on every build")
+        added_files(target).mkdir(exist_ok=True)
+        state.save(exchange_file, _description_for_hooks(target))
+        process.run(
+            step.ctx.with_env(target.variables),
+            [target.environment.python, "-B", _RUNNER, path, hook, exchange_file],
+            cwd=target.project.root,
+            what=f"the hook {hook} in {hooks_file}",
+            hint="a hook's error stops the build; correct the hook",
+        )
+        variables = json.loads(exchange_file.read_text()).get("env")
+        files.remove(exchange_file)
+        if variables is None:  # It called sys.exit(0), so the runner wrote no answer.
+            raise BuildError(f"the hook {hook} ended its process", hint="let it return")
+        return dict(variables)
+
+
+def _description_for_hooks(target: Target) -> dict[str, object]:
+    """Return the attributes of the `build` argument that every hook takes. They are public."""
+    return {
         "target": target.id,
         "backend": target.backend.name,
         "archs": [arch.name for arch in target.backend.archs],
         "features": [feature.name for feature in target.features if feature.enabled],
         "editable": target.mode.editable,
-        "debug": target.graph.debug,
+        "debug": target.mode.for_debugging,
         "root": target.project.root,
         "python": target.environment.python,
         "files": added_files(target),
@@ -43,40 +64,34 @@ def call(ctx: Context, target: Target, hook: str) -> dict[str, str]:
         "plugin_outs": [run.out for run in target.plugin_runs],
         "modules": {module.name: module.file for module in target.modules},
     }
-    exchange = target.work / "hook.json"
-    with running(ctx, hook, target.id, target.work) as step:
-        step.starting("hooks run on every build")
-        added_files(target).mkdir(exist_ok=True)
-        state.save(exchange, build)
-        process.run(
-            step.ctx.with_env(target.variables),
-            [target.environment.python, "-B", _RUNNER, path, hook, exchange],
-            cwd=target.project.root,
-            what=f"the hook {hook} in {name}",
-            hint="a hook's error stops the build; correct the hook",
-        )
-        variables = json.loads(exchange.read_text()).get("env")
-        files.remove(exchange)
-        if variables is None:
-            raise BuildError(f"the hook {hook} ended its process", hint="let it return")
-        return dict(variables)
 
 
-def _mentioned(path: Path) -> set[str]:
-    """Return every name that the file may bind, so that most absent hooks cost no process."""
+def _may_define(path: Path, hook: str) -> bool:
+    """Say whether the hooks file could bind this name, so that an absent hook costs no process."""
     try:
-        tree = ast.parse(path.read_bytes(), str(path))
+        module = ast.parse(path.read_bytes(), str(path))
     except (OSError, SyntaxError, ValueError) as error:
         raise ConfigError(
             f"tool.polywheel.hooks: cannot read {path}: {error}", hint="correct the file or the key"
         ) from None
-    names = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
-    names |= {node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)}
-    names |= {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    for name in (node.name for node in tree.body if isinstance(node, ast.FunctionDef)):
-        if name.startswith(("before_", "after_")) and name not in HOOKS:
+    _refuse_misspelled_hooks(path, module)
+    for node in ast.walk(module):
+        if isinstance(node, ast.FunctionDef) and node.name == hook:
+            return True
+        if isinstance(node, ast.Name) and node.id == hook:
+            return True
+        if isinstance(node, ast.alias) and (node.asname or node.name) in (hook, "*"):
+            return True
+    return False
+
+
+def _refuse_misspelled_hooks(path: Path, module: ast.Module) -> None:
+    """A function that is named almost like a hook would otherwise never run, in silence."""
+    for node in module.body:
+        if not isinstance(node, ast.FunctionDef):
+            continue
+        if node.name.startswith(("before_", "after_")) and node.name not in HOOKS:
             raise ConfigError(
-                f"{path} defines {name}, which is no hook{near_match(name, HOOKS)}",
+                f"{path} defines {node.name}, which is no hook{near_match(node.name, HOOKS)}",
                 hint=f"the hooks are {', '.join(HOOKS)}",
             )
-    return names

@@ -9,34 +9,31 @@ from polywheel._base import files, globs
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._base.state import key_of
-from polywheel._config.model import Project
+from polywheel._config.model import PluginTable, Project
 from polywheel._plan.build_files import SOURCE, generated_folders
 
 
 def is_inside(project: Project, path: Path) -> bool:
-    """Say whether a path is below the project once the links above it are followed."""
-    real = Path(os.path.realpath(path.parent), path.name)
+    """Say whether a path is below the project, once the symlinks above it are followed."""
+    real = _with_real_parent(path)
     return real != project.root and real.is_relative_to(project.root)
 
 
 def check_removable(ctx: Context, project: Project, paths: list[Path], key: str) -> None:
-    """Refuse a path outside the project, or one that holds something the build reads."""
-    kept = _kept(ctx, project) if paths else []
+    """Refuse a path outside the project, or one that holds something the build reads.
+
+    `key` is the config key that names the paths.
+    """
+    if not paths:
+        return
+    inputs = _build_inputs(ctx, project)
     for path in paths:
-        if not is_inside(project, path):
-            problem = "is not inside the project"
-        else:
-            real = Path(os.path.realpath(path.parent), path.name)
-            held = next((item for item in kept if item.is_relative_to(real)), None)
-            if ".git" in real.relative_to(project.root).parts:
-                held = real
-            if held is None:
-                continue
-            problem = f"would take {held.relative_to(project.root)} with it"
-        raise ConfigError(
-            f"tool.polywheel.{key}: refusing to remove {path}, which {problem}",
-            hint="name only what a build makes, inside the project; nothing was removed",
-        )
+        problem = _why_not_removable(project, path, inputs)
+        if problem:
+            raise ConfigError(
+                f"tool.polywheel.{key}: refusing to remove {path}, which {problem}",
+                hint="name only what a build makes, inside the project; nothing was removed",
+            )
 
 
 def checked_out_dir(ctx: Context, project: Project) -> Path | None:
@@ -46,29 +43,53 @@ def checked_out_dir(ctx: Context, project: Project) -> Path | None:
         return None
     folder = ctx.expand(plugin.out_dir, project.root)
     check_removable(ctx, project, [folder], "plugin.out-dir")
-    # Builds write sources too, so only a folder that no build seems to have used is refused.
-    accepted = project.work / f"out-dir-{key_of(os.path.relpath(folder, project.root))}"
-    if not accepted.exists() and folder.is_dir():
-        names = list(globs.walk(folder))
-        signs = {"CMakeCache.txt", "build.ninja", *map(os.path.basename, plugin.outputs)}
-        source = next(filter(SOURCE.search, names), None)
-        if source and signs.isdisjoint(map(os.path.basename, names)):
-            raise ConfigError(
-                f"tool.polywheel.plugin.out-dir: refusing to remove {folder}, which holds {source}",
-                hint="name a folder that only the script writes to, or empty this one yourself; "
-                "nothing was removed",
-            )
-    files.write(accepted, "")
+    # A folder is searched for sources only before its first use, since builds write sources too.
+    accepted_mark = project.work / f"out-dir-{key_of(os.path.relpath(folder, project.root))}"
+    if not accepted_mark.exists() and folder.is_dir():
+        _refuse_source_folder(folder, plugin)
+    files.write(accepted_mark, "")
     return folder
 
 
-def _kept(ctx: Context, project: Project) -> list[Path]:
+def _refuse_source_folder(folder: Path, plugin: PluginTable) -> None:
+    """Refuse a folder that holds a source and shows no sign of having been built in."""
+    names = list(globs.walk(folder))
+    signs_of_a_build = {"CMakeCache.txt", "build.ninja", *map(os.path.basename, plugin.outputs)}
+    sources = [name for name in names if SOURCE.search(name)]
+    if sources and signs_of_a_build.isdisjoint(map(os.path.basename, names)):
+        raise ConfigError(
+            f"tool.polywheel.plugin.out-dir: refusing to remove {folder}, which holds {sources[0]}",
+            hint="name a folder that only the script writes to, or empty this one yourself; "
+            "nothing was removed",
+        )
+
+
+def _why_not_removable(project: Project, path: Path, inputs: list[Path]) -> str | None:
+    if not is_inside(project, path):
+        return "is not inside the project"
+    real = _with_real_parent(path)
+    if ".git" in real.relative_to(project.root).parts:
+        return f"would take {real.relative_to(project.root)} with it"
+    for needed in inputs:
+        if needed.is_relative_to(real):
+            return f"would take {needed.relative_to(project.root)} with it"
+    return None
+
+
+def _with_real_parent(path: Path) -> Path:
+    """Follow the symlinks above a path. Removing a symlink itself leaves its target alone."""
+    return Path(os.path.realpath(path.parent), path.name)
+
+
+def _build_inputs(ctx: Context, project: Project) -> list[Path]:
+    """Return the files and folders in the project that the config names as inputs."""
     settings = project.settings
     names = ["pyproject.toml", "polywheel.lock", *settings.package, *settings.test.paths]
     if settings.plugin:
         names.append(settings.plugin.script)
-    if not (settings.generate or settings.hooks):  # Else some sources are made by the build.
-        skip = generated_folders(ctx, project) if settings.extensions else set()
+    # With generators or hooks, a source may be a result of the build, which `clean` may name.
+    if not (settings.generate or settings.hooks):
+        skip = generated_folders(ctx, project)
         for table in settings.extensions.values():
             for pattern in table.sources:
                 names += globs.expand(project.root, pattern, skip)

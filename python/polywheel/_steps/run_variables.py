@@ -17,27 +17,40 @@ from polywheel._plan.wheel_names import backend_variable
 
 
 def variables(
-    ctx: Context, target: Target, environment: Environment, given: Mapping[str, str]
+    ctx: Context, target: Target, environment: Environment, base: Mapping[str, str]
 ) -> dict[str, str]:
-    env = activate(given, environment)
+    """Return `base`, changed so that a command runs in an environment and can load the target."""
+    env = activate(base, environment)
     # Bytecode is kept, since torch is slow without it, but not among the user's sources.
     env.pop("PYTHONDONTWRITEBYTECODE", None)
     env["PYTHONPYCACHEPREFIX"] = str(venvs.bytecode_folder(ctx))
-    folders = [*target.backend.runtime_dirs]
-    folders += [path for item in target.features if item.enabled for path in item.runtime_dirs]
-    env = prepend(env, "LD_LIBRARY_PATH", folders)
+
+    # Drivers and runtimes are not bundled, so the dynamic loader is told where they lie.
+    library_folders = list(target.backend.runtime_dirs)
+    for feature in target.features:
+        if feature.enabled:
+            library_folders += feature.runtime_dirs
+    env = prepend(env, "LD_LIBRARY_PATH", library_folders)
+
     # Once it is named, the loader takes a backend even where none of its devices is seen.
-    if name := backend_variable(target.project):
-        env[name] = target.backend.name
+    loader_variable = backend_variable(target.project)
+    if loader_variable:
+        env[loader_variable] = target.backend.name
     if target.mode.sanitize:
-        env = prepend(env, "LD_PRELOAD", sanitizer_runtime(ctx, target.graph.compilers))
-        # pytest holds a test's stderr and loses it when ASan ends the process, hence the file.
-        # CPython never frees all that it allocates, and CUDA maps memory in ASan's gap.
-        log = files.fresh_folder(_reports_folder(target)) / "asan"
-        quote = "'" if '"' in str(log) else '"'
-        options = f"detect_leaks=0:protect_shadow_gap=0:log_path={quote}{log}{quote}"
-        env["ASAN_OPTIONS"] = ":".join(filter(None, [options, ctx.value("ASAN_OPTIONS")]))
-        env["PYTHONMALLOC"] = "malloc"
+        env = _with_sanitizer(ctx, target, env)
+    return env
+
+
+def _with_sanitizer(ctx: Context, target: Target, env: dict[str, str]) -> dict[str, str]:
+    """Set ASan up for a Python that was not itself built with it."""
+    env = prepend(env, "LD_PRELOAD", sanitizer_runtime(ctx, target.graph.compilers))
+    # pytest holds a test's stderr and loses it when ASan ends the process, hence the file.
+    log = files.fresh_folder(_reports_folder(target)) / "asan"
+    quote = "'" if '"' in str(log) else '"'
+    # CPython never frees all that it allocates, and CUDA maps memory in ASan's gap.
+    options = f"detect_leaks=0:protect_shadow_gap=0:log_path={quote}{log}{quote}"
+    env["ASAN_OPTIONS"] = ":".join(filter(None, [options, ctx.value("ASAN_OPTIONS")]))
+    env["PYTHONMALLOC"] = "malloc"  # Python's own allocator would hide overruns from ASan.
     return env
 
 
@@ -46,11 +59,15 @@ def show_sanitizer_reports(ctx: Context, target: Target) -> list[str]:
     folder = _reports_folder(target)
     if not target.mode.sanitize or not folder.is_dir():
         return []
-    texts = [(folder / name).read_text(errors="replace") for name in sorted(os.listdir(folder))]
-    lines = [line for text in texts for line in text.partition("Shadow bytes")[0].splitlines()]
-    for line in lines:
-        ctx.report.output(line)
-    return list(dict.fromkeys(line for line in lines if line.startswith("SUMMARY:")))
+    summaries = []
+    for name in sorted(os.listdir(folder)):
+        # A report ends with a long dump of shadow memory, which stays in the file.
+        report = (folder / name).read_text(errors="replace").partition("Shadow bytes")[0]
+        for line in report.splitlines():
+            ctx.report.output(line)
+            if line.startswith("SUMMARY:") and line not in summaries:
+                summaries.append(line)
+    return summaries
 
 
 def _reports_folder(target: Target) -> Path:

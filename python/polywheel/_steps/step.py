@@ -1,4 +1,4 @@
-"""What every step shares: its log, its timing, and its word on whether it ran and why."""
+"""What every step shares: its log, its timing, and its report of whether it ran and why."""
 
 from __future__ import annotations
 
@@ -34,6 +34,7 @@ class Step:
 
 @contextlib.contextmanager
 def running(ctx: Context, name: str, target: str, work: Path) -> Iterator[Step]:
+    """Surround a step, and report how it ended and how long it took."""
     step = Step(ctx, name, target, work / "logs" / f"{name}.log")
     began = time.monotonic()
     try:

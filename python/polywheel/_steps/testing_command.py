@@ -20,6 +20,7 @@ from polywheel._steps import run_variables
 
 # Each worker imports the framework, so past this more workers cost more than they save.
 _MOST_WORKERS = 8
+# Of Python's own variables, these cannot change which code a test imports or runs.
 _HARMLESS = (
     "PYTHONBREAKPOINT",
     "PYTHONFAULTHANDLER",
@@ -27,73 +28,132 @@ _HARMLESS = (
     "PYTHONIOENCODING",
     "PYTHONUTF8",
 )
-_TAKES_A_VALUE = (
-    "-c -k -m -o -p -W --basetemp --confcutdir --config-file --cov --cov-config --deselect "
-    "--ignore --ignore-glob --junit-xml --junitxml --log-file --pythonwarnings --rootdir"
-)
+# pytest's options whose value could be mistaken for the path of a test.
+_TAKES_A_VALUE = [
+    "-c",
+    "-k",
+    "-m",
+    "-o",
+    "-p",
+    "-W",
+    "--basetemp",
+    "--confcutdir",
+    "--config-file",
+    "--cov",
+    "--cov-config",
+    "--deselect",
+    "--ignore",
+    "--ignore-glob",
+    "--junit-xml",
+    "--junitxml",
+    "--log-file",
+    "--pythonwarnings",
+    "--rootdir",
+]
 _PYTEST_CONFIGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+# Options that need the terminal. `-s` may be joined with other short options, as in `-xsv`.
 _INTERACTIVE = re.compile(r"--pdb|--trace|--capture=no|-[lqvx]*s[lqvx]*")
 
 
 def variables(ctx: Context, target: Target, environment: Environment) -> dict[str, str]:
     """Return the caller's variables, less those that change what Python and pytest would do."""
-    given = {
-        name: text
-        for name, text in ctx.env.items()
-        if name in _HARMLESS or not name.startswith(("PYTHON", "PYTEST_"))
-    }
+    env = {}
+    for name, text in ctx.env.items():
+        if name in _HARMLESS or not name.startswith(("PYTHON", "PYTEST_")):
+            env[name] = text
     if ctx.value("PYTEST_ADDOPTS"):
         ctx.report.note("the tests ignore PYTEST_ADDOPTS; give pytest's options after `--`")
+    project = target.project
     if target.cell.environment_spec.layered:
         # A vendor's set-up script puts parts of its framework there. The wheels still come first.
-        root = target.project.root
-        kept = [str(path) for path in ctx.paths("PYTHONPATH") if not path.is_relative_to(root)]
-        given |= {"PYTHONPATH": os.pathsep.join(kept)} if kept else {}
-    if any(_inside_a_package(target, path) for path in target.project.settings.test.paths):
-        given["PY_IGNORE_IMPORTMISMATCH"] = "1"  # Such tests are imported from the wheel too.
-    given["PYTHONUNBUFFERED"] = "1"
-    return run_variables.variables(ctx, target, environment, given)
+        kept = [path for path in ctx.paths("PYTHONPATH") if not path.is_relative_to(project.root)]
+        if kept:
+            env["PYTHONPATH"] = os.pathsep.join(map(str, kept))
+    for path in project.settings.test.paths:
+        # Tests that lie inside a package are imported from the wheel, like the rest of it.
+        if globs.matches(os.path.normpath(path), project.settings.package):
+            env["PY_IGNORE_IMPORTMISMATCH"] = "1"
+    env["PYTHONUNBUFFERED"] = "1"
+    return run_variables.variables(ctx, target, environment, env)
 
 
-def selection(target: Target) -> list[str] | None:
-    """Return pytest's arguments, or None when the project has no tests."""
-    root, paths = target.project.root, target.project.settings.test.paths
-    given = list(target.request.pytest_args)
-    named = False
-    for index, word in enumerate(given):
-        if word.startswith("-") or (index and given[index - 1] in _TAKES_A_VALUE.split()):
+def pytest_arguments(target: Target) -> list[str] | None:
+    """Return the tests to run and the caller's options, or None when the project has no tests."""
+    project = target.project
+    arguments, names_tests = _callers_arguments(project.root, target.request.pytest_args)
+    if names_tests:
+        return arguments
+    if project.settings.test.paths:
+        return [*_configured_tests(project), *arguments]
+    if _has_testpaths(project):
+        return arguments
+    if (project.root / "tests").is_dir():
+        return ["tests", *arguments]
+    return None
+
+
+def _callers_arguments(root: Path, words: Sequence[str]) -> tuple[list[str], bool]:
+    """Return the caller's words as they read from `root`, and whether any of them names tests."""
+    arguments = list(words)
+    names_tests = False
+    for index, word in enumerate(words):
+        is_value = index > 0 and words[index - 1] in _TAKES_A_VALUE
+        file, separator, test_name = word.partition("::")
+        if word.startswith("-") or is_value or not file:
             continue
-        file, marks, test = word.partition("::")
-        if file and os.path.exists(file) and Path.cwd() != root:
-            given[index] = os.path.abspath(file) + marks + test
-        path = root / given[index].partition("::")[0]
-        if file.endswith(".py") or (file and (path.is_dir() or (marks and path.exists()))):
-            named = True
-    if named:
-        return given
-    if not paths:
-        if _has_testpaths(target.project):
-            return given
-        return ["tests", *given] if (root / "tests").is_dir() else None
-    return [*(found for path in paths for found in _configured(root, path)), *given]
+        # pytest runs in the project's folder, and the caller may be standing in another.
+        if os.path.exists(file) and Path.cwd() != root:
+            file = os.path.abspath(file)
+            arguments[index] = file + separator + test_name
+        path = root / file
+        if file.endswith(".py") or path.is_dir() or (separator and path.exists()):
+            names_tests = True
+    return arguments, names_tests
+
+
+def _configured_tests(project: Project) -> list[str]:
+    """Expand `test.paths`, whose items are files, folders, patterns or `FILE::TEST`."""
+    tests = []
+    for item in project.settings.test.paths:
+        file, separator, test_name = item.partition("::")
+        file = os.path.expanduser(file)
+        if (project.root / file).exists():
+            tests.append(file + separator + test_name)
+            continue
+        matches = globs.expand(project.root, file)
+        if not matches:
+            raise ConfigError(
+                f"tool.polywheel.test.paths has {item}, which does not exist",
+                hint=f"paths are relative to {project.root}",
+            )
+        tests += matches
+    return tests
+
+
+def _has_testpaths(project: Project) -> bool:
+    """Say whether pytest's own config says where the tests are."""
+    for name in _PYTEST_CONFIGS:
+        config = project.root / name
+        text = config.read_text(errors="replace") if config.is_file() else ""
+        if re.search(r"^\s*testpaths\s*[=:]", text, re.MULTILINE):
+            return True
+    return False
 
 
 def command(
-    ctx: Context, target: Target, python: Path, arguments: Sequence[str], devices: int
+    ctx: Context, target: Target, python: Path, arguments: Sequence[str], device_count: int
 ) -> list[str]:
-    settings = {"workers": _workers(ctx, target, devices), "counts": str(counts_file(target))}
-    cache = f"cache_dir={target.work / 'pytest-cache'}"
-    cached = [] if "no:cacheprovider" in arguments else ["-o", cache]
-    return [
-        str(python),
-        str(INSIDE / "pytest_runner.py"),
-        json.dumps(settings),
-        *cached,
-        *arguments,
-    ]
+    """Return the command that runs pytest, by way of pytest_runner.py."""
+    settings = {"workers": _workers(ctx, target, device_count), "counts": str(counts_file(target))}
+    argv = [str(python), str(INSIDE / "pytest_runner.py"), json.dumps(settings)]
+    # Without its cache plugin, pytest does not know the option.
+    if "no:cacheprovider" not in arguments:
+        argv += ["-o", f"cache_dir={target.work / 'pytest-cache'}"]
+    return [*argv, *arguments]
 
 
 def counts_file(target: Target) -> Path:
+    """Return where pytest_runner.py writes how many tests had each result."""
     return target.work / "test-counts.json"
 
 
@@ -101,36 +161,15 @@ def is_interactive(arguments: Sequence[str]) -> bool:
     return any(map(_INTERACTIVE.fullmatch, arguments))
 
 
-def _configured(root: Path, path: str) -> list[str]:
-    file, marks, test = path.partition("::")
-    file = os.path.expanduser(file)
-    found = [file + marks + test] if (root / file).exists() else globs.expand(root, file)
-    if not found:
-        raise ConfigError(
-            f"tool.polywheel.test.paths has {path}, which does not exist",
-            hint=f"paths are relative to {root}",
-        )
-    return found
-
-
-def _has_testpaths(project: Project) -> bool:
-    configs = (project.root / name for name in _PYTEST_CONFIGS)
-    texts = (path.read_text(errors="replace") for path in configs if path.is_file())
-    return any(re.search(r"^\s*testpaths\s*[=:]", text, re.MULTILINE) for text in texts)
-
-
-def _inside_a_package(target: Target, path: str) -> bool:
-    return globs.matches(os.path.normpath(path), target.project.settings.package)
-
-
-def _workers(ctx: Context, target: Target, devices: int) -> list[str]:
+def _workers(ctx: Context, target: Target, device_count: int) -> list[str]:
     """Return xdist's description of each worker. With devices, each sees one of its own."""
-    if not devices:
+    if not device_count:
         return ["popen"] * (target.request.jobs or min(machine.measure().cpus, _MOST_WORKERS))
+    # Variables such as CUDA_VISIBLE_DEVICES. One that the caller has set limits the choice.
     names = target.backend.devices.visible if target.backend.devices else ()
     if not names:
-        return ["popen"] * devices
-    name = next(filter(ctx.value, names), names[0])
-    allowed = ctx.value(name)
-    ids = [item.strip() for item in allowed.split(",")] if allowed else map(str, range(devices))
-    return [f"popen//env:{name}={device}" for device in ids][:devices]
+        return ["popen"] * device_count
+    variable = next(filter(ctx.value, names), names[0])
+    allowed = ctx.value(variable)
+    device_ids = allowed.split(",") if allowed else list(map(str, range(device_count)))
+    return [f"popen//env:{variable}={device.strip()}" for device in device_ids[:device_count]]

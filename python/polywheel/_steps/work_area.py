@@ -27,6 +27,7 @@ def held(ctx: Context, project: Project) -> Iterator[None]:
 
 
 def claim(project: Project, backend: str) -> None:
+    """Make a backend's folder, with a mark that tells `clean` that polywheel made it."""
     folder = project.work / backend
     if not folder.exists():
         files.write(folder / _MARK, "")
@@ -38,25 +39,27 @@ def claimed(project: Project) -> list[str]:
 
 
 def made_for(project: Project, backend: str) -> list[Path]:
-    """Return a backend's folder, unless a link leads to one that polywheel did not make."""
+    """Return a backend's folder, unless a symlink leads to one that polywheel did not make."""
     folder = project.work / backend
     return [folder] if is_inside(project, folder) or (folder / _MARK).exists() else []
 
 
-def link_compile_commands(target: Target) -> None:
-    """Put the target's database where clangd looks, unless the user has their own there."""
-    link = target.project.work.with_name(_DATABASE)
-    wanted = os.path.relpath(target.work / _DATABASE, link.parent)
-    if (_is_ours(link) and os.readlink(link) != wanted) or not os.path.lexists(link):
-        with files.replacing(link) as scratch:
-            scratch.symlink_to(wanted)
+def expose_compile_commands(target: Target) -> None:
+    """Put a symlink to the target's database where clangd looks, unless the user has one there."""
+    symlink = target.project.work.with_name(_DATABASE)
+    destination = os.path.relpath(target.work / _DATABASE, symlink.parent)
+    if os.path.lexists(symlink) and (not _is_ours(symlink) or os.readlink(symlink) == destination):
+        return
+    with files.replacing(symlink) as temporary:
+        temporary.symlink_to(destination)
 
 
 def drop_dangling_link(project: Project) -> None:
-    link = project.work.with_name(_DATABASE)
-    if _is_ours(link) and not link.exists():
-        link.unlink()
+    """Remove the symlink to compile_commands.json once its target has been cleaned away."""
+    symlink = project.work.with_name(_DATABASE)
+    if _is_ours(symlink) and not symlink.exists():
+        symlink.unlink()
 
 
-def _is_ours(link: Path) -> bool:
-    return link.is_symlink() and os.readlink(link).startswith("polywheel/")
+def _is_ours(symlink: Path) -> bool:
+    return symlink.is_symlink() and os.readlink(symlink).startswith("polywheel/")

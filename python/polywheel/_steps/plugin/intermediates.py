@@ -1,0 +1,170 @@
+"""Keeps a plugin's intermediate files only while make and ninja can be trusted with them.
+
+Those tools go by timestamps, and their caches name programs by path. So the files are dropped
+when a setting, a tool or the environment changes, a file comes or goes, an edit carries an old
+timestamp, or the last run did not finish. The same goes for the objects and CMake trees that a
+script keeps in the project, rather than in POLYWHEEL_PLUGIN_WORK.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from polywheel._base import files, state
+from polywheel._base.context import Context
+from polywheel._base.freshness import Digests, Stamp
+from polywheel._config.model import Project
+from polywheel._plan import build_files
+from polywheel._plan.model import PluginRun, Target
+from polywheel._steps.removal import is_inside
+
+_CMAKE_CACHE = "CMakeCache.txt"
+_RECORD = "plugin-intermediates.json"
+_SETUP = "the set-up"
+# How many folders below the project's to look for a CMake tree outside the script's folder.
+_DEEPEST_TREE = 3
+
+
+class _FilesInProject(Struct, frozen=True):
+    """The intermediate files that the script left in the project. All its runs share them."""
+
+    mtimes: dict[str, int]
+    user: str
+    """The POLYWHEEL_PLUGIN_WORK of the run that used them last."""
+
+
+def untouched_intermediates(ctx: Context, project: Project) -> set[str]:
+    """Return the intermediate files in the project that are still as the script left them."""
+    mtimes = _load_record(ctx, project).mtimes
+    return {name for name, mtime in mtimes.items() if _mtime(project.root / name) == mtime}
+
+
+class Intermediates:
+    """The intermediate files of one run of the script."""
+
+    def __init__(self, ctx: Context, target: Target, run: PluginRun, digests: Digests) -> None:
+        assert target.project.settings.plugin is not None
+        self._ctx = ctx
+        self._project = target.project
+        self._table = target.project.settings.plugin
+        self._environment = target.environment
+        self._digests = digests
+        self._output_names = {path.name for path in run.outputs}
+        self._folder = Path(run.variables["POLYWHEEL_PLUGIN_WORK"])
+        self._stamp_file = self._folder.with_name("work-stamp.json")
+
+    @contextlib.contextmanager
+    def around_run(self, setup_key: str, sources: dict[str, str]) -> Iterator[bool]:
+        """Surround a run of the script. Yield whether the files of the last one were kept."""
+        ctx, project, environment = self._ctx, self._project, self._environment
+        setup = {_SETUP: state.key_of(setup_key, environment.python, environment.identity)}
+        stamp = Stamp(ctx, self._stamp_file, self._digests, setup | sources)
+        stamp.forget()
+        trusted = self._folder.is_dir() and self._make_sees_every_change(stamp)
+        if not trusted:
+            files.fresh_folder(self._folder)
+
+        record = _load_record(ctx, project)
+        written = untouched_intermediates(ctx, project)
+        written.update(name for name in record.mtimes if name.endswith(_CMAKE_CACHE))
+        if not trusted or record.user != str(self._folder):
+            self._reset_files_in_project(written)
+        with self._recording_files_in_project(written):
+            yield trusted
+        stamp.record([], result=time.time_ns())
+
+    def distrust(self) -> None:
+        """Have the next run start without the intermediate files."""
+        self._stamp_file.unlink(missing_ok=True)
+
+    def _make_sees_every_change(self, stamp: Stamp) -> bool:
+        """Say whether the only changes are edits with a later timestamp than the last run."""
+        finished_ns = stamp.result(int)
+        if finished_ns is None or stamp.last_inputs.keys() != stamp.inputs.keys():
+            return False
+        for name, digest in stamp.inputs.items():
+            if digest == stamp.last_inputs[name]:
+                continue
+            if name == _SETUP or _mtime(self._project.root / name) <= finished_ns:
+                return False
+        return True
+
+    @contextlib.contextmanager
+    def _recording_files_in_project(self, written_earlier: set[str]) -> Iterator[None]:
+        """Note which intermediate files the script writes in the project, even if it fails."""
+        before = self._candidates()
+        self._folder.touch()  # The file system's own clock, which is the one that stamps a file.
+        started_ns = _mtime(self._folder)
+        try:
+            yield
+        finally:
+            mtimes = {}
+            for name, mtime in self._candidates().items():
+                # A file that the script only unpacked keeps its old timestamp, and is a vendor's.
+                written_now = mtime != before.get(name) and mtime >= started_ns
+                if written_now or name in written_earlier:
+                    mtimes[name] = mtime
+            state.save(self._project.work / _RECORD, _FilesInProject(mtimes, str(self._folder)))
+
+    def _candidates(self) -> dict[str, int]:
+        """Return the project's CMake caches and the plugin's objects, with their timestamps."""
+        root = self._project.root
+        listing = build_files.list_files(self._ctx, self._project, self._table)
+        names = []
+        for name in listing.inputs:
+            if name.endswith(".o") or os.path.basename(name) in self._output_names:
+                names.append(name)
+        names += [os.path.join(tree, _CMAKE_CACHE) for tree in listing.cmake_trees]
+        for depth in range(1, _DEEPEST_TREE + 1):
+            for cache in root.glob("*/" * depth + _CMAKE_CACHE):
+                names.append(str(cache.relative_to(root)))
+        return {n: _mtime(root / n) for n in names if is_inside(self._project, root / n)}
+
+    def _reset_files_in_project(self, written: set[str]) -> None:
+        """Make the script build everything again. Only files that it wrote are removed."""
+        script = build_files.script_path(self._ctx, self._project, self._table)
+        script_words = build_files.words_in(script.read_text(errors="replace"))
+        for name in self._candidates():
+            path = self._project.root / name
+            if path.name == _CMAKE_CACHE:
+                # A tree that the script names is its own, even if someone first ran it by hand.
+                is_named = path.is_relative_to(script.parent) and path.parent.name in script_words
+                if name in written or is_named:
+                    _reset_cmake_tree(path.parent)
+            elif name in written:
+                files.remove(path)
+            else:
+                _backdate(path)
+
+
+def _reset_cmake_tree(tree: Path) -> None:
+    """Do what `cmake --fresh` does, and outdate any objects that lie outside CMakeFiles."""
+    for path in (tree / _CMAKE_CACHE, *tree.rglob("CMakeFiles")):
+        files.remove(path)
+    for path in tree.rglob("*.o"):
+        _backdate(path)
+
+
+def _backdate(path: Path) -> None:
+    """Have make build a file again if it knows how. Removing it could lose a vendor's file."""
+    may_set_times = os.geteuid() in (0, path.lstat().st_uid) and os.access(path, os.W_OK)
+    if may_set_times:
+        os.utime(path, (1, 1), follow_symlinks=False)
+
+
+def _load_record(ctx: Context, project: Project) -> _FilesInProject:
+    return state.load(ctx, project.work / _RECORD, _FilesInProject) or _FilesInProject({}, "")
+
+
+def _mtime(path: Path) -> int:
+    """Return a file's modification time in nanoseconds, or 0 if it is absent."""
+    try:
+        return path.stat().st_mtime_ns
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
