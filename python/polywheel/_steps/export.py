@@ -14,64 +14,96 @@ from polywheel._envs.model import Environment
 from polywheel._envs.uv import wheelhouse
 from polywheel._plan import matrix
 from polywheel._plan.options import Options
-from polywheel._plan.request import Cell
+from polywheel._plan.request import Request
 from polywheel._steps import work_area
 from polywheel._steps.fetch import fetch
 from polywheel._steps.test_environment import test_requirements
 from polywheel._toolchains import bundle, lockfile, pins, select, stored
-from polywheel._toolchains.fetch import obtain
-from polywheel._toolchains.locking import gathered
-from polywheel._toolchains.model import STORE, Pin, Wanted
+from polywheel._toolchains.fetch import fetch_toolchains
+from polywheel._toolchains.install import download_only
+from polywheel._toolchains.model import STORE, Pin, Toolchain, ToolchainSpec
 from polywheel._toolchains.wheelhouse import wheels_of
 
 
 def export_project(
     ctx: Context, project: Project, options: Options, extra: Sequence[str], path: Path
 ) -> tuple[list[Pin], list[str]]:
-    """Return the pins and the wheels that went in. `extra` names more toolchains."""
-    wanted: list[Wanted] = []
-    wheels: dict[str, str] = {}
+    """Bundle what a project's targets need, and the toolchains named in `extra`.
+
+    Return the pins and the names of the wheels that went in.
+    """
+    specs: list[ToolchainSpec] = []
+    wheel_digests: dict[str, str] = {}
     with work_area.held(ctx, project):
         for request in matrix.requests(ctx, project, options, steps=("fetch",)):
-            cell = request.cell
-            work_area.claim(project, cell.backend)
-            more = [select.named(project, name, cell.backend) for name in extra]
+            work_area.claim(project, request.cell.backend)
+            extra_specs = [_spec_of(request, name) for name in extra]
             fetched = fetch(ctx, request)
-            environment, toolchains = fetched.environment, fetched.toolchains
-            added = obtain(ctx, project, more, ctx.report.note, options.locked)
-            toolchains += tuple(toolchain for _, toolchain in added)
-            names = tuple(toolchain.name for toolchain in toolchains if toolchain.origin == STORE)
-            wanted += [select.named(project, name, cell.backend) for name in names]
-            for own in (toolchain for toolchain in toolchains if toolchain.origin != STORE):
-                ctx.report.note(f"{own.name} comes from {own.origin}, so the bundle leaves it out")
-            for needed in (environment, _for_tests(ctx, project, cell, environment)):
-                wheels |= wheels_of(ctx, needed, cell.environment_spec.index)
-    pinned = list(dict.fromkeys(gathered(ctx, project, item) for item in wanted))
-    paths = {name: stored.download_path(ctx, digest) for name, digest in wheels.items()}
-    bundle.write(ctx, path, pinned, paths)
-    return pinned, sorted(wheels)
+            extras = fetch_toolchains(
+                ctx, project, extra_specs, on_install=ctx.report.note, locked=request.locked
+            )
+            toolchains = [*fetched.toolchains, *(toolchain for _, toolchain in extras)]
+            specs += _specs_to_bundle(ctx, request, toolchains)
+
+            for_tests = _test_environment(ctx, request, fetched.environment)
+            for environment in (fetched.environment, for_tests):
+                wheel_digests |= wheels_of(ctx, environment, request.cell.environment_spec.index)
+
+    bundled_pins = list(dict.fromkeys(download_only(ctx, project, spec) for spec in specs))
+    wheels = {name: stored.download_path(ctx, digest) for name, digest in wheel_digests.items()}
+    bundle.write(ctx, path, bundled_pins, wheels)
+    return bundled_pins, sorted(wheels)
 
 
 def export_store(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
-    known = [*lockfile.read(pins.of_bundles(ctx)), *lockfile.read(pins.of_store(ctx))]
-    pinned = list({pin.question: pin for pin in known if stored.holds(ctx, pin)}.values())
-    carried = {pin.downloads for pin in pinned}
-    for entry in filter(None, map(stored.read_entry, sorted(ctx.store.glob("toolchains/*")))):
-        if entry.downloads not in carried:
+    """Bundle all that the store holds. Return the pins and the names of the wheels that went in."""
+    # The store's own lock is read last, so that its pin wins over an imported bundle's.
+    by_request = {}
+    for lock_path in (pins.bundles_lock_path(ctx), pins.store_lock_path(ctx)):
+        for pin in lockfile.read(lock_path):
+            if stored.has_downloads(ctx, pin):
+                by_request[pin.request_key] = pin
+    bundled_pins = list(by_request.values())
+
+    bundled_downloads = {pin.downloads for pin in bundled_pins}
+    for entry in stored.all_entries(ctx):
+        if entry.downloads not in bundled_downloads:
             ctx.report.warn(
                 f"the bundle leaves out one {entry.name} ({entry.platform}): a later fetch took "
                 "its place in the store's lock, or its download is gone. Export it from its project"
             )
     folder = wheelhouse(ctx)
     wheels = {str(wheel.relative_to(folder)): wheel for wheel in folder.rglob("*.whl")}
-    bundle.write(ctx, path, pinned, wheels)
-    return pinned, sorted(wheels)
+    bundle.write(ctx, path, bundled_pins, wheels)
+    return bundled_pins, sorted(wheels)
 
 
-def _for_tests(ctx: Context, project: Project, cell: Cell, build: Environment) -> Environment:
-    own = packages.versions(build.site_dirs[:1])
-    same = [f"{name}=={own[name]}" for name in own if packages.framework_of(name)]
-    request = replace(
-        cell.environment_spec, requirements=(*same, *test_requirements(ctx, project, cell))
-    )
-    return environments.ensure(ctx, request, ctx.report.note)
+def _spec_of(request: Request, name: str) -> ToolchainSpec:
+    cell = request.cell
+    return select.named(request.project, name, cell.backend, platform=cell.platform)
+
+
+def _specs_to_bundle(
+    ctx: Context, request: Request, toolchains: Sequence[Toolchain]
+) -> list[ToolchainSpec]:
+    """Keep the toolchains that came from the store. The user's own have no download to carry."""
+    specs = []
+    for toolchain in toolchains:
+        if toolchain.origin == STORE:
+            specs.append(_spec_of(request, toolchain.name))
+        else:
+            ctx.report.note(
+                f"{toolchain.name} comes from {toolchain.origin}, so the bundle leaves it out"
+            )
+    return specs
+
+
+def _test_environment(ctx: Context, request: Request, build: Environment) -> Environment:
+    """Make what the test step would, on the same release of the framework as the build's."""
+    requirements = []
+    for name, version in packages.versions(build.site_dirs[:1]).items():
+        if packages.framework_of(name):
+            requirements.append(f"{name}=={version}")
+    requirements += test_requirements(ctx, request.project, request.cell)
+    spec = replace(request.cell.environment_spec, requirements=tuple(requirements))
+    return environments.ensure(ctx, spec, ctx.report.note)

@@ -16,7 +16,7 @@ from polywheel._plan.request import Request
 from polywheel._plan.tools import Fetched
 from polywheel._steps.step import Step, running
 from polywheel._toolchains.failures import OfflineError
-from polywheel._toolchains.fetch import ensure, present
+from polywheel._toolchains.fetch import fetch_for_build, find_on_machine
 from polywheel._toolchains.model import Toolchain
 
 
@@ -134,14 +134,14 @@ class _Downloader:
         self, environment: Environment | None, sdks: tuple[str, ...]
     ) -> tuple[Toolchain, ...]:
         request = self._request
-        wanted = tools.wanted_toolchains(self._ctx, request.project, request.cell, sdks)
-        return ensure(
+        specs = tools.wanted_toolchains(self._ctx, request.project, request.cell, sdks)
+        return fetch_for_build(
             self._ctx,
             request.project,
-            wanted,
-            self._step.starting,
+            specs,
+            on_install=self._step.starting,
             locked=request.locked,
-            sites=_site_dirs(environment),
+            site_dirs=_site_dirs(environment),
         )
 
 
@@ -150,12 +150,12 @@ def _look_for_toolchains(
 ) -> tuple[tuple[Toolchain, ...], list[str]]:
     """Return the wanted toolchains that are on this machine, and the names of the others."""
     toolchains, missing_names = [], []
-    for wanted in tools.wanted_toolchains(ctx, request.project, request.cell, sdks):
-        toolchain = present(ctx, request.project, wanted, _site_dirs(environment))
+    for spec in tools.wanted_toolchains(ctx, request.project, request.cell, sdks):
+        toolchain = find_on_machine(ctx, request.project, spec, _site_dirs(environment))
         if toolchain:
             toolchains.append(toolchain)
         else:
-            missing_names.append(wanted.name)
+            missing_names.append(spec.name)
     return tuple(toolchains), missing_names
 
 
