@@ -46,7 +46,7 @@ def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
 
 def devices(ctx: Context, table: BackendTable) -> list[str]:
     """Return the arch of each NVIDIA GPU that this process may use."""
-    # Most builds name their archs, and never need this module.
+    # Imported here, since a build that names its archs need not ask for devices.
     from polywheel._runtime.devices import nvidia_gpus
 
     return list(nvidia_gpus(ctx.env))

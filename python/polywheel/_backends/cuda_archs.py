@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from polywheel._backends.archs import ArchError
 from polywheel._backends.model import Arch
@@ -32,7 +33,7 @@ _GENERATIONS = {
 }
 
 
-class _Capability(NamedTuple):
+class _Capability(Struct, frozen=True, order=True):
     """A compute capability, such as 9.0a. These sort from the oldest to the newest."""
 
     major: int
@@ -59,7 +60,7 @@ def parse(words: Sequence[str]) -> tuple[Arch, ...]:
 
     archs = []
     for capability in sorted(capabilities):
-        major, minor, suffix = capability
+        major, minor, suffix = capability.major, capability.minor, capability.suffix
         number = f"{major}{minor}{suffix}"
         spelling = f"{major}.{minor}{suffix}"
         if capability in with_ptx:

@@ -77,7 +77,7 @@ def _parse_arch(word: str) -> tuple[str, list[str]]:
 
 def devices(ctx: Context, table: BackendTable) -> list[str]:
     """Return the arch of each AMD GPU that this process may use."""
-    # Most builds name their archs, and never need this module.
+    # Imported here, since a build that names its archs need not ask for devices.
     from polywheel._runtime.devices import amd_gpus
 
     return list(amd_gpus(ctx.env))

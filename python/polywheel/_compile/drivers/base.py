@@ -8,7 +8,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
+
+from msgspec import Struct
 
 from polywheel._base import process, state
 from polywheel._base.context import Context
@@ -21,7 +23,7 @@ from polywheel._compile.model import Archs, Binary, Compiler, Compilers, DeviceC
 GIB = 1 << 30
 
 
-class FasterCompiler(NamedTuple):
+class FasterCompiler(Struct, frozen=True):
     """Another compiler that the build report may recommend."""
 
     setting: str
@@ -155,7 +157,7 @@ class Driver:
         return None
 
 
-class DeviceLink(NamedTuple):
+class DeviceLink(Struct, frozen=True):
     """How the device code of several objects is linked together."""
 
     arguments: tuple[str, ...] = ()
