@@ -1,15 +1,19 @@
-"""Stand-ins for SDKs that no registry serves, and a way to resolve a backend in process."""
+"""Fakes of the SDKs that no registry serves, and a way to resolve a backend in process."""
 
 import os
 import textwrap
 from pathlib import Path
 
-from polywheel._backends.resolve import resolve_backend
-from polywheel._compile.compilers import host_compilers
+from polywheel._backends import resolve as resolver
+from polywheel._base.platforms import Platform
+from polywheel._compile.drivers.detect import host_compilers
 from polywheel._config.load import load_project
 from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
 from tests.support.ops_stand_ins import shared_library
+
+X86_64 = Platform("linux", "x86_64")
+AARCH64 = Platform("linux", "aarch64")
 
 # Each library of Kunlunxin's: its part, its folder, its header, and what its function returns.
 KUNLUNXIN = {
@@ -22,12 +26,14 @@ KUNLUNXIN = {
 
 
 def put(path, text=""):
+    """Write a file with the text dedented, and make its folders."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text).lstrip("\n"))
     return path
 
 
 def script(path, text):
+    """Write an executable shell script."""
     put(path, "#!/bin/sh\n" + textwrap.dedent(text)).chmod(0o755)
     return path
 
@@ -46,7 +52,7 @@ def kunlunxin_sdk(folder, compiled=False):
 
 
 def cuda_toolkit(root, version, include="include", lib="lib64", host_error=""):
-    """Lay out a toolkit whose nvcc only answers questions."""
+    """Lay out a toolkit whose nvcc describes itself and compiles nothing."""
     script(
         root / "bin/nvcc",
         f"""
@@ -65,6 +71,7 @@ def cuda_toolkit(root, version, include="include", lib="lib64", host_error=""):
 
 
 def framework(site, name="torch", flavour="cpu", release=None):
+    """Return a framework with an empty package folder. `release` is its CUDA's or ROCm's."""
     (site / name).mkdir(parents=True, exist_ok=True)
     return Framework(name, name, "2.13.0", flavour, release, True, 20, site / name, (), (), "")
 
@@ -74,16 +81,39 @@ def environment(*site_dirs):
 
 
 def project_with(ctx, root, tables):
+    """Write and load a project that has these tables."""
     head = '[project]\nname = "acme"\nversion = "1.0"\n\n[tool.polywheel]\n'
     put(root / "pyproject.toml", head + textwrap.dedent(tables))
     return load_project(ctx, root)
 
 
-def resolve(ctx, root, name, table="", built_for=None, archs=(), toolchains=(), **variables):
+def query_for(ctx, project, name, *, platform=None, **known):
+    """Return a backend's query, by default for this machine."""
+    return resolver.backend_query(ctx, project, name, platform=platform or ctx.host, **known)
+
+
+def resolve(
+    ctx,
+    root,
+    name,
+    table="",
+    built_for=None,
+    *,
+    archs=(),
+    toolchains=(),
+    platform=None,
+    **variables,
+):
     """Resolve one backend of a project that holds nothing but that backend's table."""
     ctx = ctx.with_env({key: os.fspath(text) for key, text in variables.items()})
     project = project_with(ctx, root, f"[tool.polywheel.backends.{name}]\n{textwrap.dedent(table)}")
-    compilers = host_compilers(ctx, None, None)
-    return resolve_backend(
-        ctx, project, name, built_for, toolchains, compilers, environment(), archs
+    query = query_for(
+        ctx,
+        project,
+        name,
+        platform=platform,
+        framework=built_for,
+        environment=environment(),
+        toolchains=toolchains,
     )
+    return resolver.resolve(query, host_compilers(ctx, None, None), archs)

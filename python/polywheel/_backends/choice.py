@@ -1,6 +1,8 @@
-"""Chooses backends when no flag does: one for `pip install .`, any number for a step."""
+"""Chooses backends when no flag does: one for `pip install .`, and any number for a task."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 from polywheel._backends.definitions import built_in_names, check_name, kind_of, switch_name
 from polywheel._backends.resolve import backend_query
@@ -8,90 +10,129 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.model import Project
 
-_OLDER_SWITCHES = {"rocm": "BUILD_WITH_HIP"}
+# Switches that existing builds use, and that do not follow from the backend's name.
+_SWITCH_ALIASES = {"BUILD_WITH_HIP": "rocm"}
 
 
-def choose_backend(ctx: Context, project: Project) -> str | None:
-    """Return the backend, or None when nothing native is to be built, and say why."""
-    name, reason = _choose(ctx, project)
-    ctx.report.note(f"building {f'backend {name}' if name else 'nothing native'}: {reason}")
-    return name
+class _Switch(NamedTuple):
+    """A `BUILD_WITH_*` variable that is set. On forces its backend, and off forbids it."""
+
+    variable: str
+    backend: str
+    on: bool
+
+    def __str__(self) -> str:
+        state = "on" if self.on else "off"
+        return f"{self.variable} is {state}"
 
 
 def switched_on(ctx: Context, project: Project) -> tuple[str, ...]:
-    """Return the forced backends, or else all that are not forbidden."""
+    """Return a task's backends: the forced ones, or else all that are not forbidden."""
     switches = _switches(ctx, project)
-    forced = [name for name, on in switches.values() if on]
-    forbidden = [name for name, on in switches.values() if not on]
+    forced, forbidden = _forced_and_forbidden(switches)
     for name in forced:
         check_name(project, name)
     configured = tuple(project.settings.backends)
-    names = tuple(n for n in configured if n in (forced or configured) and n not in forbidden)
-    said = " and ".join(f"{key} is {'on' if on else 'off'}" for key, (_, on) in switches.items())
+    wanted = set(forced or configured) - set(forbidden)
+    names = tuple(name for name in configured if name in wanted)
+    reasons = " and ".join(map(str, switches))
     if not names:
-        raise ConfigError(f"no backend is left: {said}", hint="name one with --backend")
+        raise ConfigError(f"no backend is left: {reasons}", hint="name one with --backend")
     if names != configured:
-        ctx.report.note(f"only {', '.join(names)}, as {said}")
+        ctx.report.note(f"only {', '.join(names)}, as {reasons}")
     return names
 
 
+def choose_backend(ctx: Context, project: Project) -> str | None:
+    """Return pip's one backend, or None when nothing native is to be built. Tell the user why."""
+    name, reason = _choose(ctx, project)
+    subject = f"backend {name}" if name else "nothing native"
+    ctx.report.note(f"building {subject}: {reason}")
+    return name
+
+
 def _choose(ctx: Context, project: Project) -> tuple[str | None, str]:
-    configured = project.settings.backends
+    """Return the backend and the reason for it. Variables decide, and else the installed SDKs."""
     named = (ctx.value("POLYWHEEL_BACKEND") or "").lower()
     if named == "none":
         return None, "POLYWHEEL_BACKEND is none"
     if ctx.switch("NO_NATIVE_EXT"):
         return None, "NO_NATIVE_EXT is on"
     if ctx.switch("NO_GPU_EXT"):
-        if "cpu" in configured:
+        if "cpu" in project.settings.backends:
             return "cpu", "NO_GPU_EXT is on"
         return None, "NO_GPU_EXT is on, and there is no [tool.polywheel.backends.cpu]"
-    switches = _switches(ctx, project)
-    forced = {name: f"{switch} is on" for switch, (name, on) in switches.items() if on}
-    forbidden = {name: f"{switch} is off" for switch, (name, on) in switches.items() if not on}
+
+    forced, forbidden = _forced_and_forbidden(_switches(ctx, project))
     if named:
         forced[named] = f"POLYWHEEL_BACKEND is {named}"
-    reasons = [*forced.values(), *(forbidden[name] for name in forced if name in forbidden)]
-    if len(reasons) > 1:
+    if not forced:
+        return _detect(ctx, project, forbidden)
+    contradictions = [forbidden[name] for name in forced if name in forbidden]
+    if len(forced) > 1 or contradictions:
+        reasons = " and ".join([*forced.values(), *contradictions])
         raise ConfigError(
-            f"the backend is chosen twice: {' and '.join(reasons)}",
+            f"the backend is chosen twice: {reasons}",
             hint="pip builds one backend at a time, so keep one of these variables",
         )
-    for name, reason in forced.items():
-        check_name(project, name)
-        return name, reason
-    return _detect(ctx, project, forbidden)
+    name, reason = forced.popitem()
+    check_name(project, name)
+    return name, reason
 
 
-def _switches(ctx: Context, project: Project) -> dict[str, tuple[str, bool]]:
-    """Return each switch that is set, with its backend and its state."""
-    names = {switch_name(name): name for name in (*built_in_names(), *project.settings.backends)}
-    names |= {switch: name for name, switch in _OLDER_SWITCHES.items()}
-    features = set(map(switch_name, project.settings.features))
-    return {
-        switch: (name, state)
-        for switch, name in names.items()
-        if switch not in features and (state := ctx.switch(switch)) is not None
-    }
+def _switches(ctx: Context, project: Project) -> list[_Switch]:
+    """Return the backends' switches that are set."""
+    # Backends that are not configured count too, so that forcing one is an error.
+    names = (*built_in_names(), *project.settings.backends)
+    backends = {switch_name(name): name for name in names} | _SWITCH_ALIASES
+    # A feature may share a backend's name, and the switch is then the feature's.
+    feature_switches = set(map(switch_name, project.settings.features))
+    switches = []
+    for variable, backend in backends.items():
+        if variable in feature_switches:
+            continue
+        on = ctx.switch(variable)
+        if on is not None:
+            switches.append(_Switch(variable=variable, backend=backend, on=on))
+    return switches
+
+
+def _forced_and_forbidden(switches: list[_Switch]) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the backends that are switched on and those switched off, each with its reason."""
+    forced, forbidden = {}, {}
+    for switch in switches:
+        if switch.on:
+            forced[switch.backend] = str(switch)
+        else:
+            forbidden[switch.backend] = str(switch)
+    return forced, forbidden
 
 
 def _detect(ctx: Context, project: Project, forbidden: dict[str, str]) -> tuple[str, str]:
-    """Go by compilers and SDKs, never by devices: an image is built where there are none."""
-    allowed = [name for name in project.settings.backends if name not in forbidden]
-    # Several other vendors ship an nvcc, so NVIDIA's is the weakest evidence.
-    for name in sorted(
-        (name for name in allowed if name != "cpu"), key=lambda name: name == "cuda"
-    ):
-        if place := kind_of(name).survey(backend_query(ctx, project, name)).evidence:
+    """Choose by the SDKs that are installed.
+
+    Devices do not count, since container images are built on machines that have none.
+    """
+    configured = project.settings.backends
+    allowed = [name for name in configured if name not in forbidden]
+    # Several other vendors ship an nvcc, so cuda is tried last.
+    for name in sorted(allowed, key=lambda name: name == "cuda"):
+        if name == "cpu":
+            continue
+        # pip builds for the machine that it runs on.
+        query = backend_query(ctx, project, name, platform=ctx.host)
+        place = kind_of(name).survey(query).detected_at
+        if place:
             return name, f"its SDK was detected at {place}"
-    others = "; ".join(["no accelerator's SDK was detected", *forbidden.values()])
-    if len(project.settings.backends) == 1 and allowed:
+
+    if len(configured) == 1 and allowed:
         return allowed[0], "it is the only one configured"
+    reasons = "; ".join(["no accelerator's SDK was detected", *forbidden.values()])
     if "cpu" in allowed:
-        return "cpu", others
+        return "cpu", reasons
     if len(allowed) == 1:
         return allowed[0], "; ".join(forbidden.values())
     raise SdkError(
-        f"no backend can be chosen: {others}",
-        hint=f"set POLYWHEEL_BACKEND to one of {', '.join(project.settings.backends)}, or to none",
+        f"no backend can be chosen: {reasons}",
+        hint=f"set POLYWHEEL_BACKEND to one of {', '.join(configured)}, or to none",
     )

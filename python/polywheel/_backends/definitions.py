@@ -1,4 +1,4 @@
-"""Knows the backends by name: polywheel's own, those that packages add, and a project's."""
+"""Looks up backends by name: polywheel's own, those that packages add, and a project's."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
-from polywheel._backends.kind import Kind
+from polywheel._backends.kind import BackendModule
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, near_match
@@ -21,49 +21,28 @@ from polywheel._config.decode import decode
 from polywheel._config.load import read_toml
 from polywheel._config.model import Project
 
-ENTRY_POINTS = "polywheel.backends"
-_KINDS = ("cpu", "cuda", "rocm")
-_OTHER_NAMES = {"hip": "rocm", "nvidia": "cuda", "gpu": "cuda", "npu": "ascend", "musa": "mthreads"}
+_ENTRY_POINT_GROUP = "polywheel.backends"
+
+# The backends that have a module of the same name in this package. The rest share `vendor`.
+_BACKENDS_WITH_A_MODULE = ("cpu", "cuda", "rocm")
+
+# Names that people try, and that are not spelled like the backend that they mean.
+_SYNONYMS = {"hip": "rocm", "nvidia": "cuda", "gpu": "cuda", "npu": "ascend", "musa": "mthreads"}
+
+# Lists that make a choice, so a project's value replaces the vendor's. Other lists are joined.
+_REPLACED_LISTS = ("archs", "known_archs", "default_archs", "parts", "framework")
 
 
-def kind_of(name: str) -> Kind:
-    kind: Kind = importlib.import_module(f"{__package__}.{name if name in _KINDS else 'vendor'}")
-    return kind
+def kind_of(name: str) -> BackendModule:
+    """Return the module that implements a backend. A build imports only those that it uses."""
+    module_name = name if name in _BACKENDS_WITH_A_MODULE else "vendor"
+    module: BackendModule = importlib.import_module(f"{__package__}.{module_name}")
+    return module
 
 
 def built_in_names() -> list[str]:
-    return ["cpu", *_built_in()]
-
-
-def check_name(project: Project, name: str) -> None:
-    """Refuse a backend that the project does not configure."""
-    configured = project.settings.backends
-    if name not in configured:
-        raise ConfigError(
-            f"backend {name} is not configured{_near(name, list(configured))}",
-            hint=f"choose one of {', '.join(configured)}, "
-            f"or add [tool.polywheel.backends.{name}] to pyproject.toml",
-        )
-
-
-def table_of(ctx: Context, project: Project | None, name: str) -> BackendTable:
-    """Return the vendor's data with the project's own table laid over it."""
-    own = project.settings.backends.get(name, BackendTable()) if project else BackendTable()
-    if name == "cpu":
-        return own
-    if name in _built_in():
-        return _laid_over(decode(_built_in()[name], BackendTable, name), own)
-    if added := _from_entry_point(ctx, name):
-        return _laid_over(added, own)
-    near = _near(name, built_in_names())
-    if own.sdk or own.device or (project and not near and _builds_itself(project, name)):
-        return own
-    raise ConfigError(
-        f"nothing is known about a backend called {name}{near}",
-        details=[f"known backends: {', '.join(built_in_names())}"],
-        hint=f"to add a vendor, give [tool.polywheel.backends.{name}] a `device` or an `sdk`, "
-        "or install the package that provides it",
-    )
+    """Return the names of the backends that come with polywheel."""
+    return ["cpu", *_vendor_tables()]
 
 
 def switch_name(name: str) -> str:
@@ -72,61 +51,118 @@ def switch_name(name: str) -> str:
 
 
 def variable_stem(name: str) -> str:
+    """Return a name as it is spelled inside a variable's: `KV_STORE` for `kv-store`."""
     return re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
+def check_name(project: Project, name: str) -> None:
+    """Refuse a backend that the project does not configure."""
+    configured = list(project.settings.backends)
+    if name not in configured:
+        raise ConfigError(
+            f"backend {name} is not configured{_did_you_mean(name, configured)}",
+            hint=f"choose one of {', '.join(configured)}, "
+            f"or add [tool.polywheel.backends.{name}] to pyproject.toml",
+        )
+
+
+def table_of(ctx: Context, project: Project | None, name: str) -> BackendTable:
+    """Return the vendor's data with the project's own table laid over it."""
+    project_table = BackendTable()
+    if project:
+        project_table = project.settings.backends.get(name, project_table)
+    if name == "cpu":
+        return project_table
+    if name in _vendor_tables():
+        return _merge(decode(_vendor_tables()[name], BackendTable, name), project_table)
+    package_table = _table_from_entry_point(ctx, name)
+    if package_table:
+        return _merge(package_table, project_table)
+
+    # The name is either a vendor of the project's own or a typing mistake.
+    if project_table.sdk or project_table.device:
+        return project_table
+    suggestion = _did_you_mean(name, built_in_names())
+    if project and not suggestion and _has_plugin_or_toolchain(project, name):
+        return project_table
+    raise ConfigError(
+        f"nothing is known about a backend called {name}{suggestion}",
+        details=[f"known backends: {', '.join(built_in_names())}"],
+        hint=f"to add a vendor, give [tool.polywheel.backends.{name}] a `device` or an `sdk`, "
+        "or install the package that provides it",
+    )
+
+
 @functools.cache
-def _built_in() -> dict[str, Any]:
+def _vendor_tables() -> dict[str, Any]:
+    """Return the tables of vendors.toml, by backend and not yet decoded."""
     return read_toml(Path(__file__).with_name("vendors.toml"))
 
 
-def _near(name: str, known: list[str]) -> str:
-    meant = _OTHER_NAMES.get(name)
-    return f" (did you mean {meant}?)" if meant in known else near_match(name, known)
+def _did_you_mean(name: str, known: list[str]) -> str:
+    """Return a suggestion to append to an error, or an empty string if there is none."""
+    synonym = _SYNONYMS.get(name)
+    if synonym in known:
+        return f" (did you mean {synonym}?)"
+    return near_match(name, known)
 
 
-def _builds_itself(project: Project, name: str) -> bool:
-    """Say whether a script or a toolchain gives meaning to a name that has no data."""
+def _has_plugin_or_toolchain(project: Project, name: str) -> bool:
+    """Say whether the project's plugin script, or one of its toolchains, applies to a backend."""
     plugin = project.settings.plugin
     if plugin and (not plugin.backends or name in plugin.backends):
         return True
-    return any(name in table.backends for table in project.settings.toolchains.values())
+    return any(name in toolchain.backends for toolchain in project.settings.toolchains.values())
 
 
-def _laid_over(base: BackendTable, own: BackendTable) -> BackendTable:
-    """Tables merge by key, and lists of flags and libraries add up. The rest is replaced."""
-    unset = BackendTable()
+def _merge(vendor_table: BackendTable, project_table: BackendTable) -> BackendTable:
+    """Lay a project's table over a vendor's.
+
+    Subtables merge by key, lists of flags and libraries are joined, and the rest is replaced.
+    """
+    defaults = BackendTable()
     changes = {}
-    for field in own.__struct_fields__:
-        below, above = getattr(base, field), getattr(own, field)
-        if above == getattr(unset, field):
+    for key in BackendTable.__struct_fields__:
+        value = getattr(project_table, key)
+        if value == getattr(defaults, key):
             continue
-        if isinstance(above, dict):
-            above = below | above
-        elif isinstance(above, tuple) and not field.endswith(("archs", "parts", "framework")):
-            above = below + above
-        changes[field] = above
-    return msgspec.structs.replace(base, **changes)
+        if isinstance(value, dict):
+            value = getattr(vendor_table, key) | value
+        elif isinstance(value, tuple) and key not in _REPLACED_LISTS:
+            value = getattr(vendor_table, key) + value
+        changes[key] = value
+    return replace(vendor_table, **changes)
 
 
-def _from_entry_point(ctx: Context, name: str) -> BackendTable | None:
-    def probe() -> dict[str, str]:
-        from importlib.metadata import entry_points
-
-        return {point.name.lower(): point.value for point in entry_points(group=ENTRY_POINTS)}
-
-    # Installing or removing a package changes its folder's times.
-    folders = [os.path.abspath(entry) for entry in sys.path]
-    value = state.cached_probe(ctx, dict[str, str], ENTRY_POINTS, folders, probe).get(name)
-    if value is None:
+def _table_from_entry_point(ctx: Context, name: str) -> BackendTable | None:
+    """Return the table that an installed package provides for a backend, if one does."""
+    reference = _entry_points(ctx).get(name)
+    if reference is None:
         return None
-    module, _, attribute = (text.strip() for text in value.partition(":"))
-    where = f"the entry point {name} = {value}"
+    module_name, _, attributes = reference.partition(":")
+    origin = f"the entry point {name} = {reference}"
     try:
-        data = functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+        data = importlib.import_module(module_name.strip())
+        for attribute in attributes.strip().split("."):
+            data = getattr(data, attribute)
+    # Importing runs another package's code, which may raise anything.
     except Exception as error:
         raise ConfigError(
-            f"{where} cannot be loaded: {type(error).__name__}: {error}",
+            f"{origin} cannot be loaded: {type(error).__name__}: {error}",
             hint="it must name a dict with the keys of a backend's table, as `module:NAME`",
         ) from error
-    return decode(data, BackendTable, where)
+    return decode(data, BackendTable, origin)
+
+
+def _entry_points(ctx: Context) -> dict[str, str]:
+    """Return the `module:NAME` of each backend that an installed package provides."""
+
+    def probe() -> dict[str, str]:
+        # Slow to import and to run, so a build with no change does neither.
+        from importlib.metadata import entry_points
+
+        return {point.name.lower(): point.value for point in entry_points(group=_ENTRY_POINT_GROUP)}
+
+    # Installing or removing a package changes its folder's times.
+    folders = list(map(os.path.abspath, sys.path))
+    return state.cached_probe(ctx, dict[str, str], _ENTRY_POINT_GROUP, folders, probe)

@@ -1,4 +1,4 @@
-"""Decides which optional features are on: forced, forbidden, or found."""
+"""Decides which optional features are on: each is forced, forbidden, or on if it is found."""
 
 from __future__ import annotations
 
@@ -6,165 +6,239 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from polywheel._backends.definitions import switch_name, variable_stem
 from polywheel._backends.model import Feature
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
+from polywheel._base.platforms import Platform
 from polywheel._config.backend_tables import FeatureTable, PartTable
 from polywheel._config.model import Project
 from polywheel._config.paths import table_flags
 from polywheel._sdk import places
 from polywheel._sdk.model import Place, Search
-from polywheel._sdk.search import UnfitError, examine, search
-from polywheel._sdk.use import use
+from polywheel._sdk.search import search
+from polywheel._sdk.usage import usage_requirements
 from polywheel._toolchains.model import Toolchain
 
-_OLDER_SWITCHES = {"BUILD_WITH_MOONCAKE": "BUILD_MOONCAKE"}
+# Switches that existing builds use. Each is read only when the usual one is not set.
+_SWITCH_ALIASES = {"BUILD_WITH_MOONCAKE": "BUILD_MOONCAKE"}
 
 
-def resolve_features(
-    ctx: Context, project: Project, toolchains: Sequence[Toolchain]
-) -> tuple[Feature, ...]:
-    """Return every declared feature. Those that must be on and cannot are one error."""
-    features, problems = [], []
-    for name in project.settings.features:
+class FeatureQuery(Struct, frozen=True, kw_only=True):
+    """All that decides where a project's features are looked for. No backend is involved."""
+
+    ctx: Context
+    project: Project
+    platform: Platform
+    """What the features' libraries must be built for."""
+    toolchains: tuple[Toolchain, ...] = ()
+
+
+def resolve_features(query: FeatureQuery) -> tuple[Feature, ...]:
+    """Return every declared feature. One error lists all that must be on and cannot be."""
+    features = []
+    errors = []
+    for name in query.project.settings.features:
         try:
-            features.append(resolve_feature(ctx, project, name, toolchains))
+            features.append(decide_feature(query, name))
         except SdkError as error:
-            problems.append(error)
-    if len(problems) == 1:
-        raise problems[0]
-    if problems:
-        raise SdkError(
-            f"{len(problems)} features cannot be built",
-            details=[line for error in problems for line in str(error).splitlines()],
-        )
+            errors.append(error)
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        details = "\n".join(map(str, errors)).splitlines()
+        raise SdkError(f"{len(errors)} features cannot be built", details=details)
     return tuple(features)
 
 
 def resolve_feature(
     ctx: Context, project: Project, name: str, toolchains: Sequence[Toolchain]
-) -> Feature:
-    table = project.settings.features[name]
-    switch = switch_name(name)
-    if ctx.switch(switch) is None and ctx.value(_OLDER_SWITCHES.get(switch, switch)):
-        switch = _OLDER_SWITCHES[switch]
+) -> Feature:  # SHIM: use decide_feature
+    query = FeatureQuery(ctx=ctx, project=project, platform=ctx.host, toolchains=tuple(toolchains))
+    return decide_feature(query, name)
+
+
+def look_for(
+    ctx: Context, project: Project, name: str, toolchains: Sequence[Toolchain]
+) -> Search:  # SHIM: use find_feature
+    query = FeatureQuery(ctx=ctx, project=project, platform=ctx.host, toolchains=tuple(toolchains))
+    return find_feature(query, name)
+
+
+def decide_feature(query: FeatureQuery, name: str) -> Feature:
+    """Return one feature, on or off. Raise SdkError if it is asked for and cannot be built."""
+    ctx = query.ctx
+    table = query.project.settings.features[name]
+    switch = _switch_in_use(ctx, name)
     forced = ctx.switch(switch)
     remedy = _remedy(name, table)
+
+    def off(reason: str) -> Feature:
+        return Feature(name=name, enabled=False, reason=reason, remedy=remedy)
+
     if forced is False:
-        return Feature(name, False, f"{switch} is off", remedy)
-    if forced is None and not (table.detect and (table.headers or _named(table))):
-        return Feature(name, False, f"{switch} is not set", remedy)
-    result = look_for(ctx, project, name, toolchains)
+        return off(f"{switch} is off")
+    # With nothing to look for, the search would succeed on every machine.
+    detectable = table.detect and (table.headers or _libraries_by_name(table))
+    if not forced and not detectable:
+        return off(f"{switch} is not set")
+
+    result = find_feature(query, name)
     if result.found is None:
-        if forced or result.refused:
-            raise SdkError(
-                f"feature {name} "
-                + (f"is forced on by {switch}, but was not found" if forced else "cannot be used"),
-                details=map(str, result.losses),
-                hint=f"{remedy}; or leave it out with {switch}=0",
-            )
-        return Feature(name, False, f"not found: {result.losses[-1]}", remedy)
-    sdk = use(ctx, [result])
-    own = table_flags(ctx, project.root, table)
-    by_path = tuple(item for item in own.libraries if item not in result.part.libraries)
+        if forced:
+            problem = f"is forced on by {switch}, but was not found"
+        elif result.refused:
+            problem = "cannot be used"
+        else:
+            return off(f"not found: {result.losses[-1]}")
+        raise SdkError(
+            f"feature {name} {problem}",
+            details=map(str, result.losses),
+            hint=f"{remedy}; or leave it out with {switch}=0",
+        )
+
+    usage = usage_requirements(ctx, query.platform, [result])
+    flags = table_flags(ctx, query.project.root, table)
+    # `usage` already links the libraries that were searched for.
+    by_path = tuple(library for library in flags.libraries if library not in result.part.libraries)
     return Feature(
-        name,
-        True,
-        f"{switch} is on" if forced else f"found in {result.found.place}",
-        remedy,
-        sdk.identity,
-        sdk.flags + replace(own, libraries=by_path),
-        sdk.bundled,
-        sdk.outside,
-        sdk.runtime_dirs,
+        name=name,
+        enabled=True,
+        reason=f"{switch} is on" if forced else f"found in {result.found.place}",
+        remedy=remedy,
+        identity=usage.identity,
+        flags=usage.flags + replace(flags, libraries=by_path),
+        bundled=usage.bundled,
+        outside=usage.outside,
+        runtime_dirs=usage.runtime_dirs,
     )
 
 
-def look_for(ctx: Context, project: Project, name: str, toolchains: Sequence[Toolchain]) -> Search:
-    table = project.settings.features[name]
-    part = PartTable(headers=table.headers, libraries=_named(table), bundle=table.bundle)
-    ctx = ctx.with_env({key: text for one in toolchains for key, text in one.variables.items()})
-    stem = variable_stem(name)
-    includes, libraries = ctx.paths(f"{stem}_INCLUDE_DIR"), ctx.paths(f"{stem}_LIB_DIR")
-    # A variable replaces its half of every place, so it is checked on its own first.
-    for variable, folders, half in (
-        (f"{stem}_INCLUDE_DIR", includes, PartTable(headers=part.headers)),
-        (f"{stem}_LIB_DIR", libraries, PartTable(libraries=part.libraries)),
+def _switch_in_use(ctx: Context, name: str) -> str:
+    """Return the variable that forces or forbids a feature in this run."""
+    switch = switch_name(name)
+    alias = _SWITCH_ALIASES.get(switch)
+    if alias and ctx.switch(switch) is None and ctx.value(alias):
+        return alias
+    return switch
+
+
+def find_feature(query: FeatureQuery, name: str) -> Search:
+    """Look for a feature's headers and libraries, whatever its switch says."""
+    table = query.project.settings.features[name]
+    part = PartTable(
+        headers=table.headers, libraries=_libraries_by_name(table), bundle=table.bundle
+    )
+    # A toolchain may export the feature's variables, or pkg-config's.
+    ctx = query.ctx
+    for toolchain in query.toolchains:
+        ctx = ctx.with_env(toolchain.variables)
+
+    # No other place makes up for a bad variable, so each is first checked alone.
+    include_variable, library_variable = _folder_variables(name)
+    for variable, files in (
+        (include_variable, PartTable(headers=part.headers)),
+        (library_variable, PartTable(libraries=part.libraries)),
     ):
-        if folders:
-            origin = f"{variable}={ctx.value(variable)}"
-            named = Place(origin, None, tuple(folders), tuple(folders), explicit=True)
-            try:
-                examine(half, named)
-            except UnfitError:
-                return search(name, half, [named])
-    if includes and libraries:
-        origin = f"{stem}_INCLUDE_DIR and {stem}_LIB_DIR"
-        return search(name, part, [Place(origin, None, tuple(includes), tuple(libraries), True)])
-    candidates = _places(ctx, project.root, name, table, part, toolchains)
-    if includes or libraries:
-        variable = f"{stem}_INCLUDE_DIR" if includes else f"{stem}_LIB_DIR"
-        candidates = (
-            Place(
-                f"{place} with {variable}",
-                None,
-                tuple(includes) or place.include_dirs,
-                tuple(libraries) or place.library_dirs,
-                shared=place.shared and not includes,
-            )
-            for place in candidates
+        if ctx.paths(variable):
+            result = search(name, files, [_place_in_variable(ctx, variable)])
+            if result.found is None:
+                return result
+
+    include_dirs = tuple(ctx.paths(include_variable))
+    library_dirs = tuple(ctx.paths(library_variable))
+    if include_dirs and library_dirs:
+        place = Place(
+            origin=f"{include_variable} and {library_variable}",
+            include_dirs=include_dirs,
+            library_dirs=library_dirs,
+            explicit=True,
         )
-    result = search(name, part, candidates)
-    if result.found is None and (includes or libraries):
+        return search(name, part, [place])
+    candidates = _default_places(replace(query, ctx=ctx), name, part)
+    if not include_dirs and not library_dirs:
+        return search(name, part, candidates)
+
+    # One variable is set. It supplies its own kind of folder, and each place the other kind.
+    variable = include_variable if include_dirs else library_variable
+    combined = []
+    for place in candidates:
+        combined.append(
+            Place(
+                origin=f"{place} with {variable}",
+                include_dirs=include_dirs or place.include_dirs,
+                library_dirs=library_dirs or place.library_dirs,
+                shared=place.shared and not include_dirs,
+            )
+        )
+    result = search(name, part, combined)
+    if result.found is None:
         ctx.report.warn(f"{variable} is set, but the rest of feature {name} was not found")
     return result
 
 
-def _places(
-    ctx: Context,
-    root: Path,
-    name: str,
-    table: FeatureTable,
-    part: PartTable,
-    toolchains: Sequence[Toolchain],
-) -> Iterator[Place]:
-    system = places.system(ctx)
+def _place_in_variable(ctx: Context, variable: str) -> Place:
+    """Return the folders that a variable lists, as a place for headers or libraries alike."""
+    folders = tuple(ctx.paths(variable))
+    return Place(
+        origin=f"{variable}={ctx.value(variable)}",
+        include_dirs=folders,
+        library_dirs=folders,
+        explicit=True,
+    )
+
+
+def _default_places(query: FeatureQuery, name: str, part: PartTable) -> Iterator[Place]:
+    """Yield the places to try for whatever the feature's variables do not supply, in order."""
+    ctx = query.ctx
+    table = query.project.settings.features[name]
+    system = places.system(ctx, query.platform)
+
+    def expand(folders: Sequence[str]) -> tuple[Path, ...]:
+        return tuple(ctx.expand(folder, query.project.root) for folder in folders)
+
     if table.include_dirs or table.library_dirs:
         yield Place(
-            f"the folders in tool.polywheel.features.{name}",
-            None,
-            tuple(ctx.expand(text, root) for text in table.include_dirs) or system.include_dirs,
-            tuple(ctx.expand(text, root) for text in table.library_dirs) or system.library_dirs,
+            origin=f"the folders in tool.polywheel.features.{name}",
+            include_dirs=expand(table.include_dirs) or system.include_dirs,
+            library_dirs=expand(table.library_dirs) or system.library_dirs,
         )
-    for toolchain in toolchains:
+    for toolchain in query.toolchains:
         place = places.under(part, toolchain.root, f"toolchain {toolchain.name}")
         yield replace(place, shared=True)
-    names = table.pkg_config or dict.fromkeys((name, *part.libraries))
-    yield from places.pkg_config(ctx, list(names))
+    packages = table.pkg_config or tuple(dict.fromkeys((name, *part.libraries)))
+    yield from places.pkg_config(ctx, query.platform, packages)
     yield from places.prefixes(ctx, part)
     yield system
 
 
-def _named(table: FeatureTable) -> tuple[str, ...]:
+def _folder_variables(name: str) -> tuple[str, str]:
+    """Return the variables that list a feature's header folders and its library folders."""
+    stem = variable_stem(name)
+    return f"{stem}_INCLUDE_DIR", f"{stem}_LIB_DIR"
+
+
+def _libraries_by_name(table: FeatureTable) -> tuple[str, ...]:
     """Return the libraries that are searched for, as opposed to those given by path."""
-    return tuple(item for item in table.libraries if os.sep not in item)
+    return tuple(library for library in table.libraries if os.sep not in library)
 
 
 def _remedy(name: str, table: FeatureTable) -> str:
-    stem = variable_stem(name)
-    wanted = [
-        *([(", ".join(table.headers), f"{stem}_INCLUDE_DIR=DIR")] if table.headers else []),
-        *(
-            [(", ".join(f"lib{item}" for item in _named(table)), f"{stem}_LIB_DIR=DIR")]
-            if _named(table)
-            else []
-        ),
-    ]
+    """Return the advice on how to get a build that has the feature."""
+    include_variable, library_variable = _folder_variables(name)
+    libraries = _libraries_by_name(table)
+    files = []
+    settings = []
+    if table.headers:
+        files.append(", ".join(table.headers))
+        settings.append(f"{include_variable}=DIR")
+    if libraries:
+        files.append(", ".join(f"lib{library}" for library in libraries))
+        settings.append(f"{library_variable}=DIR")
     remedy = f"build with {switch_name(name)}=1"
-    if not wanted:
-        return remedy
-    files, variables = zip(*wanted, strict=True)
-    return f"{remedy}, after installing {' and '.join(files)} or setting {' and '.join(variables)}"
+    if files:
+        remedy += f", after installing {' and '.join(files)} or setting {' and '.join(settings)}"
+    return remedy

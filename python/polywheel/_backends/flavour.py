@@ -1,4 +1,4 @@
-"""Refuses a build of the framework that cannot serve a backend."""
+"""Refuses a framework whose flavour (its CPU, CUDA, ROCm or XPU build) cannot serve a backend."""
 
 from __future__ import annotations
 
@@ -8,12 +8,18 @@ import re
 from polywheel._backends.kind import BackendQuery
 from polywheel._base import state
 from polywheel._base.errors import SdkError
-from polywheel._compile.includes import reach
+from polywheel._compile.dependencies.includes import reach
 from polywheel._config.extensions import Extension, source_files
+from polywheel._frameworks.model import Framework
 
+# The backends that call for the flavour of the same name, unless their table names another.
 _GPU_FLAVOURS = ("cuda", "rocm")
+
+# The headers and libraries of torch's GPU API. Atomic.cuh needs only the toolkit, not that API.
 _DEVICE_HEADER = re.compile(r"(ATen|c10)/(cuda|hip)/(?!Atomic\.cuh).*")
 _DEVICE_LIBRARY = re.compile(r"(torch|c10)_(cuda|hip)")
+
+# For hints: how the address of an index ends, by framework and flavour.
 _INDEX_PATHS = {
     ("torch", "cpu"): "/whl/cpu",
     ("torch", "cuda"): "/whl/cu130",
@@ -24,29 +30,34 @@ _INDEX_PATHS = {
 
 
 def check_flavour(query: BackendQuery) -> tuple[str, ...]:
-    """Return notes. A CPU build serves any backend whose kernels stay behind a C header."""
+    """Raise SdkError if the framework cannot serve the backend, and else return notes to print."""
     framework, name = query.framework, query.name
-    wanted = query.table.framework_flavour or (name if name in _GPU_FLAVOURS else None)
-    if framework is None or wanted in (None, framework.flavour):
+    wanted = query.table.framework_flavour or name
+    has_preference = query.table.framework_flavour or name in _GPU_FLAVOURS
+    if framework is None or not has_preference or framework.flavour == wanted:
         return ()
-    reason: str | None = None
+
+    reason = None
     if query.table.framework_flavour:
         reason = f"tool.polywheel.backends.{name}.framework-flavour says so"
     elif framework.flavour != "cpu":
-        # The store's copy is there to compile against. The user's own is the one that will run.
-        if framework.root.is_relative_to(query.ctx.store) and _suits_any_torch(query):
+        # A copy in the store is only there to compile against. The user's own is the one to run.
+        if framework.root.is_relative_to(query.ctx.store) and _suits_any_torch(query, framework):
             return (
                 f"torch {framework.version} is a {framework.flavour} build; it lends only its "
                 f"stable ABI, and running the kernels takes a {name} build",
             )
         reason = f"a {framework.flavour} build cannot hand its tensors to {name} code"
     elif framework.name == "torch":
-        reason = _use_of_device_api(query)
+        # A CPU build serves any backend whose kernels stay behind a C header.
+        reason = _first_use_of_gpu_api(query)
     if reason is None:
         return ()
+
     index = f"{framework.name}'s own index of {wanted} builds"
-    if path := _INDEX_PATHS.get((framework.name, str(wanted))):
-        index += f", such as the one whose address ends in {path}"
+    index_path = _INDEX_PATHS.get((framework.name, wanted))
+    if index_path:
+        index += f", such as the one whose address ends in {index_path}"
     raise SdkError(
         f"backend {name} needs a {wanted} build of {framework.name}, "
         f"but {framework.name} {framework.version} is a {framework.flavour} build",
@@ -56,20 +67,20 @@ def check_flavour(query: BackendQuery) -> tuple[str, ...]:
     )
 
 
-def _suits_any_torch(query: BackendQuery) -> bool:
-    """Say whether the binaries come out the same against every build of torch."""
+def _suits_any_torch(query: BackendQuery, framework: Framework) -> bool:
+    """Say whether the binaries come out the same against every flavour of torch."""
     extensions = _torch_extensions(query)
-    if not (extensions and query.framework and query.framework.name == "torch"):
+    if framework.name != "torch" or not extensions:
         return False
     for extension in extensions:
         has_device_code = any(path.endswith((".cu", ".hip")) for path in _sources(query, extension))
         if has_device_code or not extension.stable_abi:
             return False
-    return not _use_of_device_api(query)
+    return _first_use_of_gpu_api(query) is None
 
 
-def _use_of_device_api(query: BackendQuery) -> str | None:
-    """Return the first thing in the project that a CPU build of torch cannot provide."""
+def _first_use_of_gpu_api(query: BackendQuery) -> str | None:
+    """Describe the first thing in the project that a CPU build of torch cannot provide."""
     for extension in _torch_extensions(query):
         if extension.feature:  # The feature may turn out to be off.
             continue
@@ -77,9 +88,9 @@ def _use_of_device_api(query: BackendQuery) -> str | None:
         for library in (*flags.libraries, *query.table.libraries):
             if _DEVICE_LIBRARY.fullmatch(library):
                 return f"{extension.name} links {library}"
-        use = _device_include(query, _sources(query, extension), list(flags.include_dirs))
-        if use:
-            return use
+        include = _first_gpu_include(query, _sources(query, extension), list(flags.include_dirs))
+        if include:
+            return include
     return None
 
 
@@ -94,20 +105,24 @@ def _torch_extensions(query: BackendQuery) -> list[Extension]:
 
 
 def _sources(query: BackendQuery, extension: Extension) -> list[str]:
+    """Return the sources of an extension that exist so far. Generators have yet to run."""
     skip = [str(query.project.work)] if query.project else []
     return list(source_files(query.ctx, query.root, extension, skip, must_match=False))
 
 
-def _device_include(query: BackendQuery, sources: list[str], folders: list[str]) -> str:
-    def probe() -> str:
-        files, _ = reach(query.root, sources, folders, certain=True)
+def _first_gpu_include(query: BackendQuery, sources: list[str], include_dirs: list[str]) -> str:
+    """Describe the first unconditional include of a GPU header, or return an empty string."""
+
+    def scan() -> str:
+        files, _ = reach(query.root, sources, include_dirs, certain=True)
         for path, headers in files.items():
-            for header in filter(_DEVICE_HEADER.fullmatch, headers):
-                return f"{os.path.relpath(path, query.root)} includes {header}"
+            for header in headers:
+                if _DEVICE_HEADER.fullmatch(header):
+                    return f"{os.path.relpath(path, query.root)} includes {header}"
         return ""
 
-    # Only the sources are watched. A refusal is checked afresh, so mending a header ends it.
     watched = [query.root / source for source in sources]
-    return (
-        state.cached_probe(query.ctx, str, ("device headers", folders), watched, probe) and probe()
-    )
+    if not state.cached_probe(query.ctx, str, ("device headers", include_dirs), watched, scan):
+        return ""
+    # The cache watches only the sources, and the user may since have mended a header.
+    return scan()

@@ -1,6 +1,7 @@
 """Runs torch's hipify on the current folder, under the build environment's Python.
 
-Arguments: torch's folder, and a JSON file that names the work. It prints where each file went.
+The arguments are torch's folder, and a JSON file with the `names` of the files to translate and
+their `include_dirs`. The output is a JSON object that gives each file's new name.
 """
 
 import contextlib
@@ -11,28 +12,40 @@ import sys
 import types
 
 
+def _stub_package(name: str, folder: str) -> None:
+    """Let a package's modules be imported without running its `__init__.py`."""
+    package = types.ModuleType(name)
+    package.__path__ = [folder]
+    sys.modules[name] = package
+
+
 def main(torch_root: str, job_file: str) -> None:
-    # hipify is pure Python. Empty parents let it be imported without the seconds that torch takes.
-    for name, folder in (("torch", torch_root), ("torch.utils", os.path.join(torch_root, "utils"))):
-        sys.modules[name] = types.ModuleType(name)
-        sys.modules[name].__path__ = [folder]
+    """Translate the job's files, and print their new names."""
+    # hipify is pure Python, and importing torch itself would take seconds.
+    _stub_package("torch", torch_root)
+    _stub_package("torch.utils", os.path.join(torch_root, "utils"))
     hipify = importlib.import_module("torch.utils.hipify.hipify_python").hipify
     with open(job_file, encoding="utf-8") as file:
         job = json.load(file)
-    here = os.getcwd()
+
+    folder = os.getcwd()
+    # Standard output is kept for the answer.
     with contextlib.redirect_stdout(sys.stderr):
         results = hipify(
-            project_directory=here,
-            output_directory=here,
+            project_directory=folder,
+            output_directory=folder,
             header_include_dirs=job["include_dirs"],
             includes=[],
-            extra_files=[os.path.join(here, name) for name in job["names"]],
+            extra_files=[os.path.join(folder, name) for name in job["names"]],
             show_progress=False,
             is_pytorch_extension=True,
             hipify_extra_files_only=True,
         )
-    moved = {name: results[os.path.join(here, name)].hipified_path for name in job["names"]}
-    json.dump({name: os.path.relpath(path or name) for name, path in moved.items()}, sys.stdout)
+    new_names = {}
+    for name in job["names"]:
+        new_path = results[os.path.join(folder, name)].hipified_path
+        new_names[name] = os.path.relpath(new_path or name)
+    json.dump(new_names, sys.stdout)
 
 
 if __name__ == "__main__":

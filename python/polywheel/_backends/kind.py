@@ -1,4 +1,4 @@
-"""The one interface behind which every backend stands."""
+"""The interface of a backend's module: the functions that it has, and what they take and give."""
 
 from __future__ import annotations
 
@@ -15,27 +15,29 @@ from polywheel._compile.model import Compilers
 from polywheel._config.backend_tables import BackendTable
 from polywheel._config.extensions import Extension, runs_plugin_script
 from polywheel._config.model import Project
+from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
 from polywheel._sdk.model import Place, Search
 from polywheel._toolchains.model import Toolchain
 
 
-class BackendQuery(Struct, frozen=True):
-    """One backend, with all that is known when its SDK is looked for."""
+class BackendQuery(Struct, frozen=True, kw_only=True):
+    """One backend, with all that is known before its SDK is looked for."""
 
     ctx: Context
     project: Project | None
+    """None where there is no table, as when `doctor` runs outside a project."""
     platform: Platform
     """What the backend's binaries are to run on."""
     name: str
     table: BackendTable
     """The vendor's data, with the project's table laid over it."""
     framework: Framework | None = None
+    environment: Environment | None = None
+    """The build environment, once it exists."""
     toolchains: tuple[Toolchain, ...] = ()
-    site_dirs: tuple[Path, ...] = ()
-    """Where the build environment's packages lie."""
     extensions: tuple[Extension, ...] = ()
-    """The extensions that are to be built for it."""
+    """The extensions that are to be built for the backend."""
 
     @property
     def root(self) -> Path:
@@ -43,58 +45,88 @@ class BackendQuery(Struct, frozen=True):
         return self.project.root if self.project else Path.cwd()
 
     @property
+    def site_dirs(self) -> tuple[Path, ...]:
+        """The folders of Python packages that may hold an SDK, the framework's first."""
+        folders = []
+        if self.framework:
+            folders.append(self.framework.root.parent)
+        if self.environment:
+            folders += self.environment.site_dirs
+        return tuple(dict.fromkeys(folders))
+
+    @property
     def only_ships_files(self) -> bool:
-        """Whether it packs ready-made device files and compiles nothing, and so needs no SDK."""
-        runs_plugin = self.project is not None and runs_plugin_script(self.project, self.name)
-        table = self.project.settings.backends.get(self.name) if self.project else None
-        return bool(table and table.device_files) and not self.extensions and not runs_plugin
+        """Whether the backend compiles nothing and packs ready-made files, so needs no SDK."""
+        if self.project is None or self.extensions:
+            return False
+        project_table = self.project.settings.backends.get(self.name)
+        if project_table is None or not project_table.device_files:
+            return False
+        return not runs_plugin_script(self.project, self.name)
 
     @property
     def fetch_sdk(self) -> bool | None:
-        """Whether to always or never use a fetched toolkit. None: when none here fits."""
+        """Whether to always or never use a fetched toolkit. None: only if no local one fits."""
         switch = self.ctx.switch("POLYWHEEL_FETCH_SDK")
-        return self.table.fetch_sdk if switch is None else switch
+        if switch is None:
+            return self.table.fetch_sdk
+        return switch
 
 
-class Survey(Struct, frozen=True):
-    """What this machine has of a backend's SDK."""
+class Survey(Struct, frozen=True, kw_only=True):
+    """The outcome of looking for every part of a backend's SDK."""
 
     searches: tuple[Search, ...] = ()
+    """One for each part."""
     fetchable: str | None = None
-    """The catalog entry that would supply what is missing."""
+    """The catalog entry that supplies the toolkit, or would if it were fetched."""
     fix: str = ""
-    """What to do about it, where setting a variable is not the usual way."""
+    """A command that installs a missing part, where setting a variable is not the usual remedy."""
 
     @property
     def complete(self) -> bool:
-        return not any(one.missing for one in self.searches)
+        """Whether every part that the build needs was found."""
+        return not any(search.missing for search in self.searches)
 
     @property
-    def evidence(self) -> Place | None:
-        """Where a part is, or is said to be. A stray header among the system's does not count."""
-        for one in self.searches:
-            seen = one.found or one.refused
-            if seen and (seen.place.explicit or seen.place.root):
-                return seen.place
+    def detected_at(self) -> Place | None:
+        """The first place that shows that the machine has this SDK, or that the user says so."""
+        for search in self.searches:
+            outcome = search.found or search.refused
+            # A place with no root is the system's search path. A stray header there is no SDK.
+            if outcome and (outcome.place.explicit or outcome.place.root):
+                return outcome.place
         return None
 
 
-class Kind(Protocol):
-    """What cannot be said as data. The modules cpu, cuda, rocm and vendor each are one."""
+class Draft(Struct, frozen=True, kw_only=True):
+    """A backend as far as its table and its SDK's parts define it, for its module to finish."""
+
+    backend: Backend
+    query: BackendQuery
+    sdk: Survey
+    """No part of it is missing."""
+    compilers: Compilers
+    """The host's C and C++ compilers."""
+
+
+class BackendModule(Protocol):
+    """The functions that do for a backend what its table cannot say as data.
+
+    The modules `cpu`, `cuda` and `rocm` each have them, and `vendor` has them for all others.
+    """
 
     def survey(self, query: BackendQuery) -> Survey:
-        """Look for the SDK. Its absence is no error."""
+        """Look for the SDK. Its absence is not an error here."""
 
     def parse_archs(self, table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
         """Return archs in one spelling and order, or raise ArchError."""
 
     def devices(self, ctx: Context, table: BackendTable) -> list[str]:
-        """Return the arch of each device that this process may use."""
+        """Return the arch of each of this machine's devices that the process may use."""
 
     def wheel_suffix(self, name: str, table: BackendTable) -> str:
-        """Return the likely `Backend.wheel_suffix`, from the config alone."""
+        """Predict `Backend.wheel_suffix` from the config alone, with no SDK."""
 
-    def complete(
-        self, query: BackendQuery, survey: Survey, backend: Backend, compilers: Compilers
-    ) -> Backend:
-        """Add this kind's own compiler, names and variables to what the SDK's parts gave."""
+    def finish(self, draft: Draft) -> Backend:
+        """Return the draft's backend with its device compiler, labels and variables added."""

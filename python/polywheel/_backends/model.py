@@ -1,4 +1,4 @@
-"""A backend and a feature, once their SDKs are found."""
+"""A backend and a feature as a plan holds them, once their SDKs are found."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from polywheel._config.backend_tables import DevicesTable
 
 
 class Arch(Struct, frozen=True):
+    """A kind of GPU, or a level of CPU, that code is compiled for."""
+
     name: str
     """As the loader, folders and `{arch}` spell it: `sm_90a`, `gfx942`, `x86-64-v3`."""
     tag: str
@@ -19,10 +21,12 @@ class Arch(Struct, frozen=True):
     spellings: tuple[str, ...]
     """As POLYWHEEL_ARCHS spells it: `9.0a`, `8.0+PTX`, or `gfx942:xnack+` and `gfx942`."""
     variables: dict[str, str] = field(default_factory=dict)
-    """For a plugin run that builds this arch alone."""
+    """For a run of the plugin script that builds this arch alone."""
 
 
-class Backend(Struct, frozen=True):
+class Backend(Struct, frozen=True, kw_only=True):
+    """All that the steps need to know of the accelerator that a target is built for."""
+
     name: str
     device: str
     """The device's name, as the framework knows it."""
@@ -31,40 +35,49 @@ class Backend(Struct, frozen=True):
     wheel_suffix: str
     """In a `split` wheel's name: `cpu`, `cuda13`, `xpu-host`."""
     identity: str
-    """Changes whenever the SDK does."""
+    """A cache key that changes whenever the SDK does."""
     archs: tuple[Arch, ...] = ()
     archs_named: bool = False
-    """The user asked for them, by the flag, a variable or the file."""
+    """The user chose the archs, by the flag, a variable or the table."""
     host_only: bool = False
-    """There is no SDK, and the plugin's host path stands in for it."""
+    """There is no SDK, and `without-sdk = "host"` has the plugin build its CPU fallback instead.
+    Messages and the manual call that fallback the plugin's host path."""
     needs_device: bool = False
+    """The built code cannot run without an accelerator."""
     flags: Flags = field(default_factory=Flags)
     """For every extension, and for the link of the plugin's archives."""
     device_compiler: DeviceCompiler | None = None
     variables: dict[str, str] = field(default_factory=dict)
     """For the plugin script and the compile."""
     bundled: tuple[Path, ...] = ()
-    """Libraries that ship in the wheel."""
+    """Shared libraries that ship in the wheel."""
     outside: tuple[str, ...] = ()
-    """Patterns of SONAMEs that are deliberately not shipped: drivers and runtimes."""
+    """SONAME patterns of the drivers and runtimes that stay outside the wheel. The user's machine
+    must supply them."""
     runtime_dirs: tuple[Path, ...] = ()
-    """Where those lie on this machine, for tests and `develop`."""
+    """The folders of the SDK's libraries on this machine, which tests and `develop` load from."""
     requires: tuple[str, ...] = ()
+    """Run-time requirements of the backend's wheels."""
     origins: dict[str, str] = field(default_factory=dict)
     """For `plan`: each choice, with its value and where that came from."""
     notes: tuple[str, ...] = ()
-    """What a build must say plainly."""
+    """What a build tells the user about those choices."""
     devices: DevicesTable | None = None
+    """How to list this machine's devices."""
 
 
-class Feature(Struct, frozen=True):
+class Feature(Struct, frozen=True, kw_only=True):
+    """An optional feature, on or off. The fields that `Backend` also has mean the same here."""
+
     name: str
     enabled: bool
     reason: str
+    """Why the feature is on or off."""
     remedy: str
-    """How to build with it."""
+    """What a user must do to build with the feature."""
     identity: str = ""
     flags: Flags = field(default_factory=Flags)
+    """For the extensions that name the feature."""
     bundled: tuple[Path, ...] = ()
     outside: tuple[str, ...] = ()
     runtime_dirs: tuple[Path, ...] = ()

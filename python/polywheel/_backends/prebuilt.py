@@ -7,7 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from polywheel._backends.definitions import table_of
+from polywheel._backends.kind import BackendQuery
+from polywheel._backends.resolve import backend_query
 from polywheel._base import globs, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
@@ -16,97 +17,144 @@ from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
 from polywheel._toolchains.model import Toolchain
 
-_COMPILE = "POLYWHEEL_COMPILE_PLUGIN"
-_INTERNALS = "pybind11/detail/internals.h"
+_COMPILE_SWITCH = "POLYWHEEL_COMPILE_PLUGIN"
+
+# The end of the name of an archive, an object file or a shared library.
+_BINARY_SUFFIX = re.compile(r"\.(a|o|so(\.\d+)*)$")
+# pybind11 modules find each other's types under this key, so each holds it as a string.
+_INTERNALS_KEY = re.compile(rb"__pybind11_internals_v(\d+)")
+_INTERNALS_HEADER = "pybind11/detail/internals.h"
+_INTERNALS_MACRO = re.compile(r"#\s*define\s+PYBIND11_INTERNALS_VERSION\s+(\d+)")
+
+
+def find_plugin(query: BackendQuery) -> Path | None:
+    """Return the built plugin's file or folder, or None when the script is to run."""
+    if query.ctx.switch(_COMPILE_SWITCH):
+        return None
+    plugin = _locate(query)
+    if plugin:
+        _check_pybind11(query, plugin)
+    return plugin
 
 
 def prebuilt_plugin(
     ctx: Context,
     project: Project,
-    backend_name: str,
+    name: str,
     toolchains: Sequence[Toolchain],
     environment: Environment,
     framework: Framework | None,
-) -> Path | None:
-    """Return a file or a folder, or None when the script is to run."""
-    if ctx.switch(_COMPILE):
-        return None
-    path = _locate(ctx, project, backend_name, toolchains)
-    if path:
-        _check_pybind11(ctx, path, environment, framework)
-    return path
-
-
-def _locate(
-    ctx: Context, project: Project, backend_name: str, toolchains: Sequence[Toolchain]
-) -> Path | None:
-    table = table_of(ctx, project, backend_name).prebuilt
-    if table is None:
-        return next((tool.plugin for tool in toolchains if tool.plugin), None)
-    where = f"tool.polywheel.backends.{backend_name}.prebuilt"
-    roots = {tool.name: tool.root for tool in toolchains}
-    if table.toolchain and table.toolchain not in roots:
-        raise ConfigError(
-            f"{where} names toolchain {table.toolchain}, which this backend does not use",
-            hint=f"its toolchains are: {', '.join(roots) or 'none'}",
+) -> Path | None:  # SHIM: use _plan.tools.find_prebuilt_plugin
+    return find_plugin(
+        backend_query(
+            ctx, project, name, framework, environment, toolchains=toolchains, extensions=()
         )
-    path = ctx.expand(table.path, roots[table.toolchain] if table.toolchain else project.root)
-    if path == project.root or not path.exists():
-        raise ConfigError(
-            f"{where}: there is no built plugin at {path}",
-            hint=f"correct its `path`, or set {_COMPILE}=1 to run the script",
-        )
-    return path
-
-
-def _check_pybind11(
-    ctx: Context, plugin: Path, environment: Environment, framework: Framework | None
-) -> None:
-    """Modules with different pybind11 internals load, and then cannot see each other's types."""
-    files = [plugin / name for name in globs.walk(plugin)] if plugin.is_dir() else [plugin]
-    binaries = [path for path in files if re.search(r"\.(a|o|so(\.\d+)*)$", path.name)]
-    held = state.cached_probe(
-        ctx, list[list[int]], "pybind11 internals", binaries, lambda: list(map(_held, binaries))
     )
-    if not any(held):
+
+
+def _locate(query: BackendQuery) -> Path | None:
+    """Return the plugin that the `prebuilt` table names, or else one that a toolchain brings."""
+    table = query.table.prebuilt
+    if table is None:
+        for toolchain in query.toolchains:
+            if toolchain.plugin:
+                return toolchain.plugin
+        return None
+
+    key = f"tool.polywheel.backends.{query.name}.prebuilt"
+    base = query.root
+    if table.toolchain:
+        roots = {toolchain.name: toolchain.root for toolchain in query.toolchains}
+        if table.toolchain not in roots:
+            raise ConfigError(
+                f"{key} names toolchain {table.toolchain}, which this backend does not use",
+                hint=f"its toolchains are: {', '.join(roots) or 'none'}",
+            )
+        base = roots[table.toolchain]
+    path = query.ctx.expand(table.path, base)
+    # `path` defaults to ".", which suits a toolchain. The project's own folder is no plugin.
+    if path == query.root or not path.exists():
+        raise ConfigError(
+            f"{key}: there is no built plugin at {path}",
+            hint=f"correct its `path`, or set {_COMPILE_SWITCH}=1 to run the script",
+        )
+    return path
+
+
+def _check_pybind11(query: BackendQuery, plugin: Path) -> None:
+    """Refuse a plugin whose version of pybind11's internals differs from the build's.
+
+    Two such modules both load, and then cannot see each other's types.
+    """
+    binaries = _binaries_in(plugin)
+
+    def probe() -> list[list[int]]:
+        return list(map(_versions_in_binary, binaries))
+
+    all_versions = state.cached_probe(
+        query.ctx, list[list[int]], "pybind11 internals", binaries, probe
+    )
+    if not any(all_versions):
         return
-    folders = [site / "pybind11/include" for site in environment.site_dirs]
-    folders += map(Path, framework.include_dirs if framework else ())
-    header = next((at / _INTERNALS for at in folders if (at / _INTERNALS).exists()), None)
+    site_dirs = query.environment.site_dirs if query.environment else ()
+    header = _find_internals_header(site_dirs, query.framework)
     if header is None:
-        ctx.report.warn(
+        query.ctx.report.warn(
             f"{plugin.name} uses pybind11, but the build has none to check it against; "
             "add pybind11 to build-requires"
         )
         return
-    ours = _defined(header, environment)
-    for path, versions in zip(binaries, held, strict=True):
-        if versions and versions != [ours]:
+    expected = _version_in_header(header, site_dirs)
+    for binary, versions in zip(binaries, all_versions, strict=True):
+        if versions and versions != [expected]:
             raise SdkError(
-                f"the prebuilt plugin {path.name} does not match this build's pybind11",
+                f"the prebuilt plugin {binary.name} does not match this build's pybind11",
                 details=[
-                    f"{path} has internals version {', '.join(map(str, versions))}",
-                    f"{header} has version {ours}",
+                    f"{binary} has internals version {', '.join(map(str, versions))}",
+                    f"{header} has version {expected}",
                 ],
-                hint=f"pin a matching pybind11 in build-requires, or set {_COMPILE}=1",
+                hint=f"pin a matching pybind11 in build-requires, or set {_COMPILE_SWITCH}=1",
             )
 
 
-def _held(path: Path) -> list[int]:
-    if not path.stat().st_size:
+def _binaries_in(plugin: Path) -> list[Path]:
+    """Return the compiled files of a plugin, which is one file or a folder."""
+    files = [plugin]
+    if plugin.is_dir():
+        files = [plugin / name for name in globs.walk(plugin)]
+    return [path for path in files if _BINARY_SUFFIX.search(path.name)]
+
+
+def _versions_in_binary(binary: Path) -> list[int]:
+    """Return the versions of pybind11's internals that a binary was compiled with."""
+    if binary.stat().st_size == 0:  # An empty file cannot be mapped.
         return []
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return sorted({int(text) for text in re.findall(rb"__pybind11_internals_v(\d+)", data)})
+    with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return sorted(set(map(int, _INTERNALS_KEY.findall(data))))
 
 
-def _defined(header: Path, environment: Environment) -> int:
-    text = header.read_text(errors="replace")
-    versions = list(map(int, re.findall(r"#\s*define\s+PYBIND11_INTERNALS_VERSION\s+(\d+)", text)))
+def _find_internals_header(site_dirs: Sequence[Path], framework: Framework | None) -> Path | None:
+    """Return internals.h from the pybind11 package, or else from the framework's own copy."""
+    include_dirs = [site_dir / "pybind11/include" for site_dir in site_dirs]
+    if framework:
+        include_dirs += map(Path, framework.include_dirs)
+    for folder in include_dirs:
+        if (folder / _INTERNALS_HEADER).exists():
+            return folder / _INTERNALS_HEADER
+    return None
+
+
+def _version_in_header(header: Path, site_dirs: Sequence[Path]) -> int:
+    """Return the version of pybind11's internals that the build's own modules will have."""
+    versions = list(map(int, _INTERNALS_MACRO.findall(header.read_text(errors="replace"))))
     if not versions:
         raise SdkError(
             f"{header} does not define PYBIND11_INTERNALS_VERSION",
-            hint=f"use a released pybind11, or set {_COMPILE}=1",
+            hint=f"use a released pybind11, or set {_COMPILE_SWITCH}=1",
         )
     # pybind11 2.11 to 2.13 define two, and take the later one from Python 3.12 on.
-    minor = re.search(r"python3\.(\d+)", " ".join(map(str, environment.site_dirs)))
-    return max(versions) if minor and int(minor[1]) >= 12 else min(versions)
+    # The environment's Python shows in its paths, as in lib/python3.12/site-packages.
+    python = re.search(r"python3\.(?P<minor>\d+)", " ".join(map(str, site_dirs)))
+    if python and int(python["minor"]) >= 12:
+        return max(versions)
+    return min(versions)

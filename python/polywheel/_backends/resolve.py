@@ -1,8 +1,13 @@
-"""Turns a backend's name into everything that a plan needs of it."""
+"""Turns a backend's name into everything that a plan needs of it.
+
+`backend_query` gathers what is known beforehand. The fetch step passes that query to
+`check_before_downloading` and `toolchains_to_fetch`, and then the planner passes it to `resolve`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,37 +15,36 @@ from polywheel._backends import archs as arch_choice
 from polywheel._backends import vendor
 from polywheel._backends.definitions import kind_of, table_of
 from polywheel._backends.flavour import check_flavour
-from polywheel._backends.kind import BackendQuery, Kind, Survey
+from polywheel._backends.kind import BackendQuery, Draft, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
 from polywheel._base.platforms import Platform
 from polywheel._compile.model import Compilers
+from polywheel._config.backend_tables import BackendTable
 from polywheel._config.extensions import Extension, declared_extensions
 from polywheel._config.model import Project
 from polywheel._config.paths import table_flags
 from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
 from polywheel._sdk.search import require
-from polywheel._sdk.use import use
-from polywheel._toolchains.model import Toolchain, Wanted
+from polywheel._sdk.usage import usage_requirements
+from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
 
 def backend_query(
     ctx: Context,
     project: Project | None,
     name: str,
-    framework: Framework | None = None,
+    framework: Framework | None = None,  # SHIM: the `*` belongs above this line
     environment: Environment | None = None,
     toolchains: Sequence[Toolchain] = (),
     *,
-    platform: Platform | None = None,
+    platform: Platform | None = None,  # SHIM: have no default
     extensions: Sequence[Extension] | None = None,
 ) -> BackendQuery:
-    """By default, the query is for this machine and for the extensions in the project's table."""
-    site_dirs = [framework.root.parent] if framework else []
-    site_dirs += environment.site_dirs if environment else ()
+    """Look up a backend's table. `extensions` defaults to those that the project declares."""
     if extensions is None:
         extensions = declared_extensions(ctx, project, name) if project else ()
     return BackendQuery(
@@ -50,145 +54,162 @@ def backend_query(
         name=name,
         table=table_of(ctx, project, name),
         framework=framework,
+        environment=environment,
         toolchains=tuple(toolchains),
-        site_dirs=tuple(dict.fromkeys(site_dirs)),
         extensions=tuple(extensions),
     )
 
 
-def toolchains_to_fetch(query: BackendQuery) -> tuple[str, ...]:
-    """Return the catalog entries that supply an SDK which this machine lacks."""
-    check_flavour(query)
-    if query.only_ships_files:
-        return ()
-    survey = kind_of(query.name).survey(query)
-    return (survey.fetchable,) if survey.fetchable and not is_host_only(query, survey) else ()
-
-
-def require_unfetchable(query: BackendQuery, wanted: Sequence[Wanted]) -> None:
-    """Fail ahead of gigabytes of downloads when none of them can supply a missing part."""
+def check_before_downloading(query: BackendQuery, toolchains: Sequence[ToolchainSpec]) -> None:
+    """Fail ahead of gigabytes of downloads if no toolchain can supply a missing part."""
+    # A CUDA or ROCm toolkit can itself be fetched, so only a vendor's SDK is checked.
     if kind_of(query.name) is not vendor or query.only_ships_files:
         return
-    survey = vendor.survey(query)
-    if is_host_only(query, survey):
+    sdk = vendor.survey(query)
+    if is_host_only(query, sdk):
         return
-    exported = {name for one in wanted for name in one.table.env}
-    # A root inside the project may be a link that a toolchain has yet to make.
-    settled = [
-        one
-        for one in survey.searches
-        if exported.isdisjoint(one.part.variable)
-        and all(root.startswith(("/", "~")) for root in one.part.roots)
-    ]
+    exported: set[str] = set()
+    for toolchain in toolchains:
+        exported.update(toolchain.table.env)
+    settled = []
+    for search in sdk.searches:
+        # A root inside the project may be a symlink that a toolchain has yet to make.
+        has_root_in_project = any(not root.startswith(("/", "~")) for root in search.part.roots)
+        if exported.isdisjoint(search.part.variable) and not has_root_in_project:
+            settled.append(search)
     require(query.name, settled)
 
 
-def only_ships_files(project: Project, name: str) -> bool:  # SHIM: use query.only_ships_files
-    return backend_query(Context({}), project, name).only_ships_files
+def toolchains_to_fetch(query: BackendQuery) -> tuple[str, ...]:
+    """Return the catalog entries that supply an SDK which this machine lacks."""
+    # No download would mend the wrong framework, so that is refused first.
+    check_flavour(query)
+    if query.only_ships_files:
+        return ()
+    sdk = kind_of(query.name).survey(query)
+    if sdk.fetchable and not is_host_only(query, sdk):
+        return (sdk.fetchable,)
+    return ()
 
 
-def is_host_only(query: BackendQuery, survey: Survey) -> bool:
-    """Say whether the host path stands in. Half an SDK is a mistake, never a reason to."""
-    if query.table.without_sdk != "host" or survey.complete or survey.evidence:
+def is_host_only(query: BackendQuery, sdk: Survey) -> bool:
+    """Say whether the plugin's CPU fallback is built, because the machine has none of the SDK."""
+    if query.table.without_sdk != "host" or sdk.complete:
         return False
-    if survey.fetchable and query.fetch_sdk:
+    # Half an SDK is a mistake to report, and never a reason to leave the device code out.
+    if sdk.detected_at:
         return False
-    variables = (name for part in query.table.sdk.values() for name in part.variable)
+    if sdk.fetchable and query.fetch_sdk:
+        return False
+    # Even the variable of a part that the project does not need shows that an SDK was meant.
+    variables: list[str] = []
+    for part in query.table.sdk.values():
+        variables += part.variable
     return not any(map(query.ctx.value, variables))
 
 
-def resolve_backend(
-    ctx: Context,
-    project: Project,
-    name: str,
-    framework: Framework | None,
-    toolchains: Sequence[Toolchain],
-    compilers: Compilers,
-    environment: Environment,
-    archs: tuple[str, ...],
-) -> Backend:
-    # SHIM: use resolve
-    query = backend_query(ctx, project, name, framework, environment, toolchains)
-    return resolve(query, compilers, archs)
-
-
-def resolve(query: BackendQuery, compilers: Compilers, archs: tuple[str, ...]) -> Backend:
+def resolve(query: BackendQuery, compilers: Compilers, archs: tuple[str, ...] = ()) -> Backend:
     """Find a backend's SDK and device compiler. `archs` are those given by `--arch`."""
-    ctx, name = query.ctx, query.name
-    kind, table = kind_of(name), query.table
-    notes = check_flavour(query)
-    own = table_flags(ctx, query.root, table)
-    if query.project and query.only_ships_files:
-        suffix, _ = declared_names(ctx, query.project, name)
-        backend = _from_parts(query, kind, Survey(), archs)
-        backend = replace(backend, wheel_suffix=suffix, needs_device=name != "cpu")
-    elif is_host_only(query, survey := kind.survey(query)):
-        arch_choice.named(kind, table, archs, "--arch")
-        backend = _host_only(query, survey)
-        sdk = table.outside
-        kept = (item for item in own.libraries if not globs.matches(f"lib{item}.so", sdk))
-        own = replace(own, libraries=tuple(kept))
+    module, table = kind_of(query.name), query.table
+    flavour_notes = check_flavour(query)
+    flags = table_flags(query.ctx, query.root, table)
+    if query.only_ships_files:
+        backend = _files_only_backend(query, archs)
     else:
-        require(name, survey.searches, survey.fix)
-        backend = kind.complete(query, survey, _from_parts(query, kind, survey, archs), compilers)
+        sdk = module.survey(query)
+        if is_host_only(query, sdk):
+            # The archs go unused, but a misspelled one is an error on every machine.
+            arch_choice.without_devices(module, table, archs, "--arch")
+            backend = _host_only_backend(query, sdk)
+            flags = _without_sdk_libraries(flags, table)
+        else:
+            require(query.name, sdk.searches, sdk.fix)
+            backend = _backend_from_parts(query, sdk, archs)
+            backend = _finish(Draft(backend=backend, query=query, sdk=sdk, compilers=compilers))
     return replace(
         backend,
-        flags=backend.flags + own,
+        flags=backend.flags + flags,
         variables=backend.variables | table.env,
         requires=table.requires,
-        notes=(*backend.notes, *notes),
+        notes=(*backend.notes, *flavour_notes),
     )
 
 
-def declared_names(ctx: Context, project: Project, name: str) -> tuple[str, tuple[Arch, ...]]:
-    """Return a backend's wheel suffix and archs from the config alone, with no SDK."""
-    kind, table = kind_of(name), table_of(ctx, project, name)
-    if table.framework is None:
-        table = replace(table, framework=project.settings.framework)
-    origin = f"tool.polywheel.backends.{name}.archs"
-    return kind.wheel_suffix(name, table), arch_choice.named(
-        kind, table, table.archs or table.default_archs, origin
-    )
+def _finish(draft: Draft) -> Backend:  # SHIM: use module.finish, once cuda and rocm have it
+    module: Any = kind_of(draft.query.name)
+    if hasattr(module, "finish"):
+        return kind_of(draft.query.name).finish(draft)
+    backend: Backend = module.complete(draft.query, draft.sdk, draft.backend, draft.compilers)
+    return backend
 
 
-def _from_parts(query: BackendQuery, kind: Kind, survey: Survey, flag: tuple[str, ...]) -> Backend:
+def _backend_from_parts(query: BackendQuery, sdk: Survey, arch_flag: tuple[str, ...]) -> Backend:
+    """Choose the archs, and return the backend as its table and its SDK's parts define it."""
     name, table = query.name, query.table
-    archs, origin = arch_choice.choose(query, kind, flag)
-    listed = ";".join(word for arch in archs for word in arch.spellings)
-    sdk = use(query.ctx, survey.searches)
-    framework = query.framework
-    keys = (framework.name, f"{framework.name}-{framework.flavour}") if framework else ()
-    defines = tuple(define for key in keys for define in table.sdk_defines.get(key, ()))
-    origins = {one.name: str(one.found.place) for one in survey.searches if one.found}
+    archs, arch_origin = arch_choice.choose(query, arch_flag)
+    usage = usage_requirements(query.ctx, query.platform, sdk.searches)
+    variables = dict(usage.variables)
+    origins = {search.name: str(search.found.place) for search in sdk.searches if search.found}
     notes = []
     if archs:
-        origins["archs"] = f"{listed} ({origin})"
-        if origin == arch_choice.DEFAULT:
-            notes.append(f"no arch is named or detected, so backend {name} builds for {listed}")
+        spellings: list[str] = []
+        for arch in archs:
+            spellings += arch.spellings
+        arch_list = ";".join(spellings)
+        origins["archs"] = f"{arch_list} ({arch_origin})"
+        if table.arch_variable:
+            variables[table.arch_variable] = arch_list
+        if arch_origin == arch_choice.DEFAULT:
+            notes.append(f"no arch is named or detected, so backend {name} builds for {arch_list}")
     return Backend(
         name=name,
         device=table.device or name,
+        # The normal form of a local version has only dots between its words.
         local_label=name.replace("-", ".").replace("_", "."),
         wheel_suffix=name,
-        identity=sdk.identity,
+        identity=usage.identity,
         archs=archs,
-        archs_named=bool(archs) and origin not in (arch_choice.DETECTED, arch_choice.DEFAULT),
+        archs_named=bool(archs) and arch_origin not in (arch_choice.DETECTED, arch_choice.DEFAULT),
         needs_device=True,
-        flags=sdk.flags + Flags(defines=defines),
-        variables=sdk.variables
-        | ({table.arch_variable: listed} if table.arch_variable and archs else {}),
-        bundled=sdk.bundled,
-        outside=(*sdk.outside, *table.outside),
-        runtime_dirs=sdk.runtime_dirs,
+        flags=usage.flags + Flags(defines=_sdk_defines(query)),
+        variables=variables,
+        bundled=usage.bundled,
+        outside=(*usage.outside, *table.outside),
+        runtime_dirs=usage.runtime_dirs,
         origins=origins,
         notes=tuple(notes),
         devices=table.devices,
     )
 
 
-def _host_only(query: BackendQuery, survey: Survey) -> Backend:
+def _sdk_defines(query: BackendQuery) -> tuple[str, ...]:
+    """Return the table's macros for this framework, and then those for its flavour."""
+    framework, defines = query.framework, query.table.sdk_defines
+    if framework is None:
+        return ()
+    for_framework = defines.get(framework.name, ())
+    for_flavour = defines.get(f"{framework.name}-{framework.flavour}", ())
+    return (*for_framework, *for_flavour)
+
+
+def _files_only_backend(query: BackendQuery, arch_flag: tuple[str, ...]) -> Backend:
+    """Return a backend that only ships ready-made files. The config alone names its wheel."""
+    assert query.project is not None
+    suffix, _ = declared_names(query.ctx, query.project, query.name)
+    backend = _backend_from_parts(query, Survey(), arch_flag)
+    return replace(backend, wheel_suffix=suffix, needs_device=query.name != "cpu")
+
+
+def _host_only_backend(query: BackendQuery, sdk: Survey) -> Backend:
+    """Return a backend that has no SDK, and runs the plugin's CPU fallback."""
     name = query.name
-    unset = ", ".join(one.part.variable[0] for one in survey.searches if one.part.variable)
+    note = (
+        f"no {name} SDK was found, so this is a host-only build: "
+        "it runs the plugin's host path on the CPU and holds no device code"
+    )
+    variables = [search.part.variable[0] for search in sdk.searches if search.part.variable]
+    if variables:
+        note += f" (set {', '.join(variables)} to build for the device)"
     return Backend(
         name=name,
         device="cpu",
@@ -198,9 +219,32 @@ def _host_only(query: BackendQuery, survey: Survey) -> Backend:
         host_only=True,
         flags=Flags(defines=("POLYWHEEL_HOST_ONLY",)),
         origins={"sdk": 'none, so the host path is built (without-sdk = "host")'},
-        notes=(
-            f"no {name} SDK was found, so this is a host-only build: "
-            f"it runs the plugin's host path on the CPU and holds no device code"
-            + (f" (set {unset} to build for the device)" if unset else ""),
-        ),
+        notes=(note,),
     )
+
+
+def _without_sdk_libraries(flags: Flags, table: BackendTable) -> Flags:
+    """Drop the SDK's libraries, which the table's `outside` patterns match, from the link."""
+    libraries = []
+    for library in flags.libraries:
+        if not globs.matches(f"lib{library}.so", table.outside):
+            libraries.append(library)
+    return replace(flags, libraries=tuple(libraries))
+
+
+def declared_names(ctx: Context, project: Project, name: str) -> tuple[str, tuple[Arch, ...]]:
+    """Return a backend's wheel suffix and archs from the config alone, with no SDK."""
+    module, table = kind_of(name), table_of(ctx, project, name)
+    # The framework's requirement may name the toolkit's release, which goes into the suffix.
+    if table.framework is None:
+        table = replace(table, framework=project.settings.framework)
+    origin = f"tool.polywheel.backends.{name}.archs"
+    archs = arch_choice.without_devices(module, table, table.archs or table.default_archs, origin)
+    return module.wheel_suffix(name, table), archs
+
+
+def count_devices(ctx: Context, backend: Backend) -> int:
+    """Return how many of this machine's devices tests may use. A backend that needs none has 0."""
+    if not backend.needs_device:
+        return 0
+    return len(kind_of(backend.name).devices(ctx, BackendTable(devices=backend.devices)))

@@ -1,106 +1,123 @@
-"""A backend that is data alone: an SDK's parts, arch names, and a way to list devices."""
+"""The module of every backend that is data alone: SDK parts, arch names and a device listing."""
 
 from __future__ import annotations
 
 import glob
 import re
 from collections.abc import Sequence
-from itertools import chain
 
 from polywheel._backends.archs import ArchError
-from polywheel._backends.kind import BackendQuery, Survey
+from polywheel._backends.kind import BackendQuery, Draft, Survey
 from polywheel._backends.model import Arch, Backend
 from polywheel._base import process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, near_match
-from polywheel._compile.model import Compilers
 from polywheel._config.backend_tables import BackendTable, DevicesTable, PartTable
 from polywheel._sdk import places
-from polywheel._sdk.model import Search
 from polywheel._sdk.search import search
+
+# An arch's name becomes part of the names of folders and wheels, so it must be safe in both.
+_ARCH = re.compile(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*")
 
 
 def survey(query: BackendQuery) -> Survey:
-    exported = {name: text for one in query.toolchains for name, text in one.variables.items()}
-    ctx = query.ctx.with_env(exported)
+    """Look for each part in its variables, then in its Python package, then in its roots."""
+    # A toolchain supplies a part by exporting the part's variable.
+    ctx = query.ctx
+    for toolchain in query.toolchains:
+        ctx = ctx.with_env(toolchain.variables)
+    searches = []
+    for name, part in _needed_parts(query).items():
+        candidates = [
+            *places.from_variables(ctx, part),
+            *places.in_packages(part, query.site_dirs),
+            *places.usual(ctx, part, query.root),
+        ]
+        searches.append(search(name, part, candidates))
+    return Survey(searches=tuple(searches))
 
-    def look(name: str, part: PartTable) -> Search:
-        candidates = chain(
-            places.from_variables(ctx, part),
-            places.in_packages(part, query.site_dirs),
-            places.usual(ctx, part, query.root),
-        )
-        return search(name, part, candidates)
 
-    return Survey(tuple(look(name, part) for name, part in needed_parts(query).items()))
-
-
-def needed_parts(query: BackendQuery) -> dict[str, PartTable]:
+def _needed_parts(query: BackendQuery) -> dict[str, PartTable]:
+    """Return the parts that the table's `parts` key names, or all if it names none."""
     parts = {name.lower(): part for name, part in query.table.sdk.items()}
-    wanted = [name.lower() for name in query.table.parts]
-    unknown = [name + near_match(name, parts) for name in wanted if name not in parts]
+    needed = list(map(str.lower, query.table.parts))
+    if not needed:
+        return parts
+    unknown = [name + near_match(name, parts) for name in needed if name not in parts]
     if unknown:
         raise ConfigError(
             f"tool.polywheel.backends.{query.name}.parts names {', '.join(unknown)}",
             hint=f"the parts of this SDK are: {', '.join(parts) or 'none'}",
         )
-    return {name: part for name, part in parts.items() if not wanted or name in wanted}
+    return {name: part for name, part in parts.items() if name in needed}
 
 
 def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
-    known = {name.lower(): name for name in table.known_archs}
-    spelled: dict[str, str] = {}
+    """Return archs named in lower case. Each keeps the vendor's or the user's spelling too."""
+    known = {spelling.lower(): spelling for spelling in table.known_archs}
+    spellings: dict[str, str] = {}
     for word in words:
-        if known and word.lower() not in known:
+        name = word.lower()
+        if known and name not in known:
             raise ArchError(word, f"use one of {', '.join(known.values())}")
-        if not re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", word):
+        if not _ARCH.fullmatch(word):
             raise ArchError(word, "an arch is letters and digits, with `.`, `_` or `-` between")
-        spelled.setdefault(word.lower(), known.get(word.lower(), word))
-    variable = table.arch_variable
-    return tuple(
-        Arch(name, re.sub("[._]", "-", name), (word,), {variable: word} if variable else {})
-        for name, word in sorted(spelled.items())
-    )
+        spellings.setdefault(name, known.get(name, word))
+
+    archs = []
+    for name, spelling in sorted(spellings.items()):
+        variables = {}
+        if table.arch_variable:
+            variables[table.arch_variable] = spelling
+        tag = re.sub("[._]", "-", name)
+        archs.append(Arch(name=name, tag=tag, spellings=(spelling,), variables=variables))
+    return tuple(archs)
 
 
 def devices(ctx: Context, table: BackendTable) -> list[str]:
-    """A device whose arch cannot be told is an empty string."""
-    how = table.devices or DevicesTable()
-    found = _listed(ctx, how) if how.command else [""] * len(glob.glob(how.nodes or ""))
-    for name in how.visible:
-        if name in ctx.env:
-            return found[
-                : len([item for item in ctx.env[name].split(",") if item.strip().isdigit()])
-            ]
-    return found
+    """Return the arch of each visible device, or an empty string where that cannot be told."""
+    listing = table.devices or DevicesTable()
+    if listing.command:
+        archs = _run_listing_command(ctx, listing)
+    else:
+        # A device node shows that there is a device, but not of which arch.
+        nodes = glob.glob(listing.nodes or "")
+        archs = [""] * len(nodes)
+    for variable in listing.visible:
+        # Not `ctx.value`, since a variable that is set and empty hides every device.
+        if variable in ctx.env:
+            indices = [item for item in ctx.env[variable].split(",") if item.strip().isdigit()]
+            return archs[: len(indices)]
+    return archs
 
 
-def wheel_suffix(name: str, table: BackendTable) -> str:
-    return name
-
-
-def complete(
-    query: BackendQuery, survey: Survey, backend: Backend, compilers: Compilers
-) -> Backend:
-    return backend
-
-
-def _listed(ctx: Context, how: DevicesTable) -> list[str]:
-    program = ctx.which(how.command[0])
+def _run_listing_command(ctx: Context, listing: DevicesTable) -> list[str]:
+    """Return the arch of each device that the vendor's tool lists, if that tool is installed."""
+    program = ctx.which(listing.command[0])
     if program is None:
         return []
     try:
-        pattern = re.compile(how.pattern)
+        pattern = re.compile(listing.pattern)
     except re.error as error:
         raise ConfigError(
-            f"the devices' pattern {how.pattern!r} is not a regular expression: {error}",
+            f"the devices' pattern {listing.pattern!r} is not a regular expression: {error}",
             hint="correct `devices.pattern` in the backend's table",
         ) from None
 
     def probe() -> str:
         hint = "name the archs, so that no device is probed"
-        return process.capture(ctx, [program, *how.command[1:]], hint=hint, timeout=30).output
+        return process.capture(ctx, [program, *listing.command[1:]], hint=hint, timeout=30).output
 
     # These tools take seconds, and /dev changes whenever a device comes or goes.
-    listing = state.cached_probe(ctx, str, how.command, [program, "/dev"], probe)
-    return ["".join(match.groups("")) for match in pattern.finditer(listing)]
+    output = state.cached_probe(ctx, str, listing.command, [program, "/dev"], probe)
+    return ["".join(match.groups(default="")) for match in pattern.finditer(output)]
+
+
+def wheel_suffix(name: str, table: BackendTable) -> str:
+    """Return the backend's name, since no SDK version goes into these wheels' names."""
+    return name
+
+
+def finish(draft: Draft) -> Backend:
+    """Add nothing: these backends have no device compiler, and the plugin builds their kernels."""
+    return draft.backend

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import shlex
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from polywheel._backends import resolve
-from polywheel._backends.features import resolve_features
+from polywheel._backends import prebuilt, resolve
+from polywheel._backends.features import FeatureQuery, resolve_features
 from polywheel._backends.kind import BackendQuery
 from polywheel._backends.model import Backend, Feature
 from polywheel._base.context import Context
 from polywheel._base.state import key_of
-from polywheel._compile.compilers import command_of, host_compilers, identify
+from polywheel._compile.drivers.detect import host_compilers, identify
 from polywheel._compile.model import Compiler, Compilers, DeviceCompiler
+from polywheel._compile.settings import command_of
 from polywheel._config.model import Project
 from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
 from polywheel._frameworks.probe import probe
 from polywheel._plan.request import NO_BACKEND, Cell, Request
 from polywheel._toolchains import exports, select
-from polywheel._toolchains.model import Toolchain, Wanted
+from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
 # The value of `compiler` that names a toolchain to fetch, rather than a program on this machine.
 _FETCHED_COMPILER = "clang"
@@ -35,7 +37,7 @@ class Fetched(Struct, frozen=True):
 
 
 class Tools(Struct, frozen=True, kw_only=True):
-    """What was found for one request, once its downloads were in."""
+    """What a target is built with. It is found once the request's downloads are in."""
 
     environment: Environment
     toolchains: tuple[Toolchain, ...]
@@ -44,7 +46,7 @@ class Tools(Struct, frozen=True, kw_only=True):
     backend: Backend
     features: tuple[Feature, ...]
     variables: dict[str, str]
-    """Those that the toolchains, the SDK and the host compilers give to every command."""
+    """The variables that the toolchains, the SDK and the host compilers give to every command."""
 
 
 def find_tools(ctx: Context, request: Request, fetched: Fetched) -> Tools:
@@ -53,6 +55,7 @@ def find_tools(ctx: Context, request: Request, fetched: Fetched) -> Tools:
         return _no_tools(fetched)
     project = request.project
     framework = framework_of(ctx, request.cell, fetched.environment)
+    # A toolchain may export CXX, PATH or an SDK's variable, so every search below sees these.
     variables = exports.variables(ctx, fetched.toolchains)
     ctx = ctx.with_env(variables)
 
@@ -63,14 +66,18 @@ def find_tools(ctx: Context, request: Request, fetched: Fetched) -> Tools:
     host = host_compilers(ctx, configured_compiler(ctx, project), clang_root)
     variables |= {"CC": shlex.join(host.c.argv), "CXX": shlex.join(host.cxx.argv)}
 
-    backend = resolve.resolve(_query(ctx, request, fetched, framework), host, request.archs)
+    query = _backend_query(ctx, request, fetched, framework)
+    backend = resolve.resolve(query, host, request.archs)
+    feature_query = FeatureQuery(
+        ctx=ctx, project=project, platform=query.platform, toolchains=query.toolchains
+    )
     return Tools(
         environment=fetched.environment,
         toolchains=fetched.toolchains,
         framework=framework,
         compilers=replace(host, device=_device_compiler(ctx, request, backend)),
         backend=backend,
-        features=resolve_features(ctx, project, fetched.toolchains),
+        features=resolve_features(feature_query),
         variables=variables | backend.variables,
     )
 
@@ -103,9 +110,16 @@ def _device_compiler(ctx: Context, request: Request, backend: Backend) -> Device
     return replace(device, compiler=compiler)
 
 
-def _query(
+def find_prebuilt_plugin(ctx: Context, request: Request, tools: Tools) -> Path | None:
+    """Return a built plugin to use in place of the plugin script, if there is one."""
+    fetched = Fetched(environment=tools.environment, toolchains=tools.toolchains)
+    return prebuilt.find_plugin(_backend_query(ctx, request, fetched, tools.framework))
+
+
+def _backend_query(
     ctx: Context, request: Request, fetched: Fetched, framework: Framework | None
 ) -> BackendQuery:
+    """Restate a request for `_backends`, which lies below the plan and cannot take one."""
     return resolve.backend_query(
         ctx,
         request.project,
@@ -119,6 +133,7 @@ def _query(
 
 
 def framework_of(ctx: Context, cell: Cell, environment: Environment) -> Framework | None:
+    """Probe the framework in a cell's build environment, if the cell has one."""
     if cell.framework is None:
         return None
     return probe(ctx, environment, cell.framework)
@@ -136,19 +151,20 @@ def configured_compiler(ctx: Context, project: Project) -> str | None:
 
 
 def _fetches_compiler(ctx: Context, project: Project) -> bool:
+    """Say whether the host compiler is a fetched toolchain. CXX wins over the setting."""
     return configured_compiler(ctx, project) == _FETCHED_COMPILER and not ctx.value("CXX")
 
 
 def wanted_toolchains(
     ctx: Context, project: Project, cell: Cell, sdks: tuple[str, ...] = ()
-) -> tuple[Wanted, ...]:
+) -> tuple[ToolchainSpec, ...]:
     """Return the toolchains that the config asks for, and the catalog entries named in `sdks`."""
     if cell.backend == NO_BACKEND:
         return ()
     names = list(sdks)
     if _fetches_compiler(ctx, project):
         names.append(_FETCHED_COMPILER)
-    return select.needed(ctx, project, cell.backend, names, cell.platform.name)
+    return select.needed(ctx, project, cell.backend, names, platform=cell.platform)
 
 
 def missing_sdks(ctx: Context, request: Request, fetched: Fetched) -> tuple[str, ...]:
@@ -156,11 +172,12 @@ def missing_sdks(ctx: Context, request: Request, fetched: Fetched) -> tuple[str,
     if request.cell.backend == NO_BACKEND:
         return ()
     framework = framework_of(ctx, request.cell, fetched.environment)
-    return resolve.toolchains_to_fetch(_query(ctx, request, fetched, framework))
+    return resolve.toolchains_to_fetch(_backend_query(ctx, request, fetched, framework))
 
 
 def check_sdk_before_downloading(ctx: Context, request: Request, environment: Environment) -> None:
     """Fail at once if an SDK part is missing that none of the toolchains could supply."""
     wanted = wanted_toolchains(ctx, request.project, request.cell)
     if wanted:
-        resolve.require_unfetchable(_query(ctx, request, Fetched(environment), None), wanted)
+        query = _backend_query(ctx, request, Fetched(environment), framework=None)
+        resolve.check_before_downloading(query, wanted)

@@ -1,4 +1,4 @@
-"""Where a part of an SDK was looked for, and what came of it."""
+"""The places where a part of an SDK was looked for, and the outcome of that search."""
 
 from __future__ import annotations
 
@@ -9,33 +9,38 @@ from msgspec import Struct
 from polywheel._config.backend_tables import PartTable
 
 
-class Place(Struct, frozen=True):
-    """One candidate for a part."""
+class Place(Struct, frozen=True, kw_only=True):
+    """Folders that may hold a part: one entry of the part's search path."""
 
     origin: str
-    """In the user's words: `XRE_PATH`, `PATH`, `pkg-config`."""
-    root: Path | None
-    include_dirs: tuple[Path, ...]
-    library_dirs: tuple[Path, ...]
+    """What suggested the place, as messages name it: `XRE_PATH`, `the system`."""
+    root: Path | None = None
+    """The install prefix. A mere list of folders, such as pkg-config gives, has none."""
+    include_dirs: tuple[Path, ...] = ()
+    library_dirs: tuple[Path, ...] = ()
     explicit: bool = False
-    """The user named it, so it is an error if it will not do."""
+    """The user named the place, so no other is used in its stead."""
     shared: bool = False
-    """Its folders hold other things too, so they are searched after every other part's."""
+    """Its folders hold other software too, so the compiler searches them after other parts'."""
     version: str = ""
+    """The part's version, if the origin states one."""
 
     def __str__(self) -> str:
         if self.root is None:
             return self.origin
-        return f"{self.origin}={self.root}" if self.explicit else f"{self.root} ({self.origin})"
+        if self.explicit:
+            return f"{self.origin}={self.root}"
+        return f"{self.root} ({self.origin})"
 
 
-class Found(Struct, frozen=True):
-    """A place that holds the whole part."""
+class Found(Struct, frozen=True, kw_only=True):
+    """The files of a part, in a place that holds them all."""
 
     place: Place
     include_dirs: tuple[Path, ...]
-    """Those that exist, beginning with the one that holds the first header."""
+    """The place's header folders that exist, beginning with the one that has the first header."""
     library_dirs: tuple[Path, ...]
+    """The place's library folders that exist, beginning with those that have the libraries."""
     programs: tuple[Path, ...]
     headers: tuple[Path, ...]
     libraries: tuple[Path, ...]
@@ -43,43 +48,60 @@ class Found(Struct, frozen=True):
 
     @property
     def root(self) -> Path:
-        return self.place.root or next(iter(self.include_dirs + self.library_dirs), Path("/"))
+        """The install prefix, or the first folder of a place that has none."""
+        if self.place.root:
+            return self.place.root
+        folders = self.include_dirs + self.library_dirs
+        return folders[0] if folders else Path("/")
 
 
-class Loss(Struct, frozen=True):
-    """A place that was passed over."""
+class Rejection(Struct, frozen=True, kw_only=True):
+    """A place that a search did not choose."""
 
     place: Place
     why: str
-    """Reads on from the place: `has no so/libxpucuda.so`."""
+    """The rest of a sentence that begins with the place: `has no so/libxpucuda.so`."""
     usable: bool = False
+    """Nothing is wrong with the place, but another one took precedence."""
 
     def __str__(self) -> str:
         return f"{self.place} {self.why}"
 
 
-class Search(Struct, frozen=True):
+class Search(Struct, frozen=True, kw_only=True):
+    """The outcome of looking for one part."""
+
     name: str
+    """The part's name."""
     part: PartTable
     found: Found | None
-    losses: tuple[Loss, ...]
+    losses: tuple[Rejection, ...]
+    """Every other place that was tried, for error messages and `doctor`."""
 
     @property
-    def refused(self) -> Loss | None:
-        """The place that the user named, if it will not do."""
+    def refused(self) -> Rejection | None:
+        """The rejection of a place that the user named, if the search failed for that reason."""
         if self.found:
             return None
-        return next((loss for loss in self.losses if loss.place.explicit), None)
+        for rejection in self.losses:
+            if rejection.place.explicit:
+                return rejection
+        return None
 
     @property
     def missing(self) -> bool:
-        """The build cannot go on without it."""
-        return not self.found and (not self.part.optional or self.refused is not None)
+        """Whether the build must stop. An optional part may be absent, but not named wrongly."""
+        if self.found:
+            return False
+        return not self.part.optional or self.refused is not None
 
     @property
     def problem(self) -> str:
-        """Why nothing was found, on one line."""
+        """Why the part was not found, on one line."""
         if self.refused:
             return str(self.refused)
-        unset = [f"{name} is not set" for name in self.part.variable[:1]]
-        return "; ".join([*unset, *map(str, self.losses)]) or "there is no place to look in"
+        reasons = []
+        if self.part.variable:
+            reasons.append(f"{self.part.variable[0]} is not set")
+        reasons.extend(map(str, self.losses))
+        return "; ".join(reasons) or "there is no place to look in"

@@ -1,9 +1,10 @@
-"""The places where a part may lie."""
+"""Lists the places where a part of an SDK may be installed, with one function for each origin."""
 
 from __future__ import annotations
 
 import glob
 import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,116 +13,171 @@ from msgspec.structs import replace
 
 from polywheel._base import process, state
 from polywheel._base.context import Context
+from polywheel._base.platforms import Platform, detect_host
 from polywheel._config.backend_tables import PartTable
 from polywheel._sdk.model import Place
 
-MACHINE = os.uname().machine if hasattr(os, "uname") else ""
-_MULTIARCH = f"{MACHINE}-linux-gnu"
-MULTIARCH_LIB = f"lib/{_MULTIARCH}"
-SYSTEM_INCLUDE_DIRS = tuple(
-    map(Path, ("/usr/local/include", f"/usr/include/{_MULTIARCH}", "/usr/include"))
-)
-SYSTEM_LIBRARY_DIRS = tuple(map(Path, (f"/usr/{MULTIARCH_LIB}", "/usr/lib64", "/usr/lib")))
+
+def system_include_dirs(platform: Platform) -> tuple[Path, ...]:
+    """Return the folders in which a compiler for the platform finds headers with no flag."""
+    return (
+        Path("/usr/local/include"),
+        Path("/usr/include", platform.multiarch),
+        Path("/usr/include"),
+    )
+
+
+def system_library_dirs(platform: Platform) -> tuple[Path, ...]:
+    """Return the folders that both the linker and the dynamic loader search with no flag."""
+    return Path("/usr/lib", platform.multiarch), Path("/usr/lib64"), Path("/usr/lib")
+
+
+SYSTEM_INCLUDE_DIRS = system_include_dirs(detect_host())  # SHIM: use system_include_dirs
 
 
 def under(part: PartTable, root: Path, origin: str, *, explicit: bool = False) -> Place:
-    """Return a root, laid out as the part says."""
+    """Return the place at an install prefix, with the subfolders that the part's table names."""
     return Place(
-        origin,
-        root,
-        tuple(root / name for name in part.include_dirs),
-        tuple(root / name for name in part.library_dirs),
-        explicit,
+        origin=origin,
+        root=root,
+        include_dirs=_subfolders(root, part.include_dirs),
+        library_dirs=_subfolders(root, part.library_dirs),
+        explicit=explicit,
     )
 
 
 def from_variables(ctx: Context, part: PartTable) -> Iterator[Place]:
-    for name in part.variable:
-        if root := ctx.path(name):
-            yield under(part, root, name, explicit=True)
+    """Yield the place that each of the part's variables names, such as CUDA_HOME."""
+    for variable in part.variable:
+        root = ctx.path(variable)
+        if root:
+            yield under(part, root, variable, explicit=True)
 
 
 def usual(ctx: Context, part: PartTable, base: Path) -> Iterator[Place]:
-    """Yield the part's own folders. A pattern yields its matches, the highest version first."""
+    """Yield the part's `roots`, where it is usually installed. Relative ones start at `base`."""
     for text in part.roots:
-        root = ctx.expand(text, base)
-        pattern = "*".join(map(glob.escape, str(root).split("*")))
-        matches = map(Path, glob.glob(pattern)) if "*" in text else [root]
-        for match in sorted(matches, key=_version_order, reverse=True):
-            yield under(part, match, "a usual folder")
+        roots = [ctx.expand(text, base)]
+        if "*" in text:
+            roots = _matches_newest_first(roots[0])
+        for root in roots:
+            yield under(part, root, "a usual folder")
 
 
 def in_packages(part: PartTable, site_dirs: Iterable[Path]) -> Iterator[Place]:
-    if fallback := part.fallback:
-        for site in site_dirs:
-            root = site.joinpath(*fallback.package.split("."))
-            if root.is_dir():
-                yield Place(
-                    f"the {fallback.package} package",
-                    root,
-                    tuple(root / name for name in fallback.include_dirs),
-                    tuple(root / name for name in fallback.library_dirs),
-                    shared=True,
-                )
-                return
+    """Yield the Python package that also holds the part, if the table names one."""
+    fallback = part.fallback
+    if fallback is None:
+        return
+    for site_dir in site_dirs:
+        root = site_dir.joinpath(*fallback.package.split("."))
+        if root.is_dir():
+            yield Place(
+                origin=f"the {fallback.package} package",
+                root=root,
+                include_dirs=_subfolders(root, fallback.include_dirs),
+                library_dirs=_subfolders(root, fallback.library_dirs),
+                shared=True,
+            )
+            # Python would import this copy, so those in later folders do not count.
+            return
 
 
 def prefixes(ctx: Context, part: PartTable) -> Iterator[Place]:
     """Yield the install prefixes that the caller's shell names."""
-    for name in ("CMAKE_PREFIX_PATH", "CONDA_PREFIX"):
-        for root in ctx.paths(name):
-            yield replace(under(part, root, name), shared=True)
+    for variable in ("CMAKE_PREFIX_PATH", "CONDA_PREFIX"):
+        for root in ctx.paths(variable):
+            yield replace(under(part, root, variable), shared=True)
 
 
-def system(ctx: Context) -> Place:
-    """Return what the compiler and the linker search with no flag."""
-    includes = [path for name in ("CPATH", "CPLUS_INCLUDE_PATH") for path in ctx.paths(name)]
-    libraries = [*ctx.paths("LIBRARY_PATH"), Path("/usr/local/lib64"), Path("/usr/local/lib")]
+def system(ctx: Context, platform: Platform) -> Place:
+    """Return the folders that the compiler and the linker search with no flag."""
     return Place(
-        "the system",
-        None,
-        (*includes, *SYSTEM_INCLUDE_DIRS),
-        (*libraries, *SYSTEM_LIBRARY_DIRS),
+        origin="the system",
+        include_dirs=(
+            *ctx.paths("CPATH"),
+            *ctx.paths("CPLUS_INCLUDE_PATH"),
+            *system_include_dirs(platform),
+        ),
+        library_dirs=(
+            *ctx.paths("LIBRARY_PATH"),
+            Path("/usr/local/lib64"),
+            Path("/usr/local/lib"),
+            *system_library_dirs(platform),
+        ),
         shared=True,
     )
 
 
-def pkg_config(ctx: Context, names: Sequence[str]) -> Iterator[Place]:
-    """Yield what pkg-config knows. It runs only when a `.pc` file changes."""
+def pkg_config(ctx: Context, platform: Platform, packages: Sequence[str]) -> Iterator[Place]:
+    """Yield the folders of each package that pkg-config knows."""
     program = ctx.which("pkg-config") or ctx.which("pkgconf")
     if program is None:
         return
+    search_path = _pkg_config_search_path(ctx, program)
+    for package in packages:
+        # The file is found here, so that pkg-config runs again only when that file changes.
+        pc_file = _first_file(search_path, f"{package}.pc")
+        if pc_file is None:
+            continue
+        arguments = ["--cflags-only-I", "--libs-only-L", package]
+        flags = shlex.split(_run_pkg_config(ctx, program, arguments, watched=pc_file))
+        # pkg-config leaves the system's folders out of its answer.
+        yield Place(
+            origin=f"pkg-config's {pc_file}",
+            include_dirs=_folders_in_flags(flags, "-I") + system_include_dirs(platform),
+            library_dirs=_folders_in_flags(flags, "-L") + system(ctx, platform).library_dirs,
+            version=_run_pkg_config(ctx, program, ["--modversion", package], watched=pc_file),
+        )
+
+
+def _pkg_config_search_path(ctx: Context, program: Path) -> list[Path]:
+    """Return the folders in which pkg-config looks for `.pc` files."""
+    defaults = ctx.paths("PKG_CONFIG_LIBDIR")
+    if not defaults:
+        arguments = ["--variable=pc_path", "pkg-config"]
+        built_in = _run_pkg_config(ctx, program, arguments, watched=program)
+        defaults = [Path(folder) for folder in built_in.split(":")]
+    return ctx.paths("PKG_CONFIG_PATH") + defaults
+
+
+def _run_pkg_config(ctx: Context, program: Path, arguments: list[str], *, watched: Path) -> str:
+    """Return pkg-config's output, which is cached until the `watched` file changes."""
+
+    def probe() -> str:
+        result = process.capture(ctx, [program, *arguments], check=False, timeout=30)
+        if result.code:
+            ctx.report.warn(f"pkg-config cannot read {watched}: {result.errors.strip()}")
+        return result.output.strip()
+
     settings = {name: text for name, text in ctx.env.items() if name.startswith("PKG_CONFIG_")}
-
-    def ask(watched: Path, *args: str) -> str:
-        def probe() -> str:
-            done = process.capture(ctx, [program, *args], check=False, timeout=30)
-            if done.code:
-                ctx.report.warn(f"pkg-config cannot read {watched}: {done.errors.strip()}")
-            return done.output.strip()
-
-        return state.cached_probe(ctx, str, (args, settings), [program, watched], probe)
-
-    folders = ctx.paths("PKG_CONFIG_PATH") + (
-        ctx.paths("PKG_CONFIG_LIBDIR")
-        or [Path(name) for name in ask(program, "--variable=pc_path", "pkg-config").split(":")]
-    )
-    defaults = system(ctx)
-    for name in names:
-        file = next((path for at in folders if os.path.isfile(path := at / f"{name}.pc")), None)
-        if file:
-            words = shlex.split(ask(file, "--cflags-only-I", "--libs-only-L", name))
-            includes = tuple(Path(word[2:]) for word in words if word.startswith("-I"))
-            libraries = tuple(Path(word[2:]) for word in words if word.startswith("-L"))
-            yield Place(
-                f"pkg-config's {file}",
-                None,
-                (*includes, *SYSTEM_INCLUDE_DIRS),
-                libraries + defaults.library_dirs,
-                version=ask(file, "--modversion", name),
-            )
+    return state.cached_probe(ctx, str, (arguments, settings), [program, watched], probe)
 
 
-def _version_order(path: Path) -> list[int]:
-    digits = "".join(char if char.isascii() and char.isdigit() else " " for char in str(path))
-    return [int(number) for number in digits.split()]
+def _first_file(folders: Iterable[Path], name: str) -> Path | None:
+    """Return the file of this name in the first folder that has one."""
+    for folder in folders:
+        if os.path.isfile(folder / name):
+            return folder / name
+    return None
+
+
+def _folders_in_flags(flags: Iterable[str], option: str) -> tuple[Path, ...]:
+    """Return the folders that are given with one option, such as `-I`."""
+    return tuple(Path(flag.removeprefix(option)) for flag in flags if flag.startswith(option))
+
+
+def _subfolders(root: Path, names: Iterable[str]) -> tuple[Path, ...]:
+    return tuple(root / name for name in names)
+
+
+def _matches_newest_first(pattern: Path) -> list[Path]:
+    """Expand a path in which only `*` is special, so that `cuda-12.10` precedes `cuda-12.9`."""
+    literal_pieces = map(glob.escape, str(pattern).split("*"))
+    matches = map(Path, glob.glob("*".join(literal_pieces)))
+    return sorted(matches, key=_numbers_in, reverse=True)
+
+
+def _numbers_in(path: Path) -> list[int]:
+    """Return the numbers in a path. Vendors put the version anywhere in it, in any form."""
+    return list(map(int, re.findall("[0-9]+", str(path))))

@@ -1,4 +1,4 @@
-"""Picks the first place that holds a whole part, and keeps the reason why each other lost."""
+"""Chooses the place that a part of an SDK is taken from, and records why each other was not."""
 
 from __future__ import annotations
 
@@ -8,152 +8,255 @@ from pathlib import Path
 
 from polywheel._base.errors import SdkError
 from polywheel._config.backend_tables import PartTable
-from polywheel._sdk.model import Found, Loss, Place, Search
+from polywheel._sdk.model import Found, Place, Rejection, Search
 
 
 class UnfitError(Exception):
-    """A place will not do. The message reads on from the place's name."""
-
-
-Judge = Callable[[Found], Found]
-"""Looks closer at a place whose files are all there. It adds a version, or raises UnfitError."""
+    """A place cannot supply a part. The message becomes the reason of a `Rejection`."""
 
 
 def search(
     name: str,
     part: PartTable,
     places: Iterable[Place],
-    judge: Judge | None = None,
-    prefer: str | None = None,
+    *,
+    validate: Callable[[Found], Found] | None = None,
+    framework_version: str | None = None,
 ) -> Search:
-    """Try every place, and take the first that fits, or the first of the preferred version.
+    """Try every place, and choose the first that holds the whole part.
 
-    When the user named a place, it decides, and the others are only reported.
+    If the user named a place, only that one may be chosen. Otherwise a place with the
+    `framework_version`, the release that the framework was built with, beats earlier ones.
+
+    `validate` looks closer at a place that has all the files. It returns what it was given, with
+    a version added, or raises UnfitError.
     """
-    fitting, losses = [], []
-    named: Place | None = None
-    seen = set()
-    for place in places:
-        key = os.path.realpath(place.root) if place.root else place
-        if key in seen:
-            continue
-        seen.add(key)
-        named = named or (place if place.explicit else None)
+    candidates = _without_repeats(places)
+    usable = []
+    rejections = []
+    for place in candidates:
         try:
             found = examine(part, place)
-            fitting.append(judge(found) if judge else found)
+            if validate:
+                found = validate(found)
         except UnfitError as problem:
-            losses.append(Loss(place, str(problem)))
-    allowed = [found for found in fitting if named in (None, found.place)]
-    exact = [found for found in allowed if f"{prefer}.".startswith(f"{found.version}.")]
-    winner = next(iter(exact + allowed), None)
-    ahead = named or (winner and winner.place)
-    for found in fitting:
-        if ahead and found is not winner:
-            version = f" (version {found.version})" if found.version else ""
-            why = (
-                f"{prefer} is the framework's" if exact and not named and found not in exact else ""
-            )
-            why = why or f"{ahead.origin} comes first"
-            losses.append(Loss(found.place, f"would do{version}, but {why}", usable=True))
-    return Search(name, part, winner, tuple(losses))
+            rejections.append(Rejection(place=place, why=str(problem)))
+        else:
+            usable.append(found)
+
+    explicit = [place for place in candidates if place.explicit]
+    if explicit:
+        chosen, outranked = _choose_explicit(usable, explicit[0])
+    else:
+        chosen, outranked = _choose_best(usable, framework_version)
+    return Search(name=name, part=part, found=chosen, losses=(*rejections, *outranked))
+
+
+def _without_repeats(places: Iterable[Place]) -> list[Place]:
+    """Drop each place that an earlier one leads to, as the symlink /usr/local/cuda does."""
+    distinct: dict[str | Place, Place] = {}
+    for place in places:
+        key = os.path.realpath(place.root) if place.root else place
+        distinct.setdefault(key, place)
+    return list(distinct.values())
+
+
+def _choose_explicit(usable: list[Found], explicit: Place) -> tuple[Found | None, list[Rejection]]:
+    """Choose the place that the user named, or nothing if it is not usable. Reject the rest."""
+    chosen = None
+    rejections = []
+    for found in usable:
+        if found.place == explicit:
+            chosen = found
+        else:
+            rejections.append(_outranked(found, f"{explicit.origin} comes first"))
+    return chosen, rejections
+
+
+def _choose_best(
+    usable: list[Found], framework_version: str | None
+) -> tuple[Found | None, list[Rejection]]:
+    """Choose the first place with the framework's version, or else the first. Reject the rest."""
+    if not usable:
+        return None, []
+    matching = [found for found in usable if _has_version(found, framework_version)]
+    chosen = (matching or usable)[0]
+    rejections = []
+    for found in usable:
+        if found is chosen:
+            continue
+        if matching and found not in matching:
+            rejections.append(_outranked(found, f"{framework_version} is the framework's"))
+        else:
+            rejections.append(_outranked(found, f"{chosen.place.origin} comes first"))
+    return chosen, rejections
+
+
+def _has_version(found: Found, version: str | None) -> bool:
+    """Say whether a part is of a release: 6.4 matches `6.4.43482`, but not `6.40`."""
+    return version is not None and f"{version}.".startswith(f"{found.version}.")
+
+
+def _outranked(found: Found, reason: str) -> Rejection:
+    """Return the rejection of a place that could have been used."""
+    version = f" (version {found.version})" if found.version else ""
+    return Rejection(place=found.place, why=f"would do{version}, but {reason}", usable=True)
 
 
 def examine(part: PartTable, place: Place) -> Found:
-    """Return the part's files in one place, or raise UnfitError with all that it lacks."""
-    root = place.root
-    if root and not os.path.isdir(root):
-        raise UnfitError("is not a folder" if os.path.lexists(root) else "does not exist")
-    if root and not os.access(root, os.R_OK | os.X_OK):
-        raise UnfitError("may not be read")
-    lacks: list[str] = []
-
-    def locate(
-        folders: Sequence[Path], name: str, find: Callable[[Path, str], Path | None]
-    ) -> Path:
-        for folder in folders:
-            if found := find(folder, name):
-                return found
-        lacks.append(_expected(root, folders, f"lib{name}.so" if find is find_library else name))
-        return Path()
-
-    top = [root] if root else []
-    programs = tuple(locate(top, name, _existing) for name in part.programs)
-    for name in part.markers:
-        locate(top, name, _existing)
-    headers = tuple(locate(place.include_dirs, name, _existing) for name in part.headers)
-    libraries = tuple(locate(place.library_dirs, name, find_library) for name in part.libraries)
-    if lacks:
-        raise UnfitError("has no " + ", no ".join(lacks))
+    """Return a part's files in one place, or raise UnfitError with all that the place lacks."""
+    if place.root:
+        _check_root(place.root)
+    finder = _FileFinder(place)
+    programs = finder.in_root(part.programs)
+    finder.in_root(part.markers)
+    headers = finder.headers(part.headers)
+    libraries = finder.libraries(part.libraries)
+    if finder.absent:
+        raise UnfitError("has no " + ", no ".join(finder.absent))
     for program in programs:
         if not (program.is_file() and os.access(program, os.X_OK)):
             raise UnfitError(f"has a {program.name} that may not be executed")
-    if root and not (programs or headers or libraries or os.listdir(root)):
+    # Some parts name no file at all, and any folder would pass for those.
+    if place.root and not (programs or headers or libraries) and not os.listdir(place.root):
         raise UnfitError("is empty")
-    holding = [
-        path.parents[len(Path(name).parts) - 1]
-        for path, name in zip(headers, part.headers, strict=True)
-        if not os.path.isabs(name)
-    ]
+
+    # The folders that hold the part's files go first: `{include}` and `{lib}` stand for the first.
+    header_dirs = []
+    for name, path in zip(part.headers, headers, strict=True):
+        if not os.path.isabs(name):
+            depth = len(Path(name).parts)
+            header_dirs.append(path.parents[depth - 1])
+    library_dirs = [path.parent for path in libraries]
     return Found(
-        place,
-        _folders([*holding, *place.include_dirs]),
-        _folders([*(path.parent for path in libraries), *place.library_dirs]),
-        programs,
-        headers,
-        libraries,
-        place.version,
+        place=place,
+        include_dirs=_existing_folders([*header_dirs, *place.include_dirs]),
+        library_dirs=_existing_folders([*library_dirs, *place.library_dirs]),
+        programs=programs,
+        headers=headers,
+        libraries=libraries,
+        version=place.version,
     )
 
 
-def find_library(folder: Path, name: str) -> Path | None:
-    """Return a library's linker name, else its SONAME (all that wheels hold), else its archive."""
-    if plain := _existing(folder, f"lib{name}.so"):
-        return plain
+def _check_root(root: Path) -> None:
+    """Raise UnfitError unless an install prefix is a folder that may be read."""
+    if not os.path.lexists(root):
+        raise UnfitError("does not exist")
+    if not os.path.isdir(root):
+        raise UnfitError("is not a folder")
+    if not os.access(root, os.R_OK | os.X_OK):
+        raise UnfitError("may not be read")
+
+
+class _FileFinder:
+    """Looks for files in one place, and lists in `absent` those that are not there."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self.absent: list[str] = []
+
+    def in_root(self, names: Iterable[str]) -> tuple[Path, ...]:
+        """Find files by their paths below the install prefix."""
+        folders = [self._place.root] if self._place.root else []
+        return self._find(folders, names, _find_file)
+
+    def headers(self, names: Iterable[str]) -> tuple[Path, ...]:
+        """Find headers by the names that an include line gives them."""
+        return self._find(self._place.include_dirs, names, _find_file)
+
+    def libraries(self, names: Iterable[str]) -> tuple[Path, ...]:
+        """Find libraries by the names that `-l` takes."""
+        file_names = [f"lib{name}.so" for name in names]
+        return self._find(self._place.library_dirs, file_names, _find_library)
+
+    def _find(
+        self,
+        folders: Sequence[Path],
+        names: Iterable[str],
+        find_in: Callable[[Path, str], Path | None],
+    ) -> tuple[Path, ...]:
+        """Return each file from the first folder that has it."""
+        paths = []
+        for name in names:
+            for folder in folders:
+                path = find_in(folder, name)
+                if path:
+                    paths.append(path)
+                    break
+            else:
+                self.absent.append(self._expected_path(folders, name))
+        return tuple(paths)
+
+    def _expected_path(self, folders: Sequence[Path], name: str) -> str:
+        """Return where an absent file most likely belongs, relative to the install prefix."""
+        root = self._place.root
+        if root is None or not folders:
+            return name
+        stem = Path(name).stem.removeprefix("lib")
+
+        def likelihood(folder: Path) -> tuple[bool, bool]:
+            # libxft_blocks.so belongs in xft_blocks/so, even if only infer_ops/so exists.
+            is_named_after_file = stem in folder.parts[len(root.parts) :]
+            return is_named_after_file, os.path.isdir(folder)
+
+        likeliest = max(folders, key=likelihood)
+        if not likeliest.is_relative_to(root):
+            return name
+        return os.path.relpath(likeliest / name, root)
+
+
+def _find_file(folder: Path, name: str) -> Path | None:
+    """Return a file or folder of this name, if the folder has one."""
+    if os.path.exists(os.path.join(folder, name)):
+        return folder / name
+    return None
+
+
+def _find_library(folder: Path, linker_name: str) -> Path | None:
+    """Return `libNAME.so`, else `libNAME.so.N` (all that wheels hold), else `libNAME.a`."""
+    library = _find_file(folder, linker_name)
+    if library:
+        return library
     if os.path.isdir(folder) and os.access(folder, os.R_OK):
-        versions = [entry for entry in os.listdir(folder) if entry.startswith(f"lib{name}.so.")]
-        for entry in sorted(versions, key=lambda entry: (len(entry), entry)):
-            if versioned := _existing(folder, entry):
-                return versioned
-    return _existing(folder, f"lib{name}.a")
+        versioned = [name for name in os.listdir(folder) if name.startswith(f"{linker_name}.")]
+        for name in shortest_first(versioned):
+            library = _find_file(folder, name)
+            if library:
+                return library
+    return _find_file(folder, linker_name.removesuffix(".so") + ".a")
+
+
+def shortest_first(names: Iterable[str]) -> list[str]:
+    """Sort the names of libraries so that `libx.so` precedes `libx.so.1` and `libx.so.1.2`."""
+    return sorted(names, key=lambda name: (len(name), name))
+
+
+def _existing_folders(candidates: Iterable[Path]) -> tuple[Path, ...]:
+    """Return the folders that exist, once each, however many symlinks lead to them."""
+    by_real_path: dict[str, Path] = {}
+    for folder in candidates:
+        if os.path.isdir(folder):
+            by_real_path.setdefault(os.path.realpath(folder), folder)
+    return tuple(by_real_path.values())
 
 
 def require(backend: str, searches: Sequence[Search], fix: str = "") -> None:
-    """Raise one error that lists every missing part."""
-    missing = [one for one in searches if one.missing]
+    """Raise one error that lists every missing part. `fix` is a command that would install them."""
+    missing = [result for result in searches if result.missing]
     if not missing:
         return
-    width = max(len(one.name) for one in missing)
+    width = max(len(result.name) for result in missing)
     details = []
-    for one in missing:
-        details.append(f"{one.name.upper():{width}}  {one.problem}")
-        details += [f"{'':{width}}  {loss}" for loss in one.losses if loss.usable]
+    for result in missing:
+        details.append(f"{result.name.upper():{width}}  {result.problem}")
+        # When a variable names a bad place, the good ones show what to set it to.
+        for rejection in result.losses:
+            if rejection.usable:
+                details.append(f"{'':{width}}  {rejection}")
+
+    hint = f"`invoke doctor --backend {backend}` lists every place that was searched"
+    if fix:
+        hint = f"run `{fix}`; {hint}"
     parts = "1 SDK part that was" if len(missing) == 1 else f"{len(missing)} SDK parts that were"
-    raise SdkError(
-        f"backend {backend} needs {parts} not found",
-        details=details,
-        hint=(f"run `{fix}`; " if fix else "")
-        + f"`invoke doctor --backend {backend}` lists every place that was searched",
-    )
-
-
-def _existing(folder: Path, name: str) -> Path | None:
-    return folder / name if os.path.exists(os.path.join(folder, name)) else None
-
-
-def _expected(root: Path | None, folders: Sequence[Path], name: str) -> str:
-    """Name a missing file where it would most likely be."""
-    if root is None or not folders:
-        return name
-    stem = Path(name).stem.removeprefix("lib")
-    likely = max(folders, key=lambda at: (stem in at.parts[len(root.parts) :], os.path.isdir(at)))
-    return os.path.relpath(likely / name, root) if likely.is_relative_to(root) else name
-
-
-def _folders(candidates: Iterable[Path]) -> tuple[Path, ...]:
-    """Keep those that exist, once each, however many links lead to them."""
-    real: dict[str, Path] = {}
-    for folder in candidates:
-        if os.path.isdir(folder):
-            real.setdefault(os.path.realpath(folder), folder)
-    return tuple(real.values())
+    raise SdkError(f"backend {backend} needs {parts} not found", details=details, hint=hint)

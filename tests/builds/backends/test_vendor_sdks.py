@@ -1,4 +1,4 @@
-"""Builds against vendors' SDKs, for which the tests compile stand-ins."""
+"""Builds against vendors' SDKs, for which the tests compile fakes."""
 
 import json
 import re

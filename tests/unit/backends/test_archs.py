@@ -7,18 +7,17 @@ from hypothesis import strategies as st
 from polywheel._backends import archs, cpu, cuda, cuda_archs, rocm, vendor
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.backend_tables import BackendTable
-from polywheel._sdk import places
-from tests.support.sdks import put, resolve, script
+from tests.support.sdks import AARCH64, X86_64, put, resolve, script
 
-KINDS = st.sampled_from([cpu, cuda, rocm, vendor])
-
-
-def parse(kind, *texts):
-    return archs.parse(kind, BackendTable(), archs.split(texts), "--arch")
+MODULES = st.sampled_from([cpu, cuda, rocm, vendor])
 
 
-def spelled(kind, *texts):
-    return [word for arch in parse(kind, *texts) for word in arch.spellings]
+def parse(module, *texts):
+    return archs.parse(module, BackendTable(), archs.split(texts), "--arch")
+
+
+def spelled(module, *texts):
+    return [word for arch in parse(module, *texts) for word in arch.spellings]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +57,7 @@ def test_variants_of_one_amd_arch_share_it():
 
 
 @pytest.mark.parametrize(
-    ("kind", "word"),
+    ("module", "word"),
     [
         *((cuda, word) for word in ("banana", "8.0b", "8.", "0.0", "8.10", "gfx90a", "sm_")),
         *((rocm, word) for word in ("banana", "gfx", "gfx942:xnack", "gfx942:xnack+:xnack-")),
@@ -66,9 +65,9 @@ def test_variants_of_one_amd_arch_share_it():
         *((vendor, word) for word in ("../up", "a/b", "$(x)")),
     ],
 )
-def test_anything_else_is_an_error_that_names_it(kind, word):
+def test_anything_else_is_an_error_that_names_it(module, word):
     with pytest.raises(ConfigError) as caught:
-        parse(kind, word)
+        parse(module, word)
     assert f"--arch names {word!r}" in str(caught.value)
 
 
@@ -85,7 +84,7 @@ def test_every_cuda_spelling_means_the_same(major, minor, suffix, ptx, data):
 
 @given(st.data())
 def test_order_repeats_and_separators_do_not_matter(data):
-    kind, pattern = data.draw(
+    module, pattern = data.draw(
         st.sampled_from(
             [
                 (cuda, r"([7-9]|1[0-2])\.[0-9][af]?(\+PTX)?"),
@@ -97,13 +96,15 @@ def test_order_repeats_and_separators_do_not_matter(data):
     words = data.draw(st.lists(st.from_regex(pattern, fullmatch=True), min_size=1, max_size=5))
     separator = data.draw(st.sampled_from([";", ",", " ", " ; ", "\r\n"]))
     shuffled = separator.join(data.draw(st.permutations(words * 2)))
-    assert parse(kind, shuffled) == parse(kind, *words) == parse(kind, *spelled(kind, *words))
+    assert (
+        parse(module, shuffled) == parse(module, *words) == parse(module, *spelled(module, *words))
+    )
 
 
-@given(KINDS, st.text() | st.text("0123456789.smgfx_+-:PTXav", max_size=12))
-def test_any_text_gives_safe_names_or_a_config_error(kind, text):
+@given(MODULES, st.text() | st.text("0123456789.smgfx_+-:PTXav", max_size=12))
+def test_any_text_gives_safe_names_or_a_config_error(module, text):
     try:
-        found = parse(kind, text)
+        found = parse(module, text)
     except ConfigError as error:
         assert error.hint
     else:
@@ -111,9 +112,8 @@ def test_any_text_gives_safe_names_or_a_config_error(kind, text):
             assert name.isascii() and name.translate(str.maketrans("", "", "._-")).isalnum()
 
 
-def test_cpu_levels_reach_the_plugin_as_march(ctx, tmp_path, monkeypatch):
-    monkeypatch.setattr(places, "MACHINE", "x86_64")
-    backend = resolve(ctx, tmp_path, "cpu", 'archs = ["v3", "x86_64_v2"]')
+def test_cpu_levels_reach_the_plugin_as_march(ctx, tmp_path):
+    backend = resolve(ctx, tmp_path, "cpu", 'archs = ["v3", "x86_64_v2"]', platform=X86_64)
     assert [arch.variables["CXXFLAGS"] for arch in backend.archs] == [
         "-march=x86-64-v2",
         "-march=x86-64-v3",
@@ -121,9 +121,8 @@ def test_cpu_levels_reach_the_plugin_as_march(ctx, tmp_path, monkeypatch):
     assert not backend.flags.cxx_flags and not backend.needs_device
 
 
-def test_cpu_levels_are_dropped_with_a_note_on_arm(ctx, tmp_path, monkeypatch):
-    monkeypatch.setattr(places, "MACHINE", "aarch64")
-    backend = resolve(ctx, tmp_path, "cpu", 'archs = ["x86-64-v3", "native"]')
+def test_cpu_levels_are_dropped_with_a_note_on_arm(ctx, tmp_path):
+    backend = resolve(ctx, tmp_path, "cpu", 'archs = ["x86-64-v3", "native"]', platform=AARCH64)
     assert backend.archs == () and "archs" not in backend.origins
     assert "do not apply on aarch64" in backend.notes[0]
 

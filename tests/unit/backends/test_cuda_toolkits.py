@@ -5,10 +5,18 @@ from pathlib import Path
 
 import pytest
 
-from polywheel._backends.resolve import backend_query, toolchains_to_fetch
+from polywheel._backends.resolve import toolchains_to_fetch
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._sdk import places
-from tests.support.sdks import cuda_toolkit, framework, project_with, put, resolve, script
+from tests.support.sdks import (
+    cuda_toolkit,
+    framework,
+    project_with,
+    put,
+    query_for,
+    resolve,
+    script,
+)
 
 ARCHS = "archs = [8.0]"
 
@@ -33,7 +41,7 @@ def path_with(ctx, *roots):
 
 def to_fetch(ctx, root, built_for=None, table=""):
     project = project_with(ctx, root, f"[tool.polywheel.backends.cuda]\n{table}")
-    return toolchains_to_fetch(backend_query(ctx, project, "cuda", built_for))
+    return toolchains_to_fetch(query_for(ctx, project, "cuda", framework=built_for))
 
 
 def test_with_no_toolkit_one_is_fetched_or_the_build_fails(ctx, tmp_path):
@@ -78,7 +86,7 @@ def test_an_explicit_wrong_toolkit_fails_and_lists_the_other(ctx, tmp_path, torc
 
 
 def test_condas_layout_needs_no_variable(ctx, tmp_path):
-    target = f"targets/{'sbsa' if places.MACHINE == 'aarch64' else 'x86_64'}-linux"
+    target = f"targets/{'sbsa' if ctx.host.machine == 'aarch64' else 'x86_64'}-linux"
     root = cuda_toolkit(tmp_path / "conda", "13.0", f"{target}/include", f"{target}/lib")
     put(root / "include/zlib.h")
     backend = resolve(ctx, tmp_path, "cuda", ARCHS, CONDA_PREFIX=root)

@@ -2,13 +2,18 @@
 
 import pytest
 
-from polywheel._backends.features import resolve_features
+from polywheel._backends.features import FeatureQuery, resolve_features
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._toolchains.model import Toolchain
 from tests.support.sdks import project_with, put
 from tests.support.workspace import need
 
 TABLE = '[tool.polywheel.features.kv-store]\nheaders = ["kv/c.h"]\nlibraries = ["kv"]\n'
+
+
+def features_of(ctx, project, toolchains=()):
+    query = FeatureQuery(ctx=ctx, project=project, platform=ctx.host, toolchains=tuple(toolchains))
+    return resolve_features(query)
 
 
 @pytest.fixture
@@ -22,7 +27,7 @@ def feature(ctx, tmp_path):
     def run(extra="", toolchains=(), **variables):
         project = project_with(ctx, tmp_path, TABLE + extra)
         given = ctx.with_env({name: str(text) for name, text in variables.items()})
-        return resolve_features(given, project, toolchains)[0]
+        return features_of(given, project, toolchains)[0]
 
     return run
 
@@ -50,8 +55,8 @@ def test_mooncakes_older_switch_needs_no_alias(ctx, tmp_path):
     project = project_with(ctx, tmp_path, TABLE.replace("kv-store", "mooncake"))
     older = ctx.with_env({"BUILD_MOONCAKE": "1"})
     with pytest.raises(SdkError, match="forced on by BUILD_MOONCAKE"):
-        resolve_features(older, project, ())
-    (newer,) = resolve_features(older.with_env({"BUILD_WITH_MOONCAKE": "0"}), project, ())
+        features_of(older, project)
+    (newer,) = features_of(older.with_env({"BUILD_WITH_MOONCAKE": "0"}), project)
     assert newer.reason == "BUILD_WITH_MOONCAKE is off"
 
 

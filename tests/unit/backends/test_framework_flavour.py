@@ -3,9 +3,8 @@
 import pytest
 
 from polywheel._backends.flavour import check_flavour
-from polywheel._backends.resolve import backend_query
 from polywheel._base.errors import SdkError
-from tests.support.sdks import framework, project_with, put
+from tests.support.sdks import framework, project_with, put, query_for
 
 
 @pytest.fixture
@@ -24,7 +23,7 @@ def check(ctx, tmp_path):
             """,
         )
         torch = framework(site, flavour=flavour)
-        return check_flavour(backend_query(ctx, project, name, torch))
+        return check_flavour(query_for(ctx, project, name, framework=torch))
 
     put(tmp_path / "op.cpp", '#include "op.h"\n')
     return run

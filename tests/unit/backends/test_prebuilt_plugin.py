@@ -2,10 +2,10 @@
 
 import pytest
 
-from polywheel._backends.prebuilt import prebuilt_plugin
+from polywheel._backends.prebuilt import find_plugin
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._toolchains.model import Toolchain
-from tests.support.sdks import environment, project_with, put
+from tests.support.sdks import environment, project_with, put, query_for
 
 
 @pytest.fixture
@@ -18,8 +18,8 @@ def find(ctx, tmp_path):
             text = "".join(f"#  define PYBIND11_INTERNALS_VERSION {n}\n" for n in defined)
             put(site / "pybind11/include/pybind11/detail/internals.h", text)
         project = project_with(ctx, tmp_path, f"[tool.polywheel.backends.metax]\n{table}")
-        given = ctx.with_env(variables)
-        return prebuilt_plugin(given, project, "metax", toolchains, environment(site), None)
+        known = {"toolchains": toolchains, "environment": environment(site)}
+        return find_plugin(query_for(ctx.with_env(variables), project, "metax", **known))
 
     return run
 

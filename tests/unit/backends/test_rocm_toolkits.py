@@ -3,8 +3,7 @@
 import pytest
 
 from polywheel._backends import rocm
-from polywheel._backends.resolve import backend_query
-from tests.support.sdks import framework, put, script
+from tests.support.sdks import framework, put, query_for, script
 
 
 @pytest.fixture
@@ -21,25 +20,25 @@ def root(tmp_path):
 
 
 @pytest.fixture
-def survey(ctx, root):
+def find_rocm(ctx, root):
     def run(built_for=None, **variables):
         named = {"ROCM_HOME": "", "ROCM_PATH": root, "HIP_INCLUDE_DIR": ""} | variables
         given = ctx.with_env({name: str(text) for name, text in named.items()})
-        return rocm.survey(backend_query(given, None, "rocm", built_for))
+        return rocm.survey(query_for(given, None, "rocm", framework=built_for))
 
     return run
 
 
-def test_the_root_supplies_everything(survey, root):
-    toolkit, headers = (one.found for one in survey().searches)
+def test_the_root_supplies_everything(find_rocm, root):
+    toolkit, headers = (one.found for one in find_rocm().searches)
     assert (toolkit.version, toolkit.programs) == ("7.2", (root / "llvm/bin/clang++",))
     assert (headers.version, headers.include_dirs) == ("7.2.26015", (root / "include",))
     (root / "llvm/bin/clang++").unlink()
-    assert survey().searches[0].found.programs == (root / "bin/hipcc",)
+    assert find_rocm().searches[0].found.programs == (root / "bin/hipcc",)
 
 
-def test_another_major_than_torchs_is_refused_and_nothing_is_fetched(survey, tmp_path):
-    found = survey(framework(tmp_path, flavour="rocm", release="6.4.43482"))
+def test_another_major_than_torchs_is_refused_and_nothing_is_fetched(find_rocm, tmp_path):
+    found = find_rocm(framework(tmp_path, flavour="rocm", release="6.4.43482"))
     assert "is ROCm 7.2, but torch 2.13.0 was built with ROCm 6.4" in found.searches[0].problem
     assert not found.complete and not found.fetchable
 
@@ -47,7 +46,7 @@ def test_another_major_than_torchs_is_refused_and_nothing_is_fetched(survey, tmp
 @pytest.mark.parametrize(
     "variable", ["ROCM_PATH", "HIPCXX", "HIP_CLANG_PATH", "HIP_DEVICE_LIB_PATH", "HIP_INCLUDE_DIR"]
 )
-def test_an_unusable_variable_is_named(survey, variable):
-    found = survey(**{variable: "/nowhere"})
+def test_an_unusable_variable_is_named(find_rocm, variable):
+    found = find_rocm(**{variable: "/nowhere"})
     assert any(f"{variable}=/nowhere" in one.problem for one in found.searches if one.missing)
     assert not found.fetchable

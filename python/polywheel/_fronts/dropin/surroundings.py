@@ -1,4 +1,4 @@
-"""The torch that a setup.py builds against, and the toolkit that goes with it."""
+"""Finds the torch that a setup.py builds against, and the GPU toolkit that goes with it."""
 
 from __future__ import annotations
 
@@ -19,18 +19,35 @@ TORCH = "torch"
 
 @contextlib.contextmanager
 def with_torch(ctx: Context) -> Iterator[tuple[Context, Framework | None]]:
-    """torch may be absent: an sdist, metadata and a plain C extension need none."""
+    """Yield a context that reaches the user's torch, even past pip's isolation, and that torch.
+
+    torch may be absent, since an sdist, metadata and a plain C extension need none.
+    """
     copies = copies_of(ctx, TORCH)
     with reaching(ctx, copies) as ctx:
-        present = copies.visible or copies.hidden
-        yield ctx, probe(ctx, environments.running(ctx), TORCH) if present else None
+        torch = None
+        if copies.visible or copies.hidden:
+            torch = probe(ctx, environments.running(ctx), TORCH)
+        yield ctx, torch
 
 
 def toolkit(ctx: Context, torch: Framework | None, backend: str) -> Search:
-    request = backend_query(ctx, None, backend, torch, environments.running(ctx))
-    return kind_of(backend).survey(request).searches[0]
+    """Look for the toolkit of `cuda` or `rocm` as a build would, but fetch nothing."""
+    # A setup.py builds for the machine that it runs on.
+    query = backend_query(
+        ctx,
+        project=None,
+        name=backend,
+        platform=ctx.host,
+        framework=torch,
+        environment=environments.running(ctx),
+    )
+    # The toolkit is the first part of both backends.
+    return kind_of(backend).survey(query).searches[0]
 
 
 def gpu_backend(torch: Framework | None) -> str:
-    """torch calls both kinds of GPU `cuda`."""
-    return "rocm" if torch and torch.flavour == "rocm" else "cuda"
+    """Return the backend behind what this torch calls `cuda`, which may be AMD's GPUs."""
+    if torch and torch.flavour == "rocm":
+        return "rocm"
+    return "cuda"
