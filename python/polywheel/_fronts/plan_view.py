@@ -10,19 +10,20 @@ from typing import Any
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.model import Project
-from polywheel._plan import matrix, wheel_names
+from polywheel._plan import matrix
 from polywheel._plan.model import PluginRun, Target
 from polywheel._plan.options import Options
 from polywheel._plan.planner import Planner
 from polywheel._plan.request import STEPS, Cell
 from polywheel._steps import fetch
-from polywheel._wheels.declared import declared_names
 
 View = dict[str, Any]
 """One target, as `plan --json` prints it."""
 
 # The values that the text form shows with the flag, variable or key that they came from.
 _SETTINGS = ("python", "framework", "layout", "compiler", "jobs", "pch", "unity", "compiler_cache")
+# Where values start in the text form. The further lines of a long value are indented to match.
+_VALUE_COLUMN = 18
 
 
 def show(ctx: Context, project: Project, options: Options, form: str) -> None:
@@ -39,7 +40,8 @@ def show(ctx: Context, project: Project, options: Options, form: str) -> None:
         for view in views:
             print(view["id"])
             for name, value in _rows(view):
-                print(f"  {name:<15} " + value.replace("\n", "\n" + " " * 18))
+                label = f"  {name:<15} "
+                print(label + value.replace("\n", "\n" + " " * _VALUE_COLUMN))
     if views and all("error" in view for view in views):
         raise SystemExit(1)
 
@@ -80,7 +82,8 @@ def _view_of_target(ctx: Context, target: Target) -> View:
     toolchains = {tool.name: f"{tool.root} (from {tool.origin})" for tool in target.toolchains}
     features = {}
     for feature in target.features:
-        features[feature.name] = f"{'on' if feature.enabled else 'off'}: {feature.reason}"
+        switch = "on" if feature.enabled else "off"
+        features[feature.name] = f"{switch}: {feature.reason}"
     extensions = {}
     for module in target.modules:
         extensions[module.name] = {"abi": module.abi, "sources": list(module.sources)}
@@ -99,7 +102,7 @@ def _view_of_target(ctx: Context, target: Target) -> View:
         "features": features,
         "plugin": [_view_of_plugin_run(target.project, run) for run in target.plugin_runs],
         "extensions": extensions,
-        "wheels": [*wheel_names.describe(target), *declared_names(ctx, target)],
+        "wheels": [wheel.pattern for wheel in target.wheels],
         "work": os.path.relpath(target.work, target.project.root),
     }
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import posixpath
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from polywheel._backends.hipify import Translation
 from polywheel._backends.model import Arch, Backend, Feature
@@ -17,6 +21,12 @@ from polywheel._plan.options import Options as Options  # SHIM
 from polywheel._plan.request import BuildMode, Packaging, Request
 from polywheel._plan.request import Cell as Cell  # SHIM
 from polywheel._toolchains.model import Toolchain
+
+if TYPE_CHECKING:
+    from polywheel._plan.wheels.declared import Declaration
+
+WheelKind = Literal["single", "front", "backend", "arch", "declared", "editable"]
+"""The `single` layout has one wheel. `split` has a front, a backend and some arch wheels."""
 
 
 class PluginRun(Struct, frozen=True, kw_only=True):
@@ -48,6 +58,12 @@ class Module(Struct, frozen=True):
     sources: tuple[str, ...] = ()
     """As the project has them, even where translations of them are compiled."""
 
+    @property
+    def wheel_path(self) -> str:
+        """Where its dotted name puts it: `acme/_C.abi3.so`."""
+        *packages, _ = self.name.split(".")
+        return posixpath.join(*packages, self.file.name)
+
 
 class KernelLibrary(Struct, frozen=True):
     """In the `split` layout, the plugin's archives for one arch, linked whole."""
@@ -55,6 +71,69 @@ class KernelLibrary(Struct, frozen=True):
     arch: Arch | None
     """None for a backend that has no archs."""
     file: Path
+
+
+class PlannedWheel(Struct, frozen=True, kw_only=True):
+    """One wheel of any kind, as far as it is known before its files exist."""
+
+    kind: WheelKind
+    distribution: str
+    base_version: str
+    """Only a placeholder while the project's dynamic version is unknown."""
+    local: str = ""
+    """What the build adds to the local part of the version, such as `cu130.torch2.13`."""
+    build_tag: str = ""
+    python: str = "py3"
+    abi: str = "none"
+    platform: str | None = None
+    """The platform tag, if it is given. Otherwise the audit finds it."""
+    platform_override: str | None = None
+    """The project-wide `platform-tag`, if it can apply to this wheel."""
+    subfolder: str = ""
+    """Where it goes within the target's `wheel_folder`."""
+    requires: tuple[str, ...] = ()
+    """What the build adds to the requirements of the project."""
+    arch: Arch | None = None
+    """Set for an arch wheel."""
+    declaration: Declaration | None = None
+    """Set for a declared wheel."""
+
+    @property
+    def escaped_name(self) -> str:
+        return escape_name(self.distribution)
+
+    @property
+    def version(self) -> str:
+        if not self.local:
+            return self.base_version
+        if "+" in self.base_version:  # As in a version from setuptools-scm.
+            return f"{self.base_version}.{self.local}"
+        return f"{self.base_version}+{self.local}"
+
+    @property
+    def pin(self) -> str:
+        """The requirement that only this wheel's version meets."""
+        return f"{self.distribution}=={self.version}"
+
+    @property
+    def pattern(self) -> str:
+        """Its path as `plan` shows it, with `*` for a platform that the audit has yet to find."""
+        platform = self.platform or "*"
+        if self.kind == "front":
+            platform = "any"
+        return posixpath.join(self.subfolder, self.file_name(platform))
+
+    def file_name(self, platform: str) -> str:
+        """Return the name of its file, given its final platform tag."""
+        parts = [self.escaped_name, self.version]
+        if self.build_tag:
+            parts.append(self.build_tag)
+        return "-".join([*parts, self.python, self.abi, platform]) + ".whl"
+
+
+def escape_name(distribution: str) -> str:
+    """Spell a distribution's name as file names do: `Acme.Ops` gives `acme_ops`."""
+    return canonicalize_name(distribution).replace("-", "_")
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -80,6 +159,8 @@ class Target(Struct, frozen=True, kw_only=True):
     """Each header or library folder that the config names for this target, after its key."""
     modules: tuple[Module, ...]
     kernel_libraries: tuple[KernelLibrary, ...]
+    wheels: tuple[PlannedWheel, ...] = ()
+    """Those of the layout first, then the declared ones."""
 
     @property
     def project(self) -> Project:
@@ -104,3 +185,70 @@ class Target(Struct, frozen=True, kw_only=True):
     @property
     def packaging(self) -> Packaging:
         return self.request.packaging
+
+    @property
+    def debug_label(self) -> str:
+        """The word that marks a build which must never pass for a release. Empty for a release."""
+        if self.mode.sanitize == "address":
+            return "asan"
+        if self.mode.sanitize:
+            return self.mode.sanitize
+        return "debug" if self.mode.debug else ""
+
+    @property
+    def wheel_folder(self) -> Path:
+        """The folder that the finished wheels go to."""
+        if not self.packaging.portable:
+            return self.work / "dist"
+        # Installers prefer the longer local version, so a debug wheel must not lie by a release.
+        return self.project.dist / self.debug_label
+
+    @property
+    def is_release(self) -> bool:
+        """Whether the wheels are meant to be published, and so must meet the project's limits."""
+        return self.packaging.portable and not self.debug_label
+
+    @property
+    def layout_wheels(self) -> list[PlannedWheel]:
+        """The wheels that hold the project's packages, as opposed to the declared ones."""
+        return [wheel for wheel in self.wheels if wheel.kind != "declared"]
+
+    @property
+    def declared_wheels(self) -> list[PlannedWheel]:
+        return [wheel for wheel in self.wheels if wheel.kind == "declared"]
+
+    @property
+    def archs_with_wheels(self) -> list[Arch]:
+        """The archs that have a wheel of their own."""
+        return [wheel.arch for wheel in self.wheels if wheel.arch]
+
+    @property
+    def has_device_sources(self) -> bool:
+        """Whether the extensions themselves hold device code."""
+        device_compiler = self.backend.device_compiler
+        if device_compiler is None:
+            return False
+        for binary in self.graph.binaries:
+            if any(source.endswith(device_compiler.suffixes) for source in binary.sources):
+                return True
+        return False
+
+    @property
+    def device_files(self) -> str | None:
+        """The backend's `device-files` pattern. A build of the host path ships none."""
+        table = self.project.settings.backends.get(self.backend.name)
+        if table is None or self.backend.host_only:
+            return None
+        return table.device_files
+
+    @property
+    def stable_floor(self) -> str | None:
+        """The oldest framework release that is served, if every module keeps to the stable ABI."""
+        floors = []
+        for module in self.modules:
+            if not module.uses_framework:
+                continue
+            if not module.stable_abi:
+                return None
+            floors.append(module.stable_abi)
+        return max(floors, key=Version, default=None)

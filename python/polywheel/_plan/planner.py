@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 
+from msgspec.structs import replace
+
 from polywheel._base.context import Context
 from polywheel._compile.model import Graph
 from polywheel._compile.settings import speed
 from polywheel._config.extensions import search_folders
 from polywheel._frameworks.flags import script_variables
 from polywheel._frameworks.model import Framework
-from polywheel._plan import plugin, wheel_names
+from polywheel._plan import plugin, wheels
 from polywheel._plan.binaries import Binaries, BinaryPlanner
 from polywheel._plan.model import PluginRun, Target
 from polywheel._plan.request import Request
@@ -38,7 +40,7 @@ class Planner:
 
     def check_wheel_names(self) -> None:
         """Refuse targets that would write one file name with different content."""
-        wheel_names.check_distinct(self._targets)
+        wheels.check_distinct(self._targets)
 
     def _plan(self, request: Request, fetched: Fetched, sources_exist: bool) -> Target:
         ctx = self._ctx
@@ -48,7 +50,7 @@ class Planner:
             ctx, request, tools, plugin_runs, self._framework_for_stable_abi(tools)
         )
         binaries = binary_planner.plan(sources_exist)
-        return Target(
+        target = Target(
             request=request,
             work=request.work,
             environment=tools.environment,
@@ -64,6 +66,8 @@ class Planner:
             modules=tuple(binaries.modules),
             kernel_libraries=tuple(binaries.kernel_libraries),
         )
+        # Which wheels there are, and their tags, follow from all the other decisions.
+        return replace(target, wheels=wheels.plan(ctx, target))
 
     def _framework_for_stable_abi(self, tools: Tools) -> Framework | None:
         """Return the first release of this framework that the run uses for this backend.

@@ -14,14 +14,21 @@ from polywheel._config.model import Project
 from polywheel._steps import work_area
 from polywheel._steps.removal import check_removable, checked_out_dir
 from polywheel._toolchains.symlinks import remove_links
-from polywheel._wheels import manifest
+from polywheel._wheels import manifest, publish
+
+_PATHS_SHOWN = 3
 
 
 def clean(ctx: Context, project: Project, backend: str) -> None:
+    """Remove a backend's wheels, symlinks and work folder, and the paths that the config names."""
     began = time.monotonic()
-    named = [path for pattern in project.settings.clean for path in _named(ctx, project, pattern)]
+    # Every path is checked before any is removed.
+    named = []
+    for pattern in project.settings.clean:
+        named += _matching_paths(ctx, project, pattern)
     check_removable(ctx, project, named, "clean")
-    if out_dir := checked_out_dir(ctx, project):
+    out_dir = checked_out_dir(ctx, project)
+    if out_dir:
         named.append(out_dir)
 
     removed = [*manifest.forget(ctx, project, backend), *remove_links(ctx, project, backend)]
@@ -30,25 +37,36 @@ def clean(ctx: Context, project: Project, backend: str) -> None:
             files.remove(path)
             removed.append(path)
     work_area.drop_dangling_link(project)
+    if not work_area.claimed(project):  # No backend is left to share a wheel.
+        files.remove(publish.shared_stamps(project))
 
-    shown = [os.path.relpath(path, project.root) for path in removed]
-    for name in shown:
+    names = [os.path.relpath(path, project.root) for path in removed]
+    for name in names:
         ctx.report.detail(f"removed {name}")
-    more = f" and {len(shown) - 3} more" if len(shown) > 3 else ""
-    status = f"removed {', '.join(shown[:3])}{more}" if shown else "nothing to remove"
-    ctx.report.step_finished("clean", backend, status, time.monotonic() - began)
+    ctx.report.step_finished("clean", backend, _status(names), time.monotonic() - began)
 
 
-def _named(ctx: Context, project: Project, pattern: str) -> list[Path]:
+def _status(removed: list[str]) -> str:
+    """Sum up what was removed in one line."""
+    if not removed:
+        return "nothing to remove"
+    status = f"removed {', '.join(removed[:_PATHS_SHOWN])}"
+    if len(removed) > _PATHS_SHOWN:
+        status += f" and {len(removed) - _PATHS_SHOWN} more"
+    return status
+
+
+def _matching_paths(ctx: Context, project: Project, pattern: str) -> list[Path]:
+    """Return the files and folders that one item of `clean` names."""
     path = ctx.expand(pattern, project.root)
     if path == project.root or not path.is_relative_to(project.root):
         raise ConfigError(
             f"tool.polywheel.clean: {pattern!r} is not inside the project",
             hint="name files or folders below it; nothing was removed",
         )
-    if os.path.lexists(path):
+    if os.path.lexists(path):  # A real name may hold `[` or `*`, and then it is no pattern.
         return [path]
-    found = glob.glob(str(path.relative_to(project.root)), root_dir=project.root, recursive=True)
-    paths = [project.root / name for name in sorted(found)]
+    names = glob.glob(str(path.relative_to(project.root)), root_dir=project.root, recursive=True)
+    paths = [project.root / name for name in sorted(names)]
     # Other backends' results, and the lock that this run holds, lie under the work folder.
     return [path for path in paths if not path.is_relative_to(project.work)]

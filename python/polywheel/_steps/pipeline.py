@@ -19,7 +19,7 @@ from polywheel._steps.compile import compile_target
 from polywheel._steps.fetch import fetch
 from polywheel._steps.generate import generate
 from polywheel._steps.plugin import plugin
-from polywheel._steps.wheel import check_shared, wheel
+from polywheel._steps.wheel import wheel
 from polywheel._toolchains import symlinks
 from polywheel._wheels import manifest
 from polywheel._wheels.model import Wheel
@@ -46,16 +46,15 @@ def run(ctx: Context, project: Project, requests: Sequence[Request]) -> list[Out
                 outcome.target = _fetch_and_plan(ctx, planner, outcome.request)
         planner.check_wheel_names()
 
+        wheels_so_far: list[Wheel] = []
         for outcome in outcomes:
             if outcome.target is None:
                 continue
             with _recording_failure(outcome):
                 target = _build(ctx, planner, outcome.target)
                 if "wheel" in target.request.steps:
-                    earlier_wheels = [made for other in outcomes for made in other.wheels]
-                    outcome.wheels = wheel(ctx, target)
-                    check_shared(target, outcome.wheels, earlier_wheels)
-                    manifest.record(ctx, target, outcome.wheels, None)
+                    outcome.wheels = wheel(ctx, target, wheels_so_far)
+                    wheels_so_far += outcome.wheels
                 if "test" in target.request.steps:
                     _test(ctx, target, outcome)
     return outcomes
@@ -72,17 +71,12 @@ def compiled(ctx: Context, request: Request) -> Iterator[Target]:
 
 
 def _fetch_and_plan(ctx: Context, planner: Planner, request: Request) -> Target | None:
-    """Return None for a request that only fetches, which must work with no compiler or SDK."""
+    """Fetch for a request and plan it. One that only fetches needs no compiler or SDK, or plan."""
     work_area.claim(request.project, request.cell.backend)
     fetched = fetch(ctx, request)
     if request.steps == ("fetch",):
         return None
-    target = planner.plan(request, fetched)
-    if request.project.settings.wheels and request.packaging.declared_wheels:
-        from polywheel._wheels.declared import declared_names
-
-        declared_names(ctx, target)  # Refuse a bad table before anything is compiled.
-    return target
+    return planner.plan(request, fetched)
 
 
 def _build(ctx: Context, planner: Planner, target: Target) -> Target:
@@ -114,19 +108,16 @@ def _test(ctx: Context, target: Target, outcome: Outcome) -> None:
     # Imported here, so that a run which stops before the tests does not pay for it.
     from polywheel._steps.testing import test
 
-    wheels = outcome.wheels
-    if target.project.settings.wheels:
-        from polywheel._wheels.declared import installable
-
-        wheels = installable(target, wheels)
+    installable = tuple(made for made in outcome.wheels if made.installable)
     try:
-        outcome.tests = test(ctx, target, wheels)
+        outcome.tests = test(ctx, target, installable)
     finally:
         manifest.record(ctx, target, outcome.wheels, outcome.tests or "failed")
 
 
 @contextlib.contextmanager
 def _recording_failure(outcome: Outcome) -> Iterator[None]:
+    """Keep an error in the outcome, so that the other targets go on."""
     try:
         yield
     except PolywheelError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,14 +15,18 @@ from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._config.model import Project
 from polywheel._plan.model import Target
-from polywheel._plan.wheel_names import variant
 from polywheel._wheels.model import Wheel
+from polywheel._wheels.publish import remove_wheel
 
 FILE = "manifest.json"
 _FORMAT = 1
+# The name of a temporary file of `files.replacing`.
+_PARTIAL_FILE = f".{'[0-9a-f]' * 12}.partial"
 
 
 class WheelEntry(msgspec.Struct):
+    """One wheel in dist/."""
+
     sha256: str
     size: int
     backends: list[str]
@@ -29,10 +34,13 @@ class WheelEntry(msgspec.Struct):
     single: bool = False
     """It is of the `single` layout, so another backend's wheel has the same distribution name."""
     host: bool = False
+    """It was built with no SDK, and holds only the plugin's host path."""
     debug: bool = False
 
 
 class TargetEntry(msgspec.Struct):
+    """One target's last build."""
+
     backend: str
     layout: str
     python: str
@@ -48,6 +56,8 @@ class TargetEntry(msgspec.Struct):
 
 
 class Manifest(msgspec.Struct):
+    """The whole file. Its format is stable: keys may be added, and none may change."""
+
     format: int = _FORMAT
     polywheel: str = __version__
     wheels: dict[str, WheelEntry] = {}
@@ -55,13 +65,16 @@ class Manifest(msgspec.Struct):
 
 
 class _Versioned(msgspec.Struct):
+    """The one key that a manifest of any format has."""
+
     format: int
 
 
 def read(ctx: Context, dist: Path) -> Manifest:
+    """Return a folder's manifest. One that is missing or damaged counts as empty."""
     path = dist / FILE
     try:
-        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         if msgspec.json.decode(data, type=_Versioned).format > _FORMAT:
             raise BuildError(
                 f"{path} was written by a newer polywheel", hint="upgrade polywheel, or remove it"
@@ -77,95 +90,107 @@ def read(ctx: Context, dist: Path) -> Manifest:
 def record(ctx: Context, target: Target, wheels: Sequence[Wheel], tests: str | None) -> None:
     """Note a target's wheels. With no `tests`, an earlier outcome for the same files is kept."""
     dist = target.project.dist
-    made = {
-        wheel.path.relative_to(dist).as_posix(): wheel
-        for wheel in wheels
-        if wheel.path.is_relative_to(dist)
-    }
-    if not made:
+    by_name = {}
+    for wheel in wheels:
+        if wheel.path.is_relative_to(dist):  # A wheel for pip is not.
+            by_name[wheel.path.relative_to(dist).as_posix()] = wheel
+    if not by_name:
         return
-    for folder in {dist, *(wheel.path.parent for wheel in made.values())}:
-        for leftover in folder.glob(f".{'[0-9a-f]' * 12}.partial"):
-            if leftover.is_file():  # A killed build's. This one holds the project's lock.
-                leftover.unlink()
+    for folder in {dist, *(wheel.path.parent for wheel in by_name.values())}:
+        _remove_partial_files(folder)
+
     with _editing(ctx, target.project) as manifest:
-        for name, wheel in made.items():
+        for name, wheel in by_name.items():
             _note_wheel(manifest, target, name, wheel)
-        entry = _describe(target, sorted(made))
+        entry = _describe(target, sorted(by_name))
         earlier = manifest.targets.get(target.work.name)
-        same_files = earlier is not None and earlier.wheels == entry.wheels
-        entry.tests = tests or (earlier.tests if earlier and same_files else None)
+        if tests:
+            entry.tests = tests
+        elif earlier and earlier.wheels == entry.wheels:
+            entry.tests = earlier.tests
         manifest.targets[target.work.name] = entry
 
 
 def forget(ctx: Context, project: Project, backend: str) -> list[Path]:
-    """Remove the wheels that no other backend shares, and return them."""
+    """Drop a backend's entries. Remove its wheels that no other backend shares, and return them."""
     if not (project.dist / FILE).exists():
         return []
     removed = []
     with _editing(ctx, project) as manifest:
-        for name, entry in manifest.wheels.items():
-            path = project.dist / name
-            if backend not in entry.backends:
+        for name, wheel_entry in manifest.wheels.items():
+            if backend not in wheel_entry.backends:
                 continue
-            entry.backends.remove(backend)
-            # The manifest is a file that anyone can edit, so it may name only wheels in dist/.
-            inside = path.parent.resolve().is_relative_to(project.dist.resolve())
-            if not entry.backends and inside and path.suffix == ".whl" and path.is_file():
-                path.unlink()
+            wheel_entry.backends.remove(backend)
+            path = project.dist / name
+            if not wheel_entry.backends and remove_wheel(path, within=[project.dist]):
                 removed.append(path)
-        for key in [key for key, item in manifest.targets.items() if item.backend == backend]:
-            del manifest.targets[key]
+        for key, target_entry in list(manifest.targets.items()):
+            if target_entry.backend == backend:
+                del manifest.targets[key]
     return removed
+
+
+def _remove_partial_files(folder: Path) -> None:
+    """Remove what a killed build left. No other can be writing, as this one holds the lock."""
+    for leftover in folder.glob(_PARTIAL_FILE):
+        if leftover.is_file():
+            leftover.unlink()
 
 
 @contextlib.contextmanager
 def _editing(ctx: Context, project: Project) -> Iterator[Manifest]:
-    """The caller holds the project's lock. Entries whose files have gone are dropped."""
+    """Yield the manifest, then save it less the entries whose files have gone.
+
+    The caller holds the project's lock.
+    """
     dist = project.dist
     manifest = read(ctx, dist)
     yield manifest
-    wheels = {
-        name: entry
-        for name, entry in sorted(manifest.wheels.items())
-        if entry.backends and (dist / name).is_file()
-    }
-    targets = {
-        key: entry
-        for key, entry in sorted(manifest.targets.items())
-        if wheels.keys() >= set(entry.wheels)
-    }
-    if wheels:
-        encoded = msgspec.json.encode(Manifest(wheels=wheels, targets=targets))
-        files.write(dist / FILE, msgspec.json.format(encoded) + b"\n")
+
+    kept = Manifest()
+    for name, wheel_entry in sorted(manifest.wheels.items()):
+        if wheel_entry.backends and (dist / name).is_file():
+            kept.wheels[name] = wheel_entry
+    for key, target_entry in sorted(manifest.targets.items()):
+        if set(target_entry.wheels).issubset(kept.wheels):
+            kept.targets[key] = target_entry
+    if kept.wheels:
+        files.write(dist / FILE, msgspec.json.format(msgspec.json.encode(kept)) + b"\n")
     else:
         files.remove(dist / FILE)
 
 
 def _note_wheel(manifest: Manifest, target: Target, name: str, wheel: Wheel) -> None:
+    """Enter one wheel. If its bytes have changed, no earlier test result covers it."""
     backends = {target.backend.name}
-    if earlier := manifest.wheels.get(name):
+    earlier = manifest.wheels.get(name)
+    if earlier:
         backends.update(earlier.backends)
-        if earlier.sha256 != wheel.sha256:
-            for other in manifest.targets.values():
-                if name in other.wheels:
-                    other.tests = None
-    shared_front = target.packaging.layout == "split" and name.endswith("-any.whl")
+    if earlier and earlier.sha256 != wheel.sha256:
+        for target_entry in manifest.targets.values():
+            if name in target_entry.wheels:
+                target_entry.tests = None
+    # A front wheel is the same whether or not the backend had its SDK.
+    is_front = target.packaging.layout == "split" and name.endswith("-any.whl")
     manifest.wheels[name] = WheelEntry(
-        wheel.sha256,
-        wheel.size,
-        sorted(backends),
+        sha256=wheel.sha256,
+        size=wheel.size,
+        backends=sorted(backends),
         single=target.packaging.layout == "single",
-        host=target.backend.host_only and not shared_front,
-        debug=bool(variant(target)),
+        host=target.backend.host_only and not is_front,
+        debug=bool(target.debug_label),
     )
 
 
 def _describe(target: Target, wheels: list[str]) -> TargetEntry:
+    """Return a target's entry, with no test result."""
     compilers, framework = target.graph.compilers, target.framework
-    used = {"c": compilers.c, "cxx": compilers.cxx}
+    by_language = {"c": compilers.c, "cxx": compilers.cxx}
     if compilers.device:
-        used[compilers.device.language] = compilers.device.compiler
+        by_language[compilers.device.language] = compilers.device.compiler
+    compiler_versions = {}
+    for language, compiler in by_language.items():
+        compiler_versions[language] = f"{compiler.family} {compiler.version}"
     return TargetEntry(
         backend=target.backend.name,
         layout=target.packaging.layout,
@@ -173,7 +198,7 @@ def _describe(target: Target, wheels: list[str]) -> TargetEntry:
         framework=f"{framework.distribution}=={framework.version}" if framework else None,
         archs=[arch.name for arch in target.backend.archs],
         features=[feature.name for feature in target.features if feature.enabled],
-        compilers={role: f"{found.family} {found.version}" for role, found in used.items()},
+        compilers=compiler_versions,
         toolchains={toolchain.name: toolchain.identity for toolchain in target.toolchains},
         wheels=wheels,
     )

@@ -1,18 +1,53 @@
-"""A wheel, before and after it is packed."""
+"""The states of a wheel after planning: a draft, a staged wheel and a finished one."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from polywheel._base.freshness import Stamp
+from polywheel._plan.model import PlannedWheel
+
+if TYPE_CHECKING:
+    from polywheel._wheels.audit.policy import Policy
+    from polywheel._wheels.content import Members
+
+
+class StagedWheel(Struct, frozen=True, kw_only=True):
+    """A wheel whose files are all as they will ship."""
+
+    planned: PlannedWheel
+    """With any tag that only the files could decide."""
+    dist_info: str
+    """The name of its `.dist-info` folder."""
+    members: Members
+    """By path in the wheel. They include the metadata, but not RECORD."""
+    policy: Policy | None = None
+    """What the audit holds it to. With None it is not audited."""
+
+
+class Draft(Struct, frozen=True, kw_only=True):
+    """A wheel whose inputs are known, and which is made only if they have changed."""
+
+    stamp: Stamp
+    """Its one output is the wheel."""
+    stage: Callable[[], StagedWheel]
 
 
 class Wheel(Struct, frozen=True):
+    """A finished wheel."""
+
     path: Path
     size: int
     sha256: str
-    payload: str = ""
-    """For a front wheel, a key of the files that every target must agree on: all but its extras."""
+    # The name in `field` is the one that records on disk have.
+    common_content: str = field(default="", name="payload")
+    """For a front wheel, a cache key for its files less those that name its extras."""
+    installable: bool = True
+    """Off for a declared wheel that the tests leave out, such as one for another Python."""
 
     @property
     def distribution(self) -> str:

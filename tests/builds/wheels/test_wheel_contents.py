@@ -105,7 +105,9 @@ def test_another_commit_of_polywheel_with_the_same_version_packs_again(tiny, tmp
     shutil.copytree(REPO / "python/polywheel", other.root / "polywheel")
     tiny.polywheel("wheel")
     assert "polywheel itself" not in tiny.polywheel("wheel", PYTHONPATH=other.root)
-    other.edit("polywheel/_wheels/metadata.py", "Generator: polywheel", "Generator: mended")
+    other.edit(
+        "polywheel/_wheels/metadata/dist_info.py", "Generator: polywheel", "Generator: mended"
+    )
     assert "polywheel itself changed" in tiny.polywheel("wheel", PYTHONPATH=other.root)
     (described,) = tiny.unpack().glob("*.dist-info/WHEEL")
     assert "Generator: mended" in described.read_text()

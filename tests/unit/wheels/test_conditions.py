@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polywheel._wheels.declared.templates import Placeholders
+from polywheel._plan.wheels.placeholders import Placeholders
 
 
 @given(st.text("ab=! 1", max_size=4).map(str.strip), st.text("ab=! 1", max_size=4).map(str.strip))

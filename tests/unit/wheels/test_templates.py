@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from polywheel._base.errors import ConfigError
-from polywheel._wheels.declared.templates import Placeholders
+from polywheel._plan.wheels.placeholders import Placeholders
 
 NAMES = st.from_regex(r"[A-G][A-Z0-9_]{0,6}", fullmatch=True)
 VALUES = st.text() | st.sampled_from(["##A##", r"\1", r"\g<0>", "##", "$HOME"])

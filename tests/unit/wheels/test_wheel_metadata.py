@@ -8,7 +8,8 @@ from packaging.requirements import Requirement
 
 from polywheel._base.errors import PolywheelError
 from polywheel._config.load import load_project
-from polywheel._wheels.metadata import framework_pin, pip_dist_info
+from polywheel._plan.wheels.requirements import FrameworkRelease
+from polywheel._wheels.metadata import dist_info, tables
 
 
 @pytest.fixture
@@ -18,7 +19,9 @@ def described(workspace, ctx):
     def describe(project, tool="", backend="cpu", framework=None):
         text = f'[project]\nname = "Acme.Ops"\n{project}\n'
         workspace.write("pyproject.toml", f'{text}[tool.polywheel]\npackage = "src/acme"\n{tool}')
-        folder, files = pip_dist_info(ctx, load_project(ctx, workspace.root), backend, framework)
+        release = FrameworkRelease(*framework) if framework else None
+        table = tables.promised(ctx, load_project(ctx, workspace.root), backend, release)
+        folder, files = dist_info.render(workspace.root, table)
         files = {name.removeprefix(f"{folder}/"): data for name, data in files.items()}
         Metadata.from_email(files["METADATA"], validate=True)
         return email.message_from_string(files["METADATA"].decode()), files
@@ -175,6 +178,6 @@ def test_bad_metadata_gets_its_cause(described, project, words):
 @pytest.mark.parametrize("floor", [None, "2.10"])
 @pytest.mark.parametrize("version", ["2.10.0", "2.10.0a0+vendor", "2.10.0.dev1", "2.13.0+cpu"])
 def test_a_wheel_admits_the_framework_that_it_was_built_against(version, floor):
-    allowed = Requirement(framework_pin("torch", version, floor)).specifier
+    allowed = Requirement(FrameworkRelease("torch", version, floor).pin).specifier
     assert allowed.contains(version, prereleases=True)
     assert not allowed.contains("2.9.1")

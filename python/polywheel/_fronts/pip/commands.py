@@ -19,15 +19,18 @@ from polywheel._base.context import Context
 from polywheel._config.model import Project
 from polywheel._fronts.boundary import boundary, open_project
 from polywheel._fronts.pip import request, sources
-from polywheel._fronts.pip.fields import with_static_fields
-from polywheel._wheels.metadata import pip_dist_info
+from polywheel._fronts.pip.fields import field_values
+from polywheel._plan.wheels.requirements import FrameworkRelease
+from polywheel._wheels.metadata import dist_info as wheel_metadata
+from polywheel._wheels.metadata import dynamic, tables
 
 
 @contextlib.contextmanager
 def _opened(command: Any) -> Iterator[tuple[Context, Project]]:
+    """Open the project for a command, with the metadata that setuptools has worked out."""
     with boundary() as ctx:
         ctx, project = open_project(ctx)
-        yield ctx, with_static_fields(project, command.distribution)
+        yield ctx, dynamic.with_supplied_values(project, field_values(command.distribution))
 
 
 class DistInfo(dist_info):
@@ -39,60 +42,81 @@ class DistInfo(dist_info):
         # The backend expects the egg-info that this leaves beside the result.
         super().run()
         with _opened(self) as (ctx, project):
-            chosen = request.for_metadata(ctx, project)
-            found = chosen.framework
-            framework = (found.name, found.version) if found else None
-            _, content = pip_dist_info(ctx, project, chosen.backend, framework)
-            theirs = Path(self.dist_info_dir)
-            files.remove(theirs)
-            for name, data in content.items():
-                files.write(theirs.parent / name, data)
+            choice = request.for_metadata(ctx, project)
+            framework = None
+            if choice.framework:
+                framework = FrameworkRelease(choice.framework.name, choice.framework.version)
+            table = tables.promised(ctx, project, choice.backend, framework)
+            _, members = wheel_metadata.render(project.root, table)
+            from_setuptools = Path(self.dist_info_dir)
+            files.remove(from_setuptools)
+            for name, content in members.items():
+                files.write(from_setuptools.parent / name, content)
 
 
 class BdistWheel(bdist_wheel):
+    """Builds the wheel for `pip install .`, `pip wheel` and `python -m build`."""
+
     def run(self) -> None:
         _make_wheel(self, super().run, editable=False)
 
 
 class EditableWheel(editable_wheel):
+    """Builds the wheel for `pip install -e .`."""
+
     def run(self) -> None:
         _make_wheel(self, super().run, editable=True)
 
 
 def _make_wheel(command: Any, run_setuptools: Callable[[], None], *, editable: bool) -> None:
-    """Modules, scripts and data that were given to setuptools itself join the wheel."""
+    """Build the wheel, with any modules, scripts and data that setuptools itself was given."""
+    # Imported here, since pip's calls for requirements and metadata build nothing.
     from polywheel._fronts.pip import wheels
 
     distribution, dist_dir = command.distribution, command.dist_dir
-    kinds = ("modules", "scripts", "data_files", "headers")
-    with tempfile.TemporaryDirectory(prefix="polywheel-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="polywheel-") as temporary:
         with _opened(command) as (ctx, project):
-            wheel = wheels.build(ctx, project, Path(scratch), editable=editable)
-        if any(getattr(distribution, f"has_{kind}")() for kind in kinds):
-            command.dist_dir = Path(scratch, "setuptools")
+            wheel = wheels.build(ctx, project, Path(temporary), editable=editable)
+        if _has_files_for_setuptools(distribution):
+            # setuptools' wheel is only an ingredient, so it is kept from the caller.
+            command.dist_dir = Path(temporary, "setuptools")
             run_setuptools()
-            (theirs,) = command.dist_dir.glob("*.whl")
+            (from_setuptools,) = command.dist_dir.glob("*.whl")
             command.dist_dir = dist_dir
             distribution.dist_files.clear()
             with boundary() as ctx:
-                wheel = wheels.merged(ctx, wheel, theirs, Path(scratch, "merged"))
+                wheel = wheels.merged(ctx, wheel, from_setuptools, Path(temporary, "merged"))
         with boundary():
             result = wheels.deliver(wheel, Path(dist_dir))
     distribution.dist_files.append(("bdist_wheel", "any", str(result)))
 
 
+def _has_files_for_setuptools(distribution: Any) -> bool:
+    return bool(
+        distribution.has_modules()
+        or distribution.has_scripts()
+        or distribution.has_data_files()
+        or distribution.has_headers()
+    )
+
+
 class Sdist(sdist):
+    """Builds an sdist that holds everything which the wheel's build reads."""
+
     def make_distribution(self) -> None:
+        """List the files. MANIFEST.in can prune the project's, but none that the config names."""
         with _opened(self) as (ctx, project):
             self.filelist.extend(sources.project_files(ctx, project))
             if os.path.exists(self.template):
                 self.read_template()
             self.filelist.extend(sources.configured_files(ctx, project))
-        # The egg-info lies in a scratch folder, and is no source.
-        self.filelist.files[:] = sorted({n for n in self.filelist.files if not os.path.isabs(n)})
+        # The egg-info lies in a temporary folder, and is no source.
+        in_project = {name for name in self.filelist.files if not os.path.isabs(name)}
+        self.filelist.files[:] = sorted(in_project)
         super().make_distribution()
 
     def make_release_tree(self, base_dir: Any, files: Any) -> None:
+        """Copy the files, and mark the requirements in PKG-INFO as dynamic."""
         super().make_release_tree(base_dir, files)
         # A wheel adds the framework that it was built against, and its backend's requirements.
         path = Path(base_dir, "PKG-INFO")

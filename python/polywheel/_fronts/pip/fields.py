@@ -1,65 +1,62 @@
-"""Fills the dynamic fields of `[project]` with what setuptools was given or worked out."""
+"""Translates what setuptools was given, or has worked out, into fields of `[project]`."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from msgspec.structs import replace
-from setuptools import Distribution
-
-from polywheel._config.model import Project
-from polywheel._wheels.dynamic import entry_points
+from polywheel._wheels.metadata.dynamic import entry_point_fields
 
 
-def with_static_fields(project: Project, distribution: Distribution) -> Project:
-    """A field that setuptools has no value for stays dynamic."""
-    table = dict(project.pyproject.get("project", {}))
-    values = _values(distribution)
-    dynamic = table.get("dynamic", ())
-    table |= {name: values[name] for name in dynamic if values.get(name)}
-    table["dynamic"] = [name for name in dynamic if not values.get(name)]
-    return replace(project, pyproject={**project.pyproject, "project": table})
-
-
-def _values(distribution: Any) -> dict[str, Any]:
-    known = distribution.metadata
-    groups = _entry_points(distribution.entry_points)
-    readme = {
-        "text": known.long_description,
-        "content-type": known.long_description_content_type or "text/x-rst",
-    }
-    return {
-        "version": known.version,
-        "description": known.description,
-        "readme": known.long_description and readme,
+def field_values(distribution: Any) -> dict[str, Any]:
+    """Return each field's value in a setuptools distribution. It is empty if there is none."""
+    metadata = distribution.metadata
+    extras = {name: list(items) for name, items in distribution.extras_require.items()}
+    urls = {"Homepage": metadata.url} if metadata.url else {}
+    values = {
+        "version": metadata.version,
+        "description": metadata.description,
         "requires-python": str(distribution.python_requires or ""),
-        "license": known.license_expression or (known.license and {"text": known.license}),
-        "authors": _people(known.author, known.author_email),
-        "maintainers": _people(known.maintainer, known.maintainer_email),
-        "keywords": list(known.keywords or ()),
-        "classifiers": list(known.classifiers or ()),
-        "urls": ({"Homepage": known.url} if known.url else {}) | (known.project_urls or {}),
+        "authors": _people(metadata.author, metadata.author_email),
+        "maintainers": _people(metadata.maintainer, metadata.maintainer_email),
+        "keywords": list(metadata.keywords or ()),
+        "classifiers": list(metadata.classifiers or ()),
+        "urls": urls | (metadata.project_urls or {}),
         "dependencies": list(distribution.install_requires or ()),
-        "optional-dependencies": {
-            extra: list(requirements) for extra, requirements in distribution.extras_require.items()
-        },
-        "scripts": groups.pop("console_scripts", None),
-        "gui-scripts": groups.pop("gui_scripts", None),
-        "entry-points": groups,
+        "optional-dependencies": extras,
+        **entry_point_fields(_entry_points_text(distribution.entry_points), "entry_points"),
     }
+    if metadata.long_description:
+        content_type = metadata.long_description_content_type or "text/x-rst"
+        values["readme"] = {"text": metadata.long_description, "content-type": content_type}
+    if metadata.license_expression:
+        values["license"] = metadata.license_expression
+    elif metadata.license:
+        values["license"] = {"text": metadata.license}
+    return values
 
 
 def _people(name: str | None, email: str | None) -> list[dict[str, str]]:
-    person = {key: text for key, text in (("name", name), ("email", email)) if text}
+    """Return setuptools' one author or maintainer as the list that `[project]` takes."""
+    person = {}
+    if name:
+        person["name"] = name
+    if email:
+        person["email"] = email
     return [person] if person else []
 
 
-def _entry_points(given: str | dict[str, Any] | None) -> dict[str, dict[str, str]]:
-    """setuptools takes INI text, or groups of lines as a list or as one string."""
-    if isinstance(given, dict):
-        given = "\n".join(
-            f"[{group}]\n" + (lines if isinstance(lines, str) else "\n".join(lines))
-            for group, lines in given.items()
-        )
-    lines = map(str.strip, (given or "").splitlines())
-    return entry_points("\n".join(lines), "entry_points")
+def _entry_points_text(entry_points: str | dict[str, Any] | None) -> str:
+    """Return setuptools' `entry_points` as INI text.
+
+    It takes such text, or a dict of groups whose lines are a list or one string.
+    """
+    lines = []
+    if isinstance(entry_points, dict):
+        for group, entries in entry_points.items():
+            lines.append(f"[{group}]")
+            text = entries if isinstance(entries, str) else "\n".join(entries)
+            lines += text.splitlines()
+    elif entry_points:
+        lines = entry_points.splitlines()
+    # In INI text, an indented line would continue the one before it.
+    return "\n".join(map(str.strip, lines))

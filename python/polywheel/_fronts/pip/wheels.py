@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import shutil
+import stat
 import zipfile
 from pathlib import Path
 
 from polywheel._base import files
 from polywheel._base.context import Context
-from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 from polywheel._fronts.pip import request
 from polywheel._fronts.pip.isolation import reaching
-from polywheel._plan.model import Target
+from polywheel._plan.model import PlannedWheel, Target
+from polywheel._plan.wheels import with_version
 from polywheel._steps import hooks, pipeline
-from polywheel._steps.develop import editable_members
 from polywheel._steps.wheel import wheel
-from polywheel._wheels import metadata
-from polywheel._wheels.pack import pack
+from polywheel._wheels.kinds.editable import make_wheel, update_tree
+from polywheel._wheels.make import audit_and_pack
+from polywheel._wheels.metadata import dynamic
+from polywheel._wheels.model import StagedWheel, Wheel
 
 
 def build(ctx: Context, project: Project, folder: Path, *, editable: bool) -> Path:
@@ -27,56 +29,79 @@ def build(ctx: Context, project: Project, folder: Path, *, editable: bool) -> Pa
         pip_request = request.request_for(ctx, project, choice, editable=editable)
         with pipeline.compiled(ctx, pip_request) as target:
             if editable:
-                return _editable(ctx, target, folder)
-            made = wheel(ctx, target)
-            if not made:
-                raise ConfigError(
-                    "[tool.polywheel] has no package, extension or plugin for pip to install",
-                    hint="declared wheels are built by `polywheel wheel`; install them from dist/",
-                )
-            return deliver(made[0].path, folder)
+                made = _editable_wheel(ctx, target)
+            else:
+                (made,) = wheel(ctx, target)
+            return deliver(made.path, folder)
 
 
-def _editable(ctx: Context, target: Target, folder: Path) -> Path:
-    framework = target.framework
-    pin = (framework.distribution, framework.version) if framework else None
-    dist_info, described = metadata.pip_dist_info(ctx, target.project, target.backend.name, pin)
-    described[f"{dist_info}/WHEEL"] = metadata.wheel_file(["py3-none-any"], pure=True)
-    path = folder / f"{dist_info.removesuffix('.dist-info')}-0.editable-py3-none-any.whl"
-    pack(ctx, path, editable_members(ctx, target) | described, dist_info)
-    hooks.call(ctx, target, "after_develop")
-    return path
+def merged(ctx: Context, built: Path, from_setuptools: Path, folder: Path) -> Path:
+    """Return the built wheel with the files of setuptools' wheel added.
 
+    Where both have a path, the built wheel wins, and so does its metadata.
+    """
+    setuptools_files = _unpack(from_setuptools, folder / "setuptools")
+    built_files = _unpack(built, folder / "polywheel")
+    members = {name: file for name, file in setuptools_files.items() if ".dist-info/" not in name}
+    members |= built_files
+    dist_info = _dist_info_folder(built_files)
+    del members[f"{dist_info}/RECORD"]
 
-def merged(ctx: Context, ours: Path, theirs: Path, folder: Path) -> Path:
-    """Return our wheel with the files of setuptools' added. Ours win, and so does our metadata."""
-    members: dict[str, Path | bytes] = {**_unpacked(theirs, folder / "theirs")}
-    tagged = {name: members[name] for name in members if name.endswith(".dist-info/WHEEL")}
-    members = {name: file for name, file in members.items() if ".dist-info/" not in name}
-    members |= _unpacked(ours, folder / "ours")
-    (record,) = (name for name in members if name.endswith(".dist-info/RECORD"))
-    dist_info = record.partition("/")[0]
-    del members[record]
-    name = ours.name
-    if not theirs.name.endswith("-any.whl"):
+    tagged_like = built
+    if not from_setuptools.name.endswith("-any.whl"):
         # setuptools compiled something that the audit has not seen, so its narrower tags hold.
-        name = "-".join([*name.split("-")[:2], *theirs.name.split("-")[2:]])
-        (members[f"{dist_info}/WHEEL"],) = tagged.values()
-    pack(ctx, folder / name, members, dist_info)
-    return folder / name
+        tagged_like = from_setuptools
+        wheel_file = setuptools_files[f"{_dist_info_folder(setuptools_files)}/WHEEL"]
+        members[f"{dist_info}/WHEEL"] = wheel_file
 
-
-def _unpacked(path: Path, folder: Path) -> dict[str, Path]:
-    members = {}
-    with zipfile.ZipFile(path) as archive:
-        for entry in archive.infolist():
-            if not entry.is_dir():
-                file = members[entry.filename] = Path(archive.extract(entry, folder))
-                file.chmod(0o755 if entry.external_attr >> 16 & 0o100 else 0o644)
-    return members
+    # The names are split by hand, since `packaging` would not keep the order of dotted tags.
+    distribution, version, *_ = built.stem.split("-")
+    _, _, *build_tag, python, abi, platform = tagged_like.stem.split("-")
+    planned = PlannedWheel(
+        kind="single",
+        distribution=distribution,
+        base_version=version,
+        build_tag="".join(build_tag),
+        python=python,
+        abi=abi,
+        platform=platform,
+    )
+    staged = StagedWheel(planned=planned, dist_info=dist_info, members=members)
+    return audit_and_pack(ctx, staged, folder)
 
 
 def deliver(path: Path, folder: Path) -> Path:
-    with files.replacing(folder / path.name) as scratch:
-        shutil.copyfile(path, scratch)
+    """Copy a wheel into a folder, and return the copy."""
+    with files.replacing(folder / path.name) as temporary:
+        shutil.copyfile(path, temporary)
     return folder / path.name
+
+
+def _editable_wheel(ctx: Context, target: Target) -> Wheel:
+    """Bring the editable tree up to date, and make the wheel that points to it."""
+    project_table = dynamic.project_table(ctx, target.project)
+    target = with_version(ctx, target, str(project_table["version"]))
+    made = make_wheel(ctx, target, update_tree(ctx, target), project_table)
+    hooks.call(ctx, target, "after_develop")
+    return made
+
+
+def _unpack(path: Path, folder: Path) -> dict[str, Path]:
+    """Extract a wheel, and return each member's file."""
+    members = {}
+    with zipfile.ZipFile(path) as archive:
+        for entry in archive.infolist():
+            if entry.is_dir():
+                continue
+            file = Path(archive.extract(entry, folder))
+            # zipfile does not restore modes. It keeps them in the upper half of this field.
+            mode = entry.external_attr >> 16
+            file.chmod(0o755 if mode & stat.S_IXUSR else 0o644)
+            members[entry.filename] = file
+    return members
+
+
+def _dist_info_folder(members: dict[str, Path]) -> str:
+    """Return the name of a wheel's `.dist-info` folder."""
+    (wheel_file,) = [name for name in members if name.endswith(".dist-info/WHEEL")]
+    return wheel_file.partition("/")[0]

@@ -6,24 +6,30 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from platform import machine
 
 from msgspec import Struct, field
 
 from polywheel._backends.model import Arch
+from polywheel._base.platforms import detect_host
 from polywheel._frameworks import flags as framework_flags
-from polywheel._plan.model import Module, Target
-from polywheel._plan.wheel_names import device_files, has_device_sources, stable_floor, variant
+from polywheel._plan.model import Module, PlannedWheel, Target
 
 _SANITIZER_RUNTIMES = ("libasan.so*", "libubsan.so*", "libtsan.so*", "libclang_rt.*")
+# `linux_x86_64`, `manylinux2014_x86_64`, `musllinux_1_2_aarch64` and so on.
+_LINUX_TAG = re.compile(r"(?:many|musl)?linux(?:_[0-9]+_[0-9]+|1|2010|2014)?_(?P<processor>\w+)")
 
 
-class Policy(Struct, frozen=True):
+class Policy(Struct, frozen=True, kw_only=True):
+    """What one wheel must live up to."""
+
+    machine: str = field(default_factory=lambda: detect_host().machine)  # SHIM: no default.
+    """The processor that the wheel is for, unless `platform` names another."""
     wheel: str = "the wheel"
     """Its name, for messages."""
     python: str = "py3"
+    """Its Python tag."""
     abi: str = "none"
-    """These two are as in its file name."""
+    """Its ABI tag."""
     platform: str | None = None
     """A platform tag that it is to carry, in place of the one that the audit finds."""
     manylinux: str | None = None
@@ -35,9 +41,9 @@ class Policy(Struct, frozen=True):
     modules: Mapping[str, Module] = field(default_factory=dict)
     """The members that polywheel compiled."""
     not_imported: tuple[str, ...] = ()
-    """Members, besides the `abi = "none"` ones among those, that Python never imports."""
+    """Members that Python never imports, besides the `modules` with `abi = "none"`."""
     stable_abi: tuple[str, ...] = ()
-    """Patterns of members, besides those modules, that may use only torch's stable ABI."""
+    """Patterns of members that may use only torch's stable ABI, besides `modules` that say so."""
     archs: tuple[Arch, ...] = ()
     """The archs whose code it must hold."""
     archs_required: bool = True
@@ -45,7 +51,9 @@ class Policy(Struct, frozen=True):
     device_files: frozenset[str] = frozenset()
     """Members that the project says are device code, in whatever format."""
     build_paths: tuple[str, ...] = ()
+    """Folders of the build machine that no member may name."""
     allow_build_paths: tuple[str, ...] = ()
+    """Patterns of the members that may name them all the same."""
     prebuilt: tuple[Path, ...] = ()
     """What a script built. A build path that came from one of these is only reported."""
     local: bool = False
@@ -53,47 +61,69 @@ class Policy(Struct, frozen=True):
 
     @property
     def processor(self) -> str:
-        return processor_of((self.platform or "").split(".")[0]) or machine()
+        """The processor whose binaries count as the wheel's host code."""
+        first_tag = (self.platform or "").split(".")[0]
+        return processor_of(first_tag) or self.machine
 
 
 def processor_of(tag: str) -> str | None:
-    """Return the processor of a Linux platform tag."""
-    found = re.fullmatch(r"(?:many|musl)?linux(?:_[0-9]+_[0-9]+|1|2010|2014)?_(\w+)", tag)
-    return found[1] if found else None
+    """Return the processor of a Linux platform tag, or None for any other tag."""
+    parts = _LINUX_TAG.fullmatch(tag)
+    return parts["processor"] if parts else None
 
 
-def policy_for(target: Target) -> Policy:
-    """Return what holds for all of a target's wheels."""
-    project, backend = target.project, target.backend
-    settings = project.settings
-    for_debugging = bool(variant(target))
-    local = not target.packaging.portable
-    outside = [*settings.outside, *backend.outside]
-    outside += [name for feature in target.features if feature.enabled for name in feature.outside]
+def policy_for(target: Target, wheel: PlannedWheel) -> Policy:
+    """Return what the plan says of a wheel. The caller adds what only its files can say."""
+    settings = target.project.settings
+    plugin_outputs: list[Path] = []
+    for run in target.plugin_runs:
+        plugin_outputs += run.outputs
+    return Policy(
+        machine=target.platform.machine,
+        wheel=wheel.distribution,
+        python=wheel.python,
+        abi=wheel.abi,
+        platform=wheel.platform,
+        manylinux=settings.manylinux if target.is_release else None,
+        outside=declared_outside(target),
+        stable_abi=("**",) if target.stable_floor else (),
+        archs_required=_promises_archs(target),
+        build_paths=_build_paths(target) if target.is_release else (),
+        allow_build_paths=settings.allow_build_paths,
+        prebuilt=tuple(plugin_outputs),
+        local=not target.packaging.portable,
+    )
+
+
+def declared_outside(target: Target) -> tuple[str, ...]:
+    """Return patterns of the libraries that the build's own parts say are found elsewhere."""
+    outside = [*target.project.settings.outside, *target.backend.outside]
+    for feature in target.features:
+        if feature.enabled:
+            outside += feature.outside
     if target.framework:
         outside += framework_flags.outside(target.framework)
     if target.mode.sanitize:
         outside += _SANITIZER_RUNTIMES
-    return Policy(
-        manylinux=None if for_debugging or local else settings.manylinux,
-        outside=tuple(outside),
-        stable_abi=("**",) if stable_floor(target) else (),
-        archs_required=_promises_archs(target),
-        build_paths=() if for_debugging or local else _build_paths(target),
-        allow_build_paths=settings.allow_build_paths,
-        prebuilt=tuple(output for run in target.plugin_runs for output in run.outputs),
-        local=local,
-    )
+    return tuple(outside)
 
 
 def _promises_archs(target: Target) -> bool:
     """Say whether the user named archs, and something in the build was to compile for them."""
-    compiled = has_device_sources(target) or target.plugin_runs or device_files(target)
-    return target.backend.archs_named and bool(compiled)
+    has_device_code = target.has_device_sources or target.plugin_runs or target.device_files
+    return target.backend.archs_named and bool(has_device_code)
 
 
 def _build_paths(target: Target) -> tuple[str, ...]:
-    folders = [target.project.root, target.work, *target.environment.site_dirs]
-    folders += [Path(folder) for folder in target.graph.frozen_dirs]
-    spelled = {spell(folder) for folder in folders for spell in (os.fspath, os.path.realpath)}
-    return tuple(sorted(spelled - {"/"}))
+    """Return the build's folders, each as it is spelled and with its symlinks resolved."""
+    folders = (
+        target.project.root,
+        target.work,
+        *target.environment.site_dirs,
+        *map(Path, target.graph.frozen_dirs),
+    )
+    spellings: set[str] = set()
+    for folder in folders:
+        spellings.update((str(folder), os.path.realpath(folder)))
+    spellings.discard("/")  # It would match every absolute path.
+    return tuple(sorted(spellings))

@@ -1,0 +1,94 @@
+"""Decides which wheels a target makes, what they are called and what they require."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._config.model import Project
+from polywheel._plan.model import PlannedWheel, Target
+from polywheel._plan.wheels import layouts
+from polywheel._plan.wheels.naming import normal_version
+
+
+def plan(ctx: Context, target: Target) -> tuple[PlannedWheel, ...]:
+    """Plan the target's wheels under the version that the config holds.
+
+    A dynamic version may come from a file that the build has yet to write, so the wheels carry a
+    placeholder until `with_version`.
+    """
+    version = _configured_version(target.project)
+    wheels = layouts.plan(ctx, target, version or "*")
+    # A table can put the version into names and other versions, so here it must be a valid one.
+    return wheels + _plan_declared(ctx, target, version or "0")
+
+
+def with_version(ctx: Context, target: Target, version: str) -> Target:
+    """Return the target with its wheels named for the project's final version."""
+    normal = normal_version(version)
+    if normal == version == _configured_version(target.project):
+        return target
+    if normal is None and target.layout_wheels and not target.mode.editable:
+        raise ConfigError(
+            f"the project's version is {version!r}, which is not a valid version",
+            hint="write it like 1.0, 1.2.0rc1 or 2.0.dev3",
+        )
+    wheels = layouts.plan(ctx, target, normal or version) + _plan_declared(ctx, target, version)
+    return replace(target, wheels=wheels)
+
+
+def check_distinct(targets: Sequence[Target]) -> None:
+    """Refuse targets whose layouts would write one file name with different content."""
+    first_writers: dict[str, tuple[Target, PlannedWheel]] = {}
+    for target in targets:
+        for wheel in target.layout_wheels:
+            first, first_wheel = first_writers.setdefault(wheel.pattern, (target, wheel))
+            first_axes = _axes_that_shape(first, first_wheel)
+            axes = _axes_that_shape(target, wheel)
+            differing = [
+                axis for axis in first_axes | axes if first_axes.get(axis) != axes.get(axis)
+            ]
+            if differing:
+                raise ConfigError(
+                    f"targets {first.id} and {target.id} would both write {wheel.pattern}",
+                    details=[f"they differ in their {' and '.join(differing)}"],
+                    hint="use the `single` layout with its local versions, or the framework's "
+                    "stable ABI, or build one of them at a time with `--only`",
+                )
+
+
+def _configured_version(project: Project) -> str | None:
+    """Return the version that pyproject.toml spells out, or None if it is dynamic."""
+    # A project that only uses the drop-in need not have a `[project]` table.
+    table = project.pyproject.get("project", {}) | project.settings.metadata
+    if "version" not in table:
+        return None
+    return str(table["version"])
+
+
+def _plan_declared(ctx: Context, target: Target, version: str) -> tuple[PlannedWheel, ...]:
+    if not (target.project.settings.wheels and target.packaging.declared_wheels):
+        return ()
+    # Imported here, so that a project with no declared wheels does not pay for it.
+    from polywheel._plan.wheels import declared
+
+    return declared.plan(ctx, target, version)
+
+
+def _axes_that_shape(target: Target, wheel: PlannedWheel) -> dict[str, object]:
+    """Return the choices of a target that change what this wheel holds, by the user's names."""
+    if wheel.kind == "front":
+        return {}
+    axes: dict[str, object] = {"backend": target.backend.name, "SDK": target.backend.local_label}
+    if wheel.kind == "arch":
+        return axes
+    framework = target.framework
+    if target.stable_floor or framework is None:
+        axes["framework"] = target.stable_floor
+    else:
+        axes["framework"] = (framework.distribution, framework.version, framework.cxx11_abi)
+    axes["archs"] = [arch.spellings for arch in target.backend.archs]
+    return axes

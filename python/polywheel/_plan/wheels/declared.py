@@ -1,0 +1,364 @@
+"""Plans declared wheels: expands each `[tool.polywheel.wheels.NAME]` table over its axes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+from packaging.utils import InvalidName, canonicalize_name
+
+from polywheel._backends.definitions import variable_stem
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError, near_match
+from polywheel._config.declared_tables import DeclaredWheel
+from polywheel._config.decode import dotted
+from polywheel._plan.model import Module, PlannedWheel, Target, escape_name
+from polywheel._plan.wheels import naming, requirements
+from polywheel._plan.wheels.placeholders import NAME, Placeholders
+
+MAX_WHEELS = 1000
+_PYTHON_VERSION = re.compile(r"3\.[0-9]{1,2}t?")
+_PLATFORM_TAGS = re.compile(r"[a-z0-9_]+(\.[a-z0-9_]+)*")
+
+
+class Declaration(Struct, frozen=True, kw_only=True):
+    """What a declared wheel has beyond other wheels: its table, and the values to fill it with."""
+
+    where: str
+    """The table's dotted key, for messages."""
+    table: DeclaredWheel
+    placeholders: Placeholders
+    modules: tuple[Module, ...]
+    """The extensions that the wheel ships."""
+    pinned: tuple[str, ...] = ()
+    """The `pattern` of each declared wheel that it pins."""
+
+
+def plan(ctx: Context, target: Target, version: str) -> tuple[PlannedWheel, ...]:
+    """Return the target's declared wheels, those for other Pythons and systems too."""
+    by_pattern: dict[str, PlannedWheel] = {}
+    for key in target.project.settings.wheels:
+        for wheel in _TableExpander(ctx, target, key).wheels(version):
+            first = by_pattern.setdefault(wheel.pattern, wheel)
+            if first is not wheel:
+                tables = (declaration_of(first).where, declaration_of(wheel).where)
+                raise ConfigError(
+                    f"{wheel.pattern} would be written twice",
+                    details=dict.fromkeys(tables),
+                    hint="put each axis in `name`, `version`, `platform` or `folder`, as ##AXIS##",
+                )
+
+    by_name: dict[str, list[PlannedWheel]] = {}
+    for wheel in by_pattern.values():
+        by_name.setdefault(wheel.escaped_name, []).append(wheel)
+    return tuple(_with_requirements(target, wheel, by_name) for wheel in by_pattern.values())
+
+
+def declaration_of(wheel: PlannedWheel) -> Declaration:
+    assert wheel.declaration is not None
+    return wheel.declaration
+
+
+def can_install_together(first: PlannedWheel, second: PlannedWheel) -> bool:
+    """Say whether one interpreter could install both wheels."""
+    exact_abis = {first.abi, second.abi} - {"none", "abi3"}
+    systems = {_system_of(first), _system_of(second)} - {"any"}
+    return len(exact_abis) <= 1 and len(systems) <= 1
+
+
+def _system_of(wheel: PlannedWheel) -> str:
+    """Return a wheel's platform, with all the Linux tags of one processor made equal."""
+    if wheel.platform is None:
+        return "any"
+    if "linux" in wheel.platform:
+        return f"linux {wheel.platform.rpartition('_')[2]}"
+    return wheel.platform
+
+
+class _TableExpander:
+    """Turns one table into a wheel for each combination of its axes."""
+
+    def __init__(self, ctx: Context, target: Target, key: str) -> None:
+        self._ctx = ctx
+        self._target = target
+        self._key = key
+        self._table = target.project.settings.wheels[key]
+        self._where = dotted("tool.polywheel.wheels", key)
+
+    def wheels(self, version: str) -> Iterator[PlannedWheel]:
+        """Yield the wheels whose conditions hold. `version` is the project's."""
+        table = self._table
+        problems = list(self._problems())
+        if problems:
+            raise ConfigError(
+                f"{self._where} cannot be used", details=problems, hint="correct the table"
+            )
+        if table.backends and self._target.backend.name not in map(str.lower, table.backends):
+            return
+
+        shared = self._placeholders_of_target(version).with_values(self._values_and_options())
+        axis_names = [name.upper() for name in table.axes]
+        for python, *axis_values in itertools.product(table.python or [""], *table.axes.values()):
+            placeholders = shared.with_values(dict(zip(axis_names, axis_values, strict=True)))
+            if python:
+                abi_tag = "cp" + python.replace(".", "")
+                placeholders = placeholders.with_values(_python_values(abi_tag))
+            if placeholders.hold(table.when, f"{self._where}.when"):
+                yield self._wheel(placeholders)
+
+    def _problems(self) -> Iterator[str]:
+        """Describe the mistakes that can be seen in the table before it is expanded."""
+        table, backends = self._table, self._target.project.settings.backends
+        names = [name.upper() for name in (*table.axes, *table.values, *table.options)]
+        for name in names:
+            if not re.fullmatch(NAME, name):
+                yield f"{name!r} cannot name a placeholder"
+        for name in sorted(set(names)):
+            if names.count(name) > 1:
+                yield f"{name} is defined twice"
+        for name, values in table.axes.items():
+            if not values:
+                yield f"axis {name} has no values"
+        for python in table.python:
+            if not _PYTHON_VERSION.fullmatch(python):
+                yield f"python has {python!r}, which is not a version such as 3.12 or 3.13t"
+        for name in table.backends:
+            if name.lower() not in backends:
+                yield f"backend {name} is not configured{near_match(name, backends)}"
+        if table.python and table.extensions:
+            yield "`extensions` are built for tool.polywheel.python, so leave `python` out"
+        count = max(len(table.python), 1) * math.prod(map(len, table.axes.values()))
+        if count > MAX_WHEELS:
+            yield f"its axes give {count} wheels, and the limit is {MAX_WHEELS}"
+
+    def _placeholders_of_target(self, version: str) -> Placeholders:
+        """Return the built-in placeholders.
+
+        A wheel that several targets write is told nothing that differs between those targets.
+        """
+        target, table = self._target, self._table
+        values = {"PROJECT": target.project.name, "VERSION": version}
+        for feature in target.features:
+            values[f"FEATURE_{variable_stem(feature.name)}"] = str(int(feature.enabled))
+        # These hints are read only if the name gets no value after all.
+        withheld = dict.fromkeys(
+            _python_values("cp3"), 'give the table `python`, or `abi = "cpython"`'
+        )
+        withheld["PLUGIN_OUT"] = (
+            "it needs a plugin script that runs once, as in the `single` layout"
+        )
+
+        file_name_keys = f"{table.name} {table.version} {table.folder}".upper()
+        for axis, axis_values, choices in (
+            (
+                "BACKEND",
+                _backend_values(target),
+                table.backends or target.project.settings.backends,
+            ),
+            ("FRAMEWORK", _framework_values(target), _configured_frameworks(target)),
+        ):
+            if len(choices) <= 1 or f"##{axis}##" in file_name_keys:
+                values |= axis_values
+            else:
+                hint = f"each {axis.lower()} would write the same file; put ##{axis}## in its name"
+                withheld |= dict.fromkeys(axis_values, hint)
+        return Placeholders(values, withheld)
+
+    def _values_and_options(self) -> dict[str, str]:
+        """Return the table's own placeholders. A variable overrides the option of its name."""
+        values = {name.upper(): text for name, text in self._table.values.items()}
+        for name, default in self._table.options.items():
+            is_on = self._ctx.switch(name.upper())
+            if is_on is None:
+                is_on = default
+            values[name.upper()] = str(int(is_on))
+        return values
+
+    def _wheel(self, placeholders: Placeholders) -> PlannedWheel:
+        """Plan the wheel for one combination of the axes, less its requirements."""
+        target, table, where = self._target, self._table, self._where
+        modules = self._modules(placeholders)
+        python, abi = self._python_tags(placeholders, modules)
+        if not table.python and abi != "none":
+            # The wheel is for the target's Python, or in the case of abi3 for the oldest one.
+            placeholders = placeholders.with_values(
+                _python_values(python if abi == "abi3" else abi)
+            )
+
+        name = placeholders.fill(table.name or self._key, f"{where}.name")
+        version = self._version(placeholders)
+        placeholders = placeholders.with_values({"NAME": name, "VERSION": version})
+        platform = placeholders.fill(table.platform or "", f"{where}.platform")
+        platform = naming.sorted_platform_tags(platform)
+        folder = posixpath.normpath(placeholders.fill(table.folder, f"{where}.folder"))
+        self._check_file_name(name, platform, folder)
+
+        labels = []
+        # A wheel that is told nothing of the backend is the same with and without its SDK.
+        if target.backend.host_only and "BACKEND" in placeholders.values:
+            labels.append("host")
+        return PlannedWheel(
+            kind="declared",
+            distribution=name,
+            base_version=version,
+            local=naming.local_version(target, *labels),
+            python=python,
+            abi=abi,
+            platform=platform or None,
+            platform_override=naming.platform_override(self._ctx, target),
+            subfolder="" if folder == "." else folder,
+            declaration=Declaration(
+                where=where, table=table, placeholders=placeholders, modules=modules
+            ),
+        )
+
+    def _modules(self, placeholders: Placeholders) -> tuple[Module, ...]:
+        """Return the compiled extensions that the table names."""
+        names = placeholders.fill_each(self._table.extensions, self._where)
+        configured = self._target.project.settings.extensions
+        for name in names:
+            if name not in configured:
+                raise ConfigError(
+                    f"{self._where}.extensions names {name}, which is not an extension"
+                    + near_match(name, configured),
+                    hint=f'add [tool.polywheel.extensions."{name}"]',
+                )
+        # One that this target leaves out, for its backend or a feature, is left out here too.
+        modules = tuple(module for module in self._target.modules if module.name in names)
+
+        # A binary differs with these axes, so the wheel's file name must differ with them too.
+        axes = []
+        if modules:
+            axes.append("BACKEND")
+        if any(module.uses_framework and not module.stable_abi for module in modules):
+            axes.append("FRAMEWORK")
+        for axis in axes:
+            if axis in placeholders.withheld:
+                raise ConfigError(
+                    f"{self._where} ships extensions", hint=placeholders.withheld[axis]
+                )
+        return modules
+
+    def _python_tags(
+        self, placeholders: Placeholders, modules: Sequence[Module]
+    ) -> tuple[str, str]:
+        """Return the wheel's Python tag and ABI tag."""
+        table = self._table
+        if table.python:
+            abi_tag = placeholders.values["PYTHON_TAG"]
+            python = naming.interpreter_tag(abi_tag)
+            if table.abi is None or table.abi == "cpython":
+                return python, abi_tag
+            return python, table.abi
+        if table.abi:
+            return naming.python_tags(self._target.cell, [table.abi])
+        return naming.python_tags(self._target.cell, [module.abi for module in modules])
+
+    def _version(self, placeholders: Placeholders) -> str:
+        """Return the wheel's own version, in its normal form."""
+        text = placeholders.fill(self._table.version or "##VERSION##", f"{self._where}.version")
+        version = naming.normal_version(text)
+        if version is None:
+            raise ConfigError(
+                f"{self._where}.version gives {text!r}, which is not a valid version",
+                hint="write it like 1.0, 1.2.0rc1 or 1.0+cu13",
+            )
+        return version
+
+    def _check_file_name(self, name: str, platform: str, folder: str) -> None:
+        """Refuse filled-in values that cannot be part of a wheel's path."""
+
+        def refusal(key: str, text: str, wanted: str) -> ConfigError:
+            return ConfigError(f"{self._where}.{key} gives {text!r}", hint=f"it takes {wanted}")
+
+        try:
+            canonicalize_name(name, validate=True)
+        except InvalidName:
+            raise refusal("name", name, "letters, digits, `.`, `_` and `-`") from None
+        if platform and not _PLATFORM_TAGS.fullmatch(platform):
+            raise refusal("platform", platform, "a tag such as win_amd64")
+        if folder == ".." or folder.startswith(("/", "../")) or "\n" in folder:
+            raise refusal("folder", folder, "a relative path inside dist/")
+
+
+def _python_values(abi_tag: str) -> dict[str, str]:
+    """Return the placeholders for a Python such as `cp312` or `cp313t`."""
+    return {
+        "PYTHON": "3." + abi_tag.removeprefix("cp3"),
+        "PYTHON_NODOT": abi_tag.removeprefix("cp"),
+        "PYTHON_TAG": abi_tag,
+    }
+
+
+def _backend_values(target: Target) -> dict[str, str]:
+    """Return the placeholders that differ between backends."""
+    values = {"BACKEND": target.backend.name}
+    for toolchain in target.toolchains:
+        values[f"TOOLCHAIN_{variable_stem(toolchain.name)}"] = str(toolchain.root)
+    if len(target.plugin_runs) == 1:
+        values["PLUGIN_OUT"] = str(target.plugin_runs[0].out)
+    return values
+
+
+def _framework_values(target: Target) -> dict[str, str]:
+    """Return the placeholders that differ between frameworks."""
+    if target.framework is None:
+        return {}
+    return {"FRAMEWORK": target.framework.name + naming.series(target.framework.version)}
+
+
+def _configured_frameworks(target: Target) -> tuple[str, ...]:
+    """Return every framework that the config names for the target's backend."""
+    settings = target.project.settings
+    backend_table = settings.backends.get(target.backend.name)
+    if backend_table and backend_table.framework is not None:
+        return backend_table.framework
+    return settings.framework
+
+
+def _with_requirements(
+    target: Target, wheel: PlannedWheel, by_name: dict[str, list[PlannedWheel]]
+) -> PlannedWheel:
+    """Complete a wheel with its `requires`, its `pins`, and the framework of its extensions."""
+    declaration = declaration_of(wheel)
+    table, placeholders = declaration.table, declaration.placeholders
+    pinned = []
+    for name in placeholders.fill_each(table.pins, declaration.where):
+        pinned += _resolve_pin(wheel, name, by_name)
+
+    requires = placeholders.fill_each(table.requires, declaration.where)
+    requires += [other.pin for other in pinned]
+    framework = requirements.framework_release(target)
+    if framework and any(module.uses_framework for module in declaration.modules):
+        requires.append(framework.requirement(target.project))
+
+    declaration = replace(declaration, pinned=tuple(other.pattern for other in pinned))
+    return replace(wheel, requires=tuple(requires), declaration=declaration)
+
+
+def _resolve_pin(
+    wheel: PlannedWheel, name: str, by_name: dict[str, list[PlannedWheel]]
+) -> list[PlannedWheel]:
+    """Return the declared wheels of this name that suit the Python and platform of `wheel`."""
+    named = by_name.get(escape_name(name), [])
+    fitting = [other for other in named if can_install_together(wheel, other)]
+    # An axis that is only in the folder gives each folder a chain of pins of its own.
+    in_same_folder = [other for other in fitting if other.subfolder == wheel.subfolder]
+    fitting = in_same_folder or fitting
+    if len({other.base_version for other in fitting}) > 1:
+        fitting = [other for other in fitting if other.base_version == wheel.base_version]
+    if fitting:
+        return fitting
+
+    declared = {other.distribution for other in itertools.chain(*by_name.values())}
+    raise ConfigError(
+        f"{declaration_of(wheel).where}.pins: no declared wheel {name} goes with {wheel.pattern}"
+        + near_match(name, declared - {name}),
+        details=[f"declared: {', '.join(sorted(declared))}"],
+        hint="declare it for the same Python and platform, or move it to `requires`",
+    )

@@ -1,0 +1,72 @@
+"""The extras of a `split` layout's front wheel, which install the backend and arch wheels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from polywheel._backends.model import Arch
+from polywheel._backends.resolve import declared_names
+from polywheel._base.context import Context
+from polywheel._plan.model import Target
+from polywheel._plan.wheels.layouts import has_arch_wheels
+
+
+class Extra(Struct, frozen=True):
+    """One extra of the front wheel, such as `cuda13` or `cuda13-sm90a`."""
+
+    backend: str
+    suffix: str
+    """What the backend wheel adds to the project's name: `cuda13`."""
+    arch: str | None = None
+    """None for the backend's own extra."""
+    ptx: bool = False
+
+
+Extras = dict[str, Extra]
+"""By name. The extra `X` of project `acme` stands for the wheel `acme-X`."""
+
+
+def has_ptx(arch: Arch) -> bool:
+    """Say whether an arch is also built as PTX, which newer GPUs can compile."""
+    return any(spelling.upper().endswith("+PTX") for spelling in arch.spellings)
+
+
+def of_target(target: Target) -> Extras:
+    """Return the extras for the wheels that this target builds."""
+    backend = target.backend
+    if target.packaging.layout != "split" or backend.host_only:
+        return {}
+    return _of_backend(backend.name, backend.wheel_suffix, target.archs_with_wheels)
+
+
+def of_front_wheel(ctx: Context, target: Target, built_earlier: Extras) -> Extras:
+    """Name every backend's wheels, whether or not they are built on this machine.
+
+    The names follow from the config, so that each backend's build gives the same front wheel.
+    A backend that was built under other names, with `--arch` or another toolkit, adds those.
+    """
+    if target.packaging.layout != "split":
+        return {}
+    project = target.project
+    built = built_earlier | of_target(target)
+    configured: Extras = {}
+    for backend in project.settings.backends:
+        configured_suffix, archs = declared_names(ctx, project, backend)
+        # A backend's sources are known only once it is planned, so name no wheel that is in doubt.
+        if not has_arch_wheels(project, backend, has_device_sources=True):
+            archs = ()
+        built_suffixes = {extra.suffix for extra in built.values() if extra.backend == backend}
+        for suffix in built_suffixes or {configured_suffix}:
+            configured |= _of_backend(backend, suffix, archs)
+    return configured | built
+
+
+def _of_backend(backend: str, suffix: str, archs: Iterable[Arch]) -> Extras:
+    """Return the extra for a backend wheel, and one for each of its arch wheels."""
+    extras = {suffix: Extra(backend=backend, suffix=suffix)}
+    for arch in archs:
+        extra = Extra(backend=backend, suffix=suffix, arch=arch.name, ptx=has_ptx(arch))
+        extras[f"{suffix}-{arch.tag}"] = extra
+    return extras

@@ -1,0 +1,207 @@
+"""Declared wheels, which are packed from templates and from what the build made."""
+
+from __future__ import annotations
+
+import functools
+import posixpath
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+from packaging import tags
+
+from polywheel._base import files
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._base.freshness import Digests, Stamp
+from polywheel._base.state import key_of, own_code
+from polywheel._plan.model import PlannedWheel, Target
+from polywheel._plan.wheels.declared import can_install_together, declaration_of
+from polywheel._wheels.make import make
+from polywheel._wheels.metadata import dist_info, tables
+from polywheel._wheels.model import Draft, StagedWheel, Wheel
+from polywheel._wheels.stage import declared_files, inputs
+
+
+class DeclaredWheels:
+    """Brings a target's declared wheels up to date. Each is published as soon as it is good."""
+
+    def __init__(self, ctx: Context, target: Target, digests: Digests) -> None:
+        self._ctx = ctx
+        self._target = target
+        self._digests = digests
+        self._staging_folder = target.work / "declared"
+        # These three are keyed by the wheels' patterns, which planning has made unique.
+        self._planned = {wheel.pattern: wheel for wheel in target.declared_wheels}
+        self._sources: dict[str, declared_files.Sources] = {}
+        self._dependencies: dict[str, list[PlannedWheel]] = {}
+        for pattern, wheel in self._planned.items():
+            self._sources[pattern] = declared_files.collect(target.project, wheel)
+            self._dependencies[pattern] = self._follow_pins(wheel)
+
+    def update(self, starting: Callable[[str], None], layout: Sequence[Wheel]) -> list[Wheel]:
+        """Return the wheels, which install beside those of the `layout`.
+
+        If there is work to do, `starting` is told why.
+        """
+        for pattern, wheel in self._planned.items():
+            self._check_one_owner([wheel, *self._dependencies[pattern]])
+        for layout_wheel in layout:
+            self._check_apart_from(layout_wheel)
+        # All are drafted first, so that a mistake in any table is found before one is published.
+        drafts = [self._draft(wheel) for wheel in self._planned.values()]
+
+        wheels = []
+        announce = starting
+        for planned, draft in zip(self._planned.values(), drafts, strict=True):
+            reason = draft.stamp.why_stale()
+            if reason:
+                announce(f"{planned.distribution}: {reason}")
+                announce = self._ctx.report.detail  # There may be hundreds more.
+            wheels += make(self._ctx, self._target, self._digests, [draft]).wheels
+        files.remove(self._staging_folder)
+        return _mark_installable(self._target, wheels)
+
+    def _follow_pins(self, wheel: PlannedWheel) -> list[PlannedWheel]:
+        """Return the other declared wheels that installing this one brings."""
+        patterns = [wheel.pattern]
+        for pattern in patterns:  # The list grows while it is walked.
+            for pinned in declaration_of(self._planned[pattern]).pinned:
+                if pinned not in patterns:
+                    patterns.append(pinned)
+        return [self._planned[pattern] for pattern in patterns[1:]]
+
+    def _check_one_owner(self, wheels: Sequence[PlannedWheel]) -> None:
+        """Refuse a path with two owners, since uninstalling either would break the other."""
+        owners: dict[str, list[PlannedWheel]] = {}
+        for wheel in wheels:
+            for path in self._sources[wheel.pattern]:
+                for owner in owners.setdefault(path, []):
+                    is_rival = owner.escaped_name != wheel.escaped_name
+                    if is_rival and can_install_together(owner, wheel):
+                        raise _two_owners(owner.escaped_name, wheel.escaped_name, path)
+                owners[path].append(wheel)
+
+    def _check_apart_from(self, layout_wheel: Wheel) -> None:
+        """Refuse a declared wheel that has the name, or a path, of one of the layout's wheels."""
+        import zipfile  # A project with only declared wheels does not need it.
+
+        with zipfile.ZipFile(layout_wheel.path) as archive:
+            owned = set(archive.namelist())
+        for pattern, wheel in self._planned.items():
+            name = wheel.escaped_name
+            if name == layout_wheel.distribution:
+                raise ConfigError(
+                    f"{declaration_of(wheel).where} is named {name}, like the project's own wheel",
+                    hint="give it another name",
+                )
+            shared = owned.intersection(self._sources[pattern])
+            if shared:
+                raise _two_owners(layout_wheel.distribution, name, min(shared))
+
+    def _draft(self, wheel: PlannedWheel) -> Draft:
+        """Name a wheel's inputs, under a stamp that the backend's targets share."""
+        ctx, target, digests = self._ctx, self._target, self._digests
+        table = tables.for_declared_wheel(ctx, target.project, wheel)
+        sources = self._sources[wheel.pattern]
+        named = inputs.of_files(digests, {path: source.file for path, source in sources.items()})
+        may_hold_binary = any(
+            ".so" in path or inputs.is_executable(key) for path, key in named.items()
+        )
+        named["the metadata"] = key_of(table)
+        named["the settings"] = self._settings_key(wheel)
+        for name in table["license-files"]:
+            named[name] = digests.of(target.project.root / name)
+        # Only a binary can need the files of what is pinned. They differ with each Python, which
+        # would make the targets take turns at packing a pure wheel again.
+        if may_hold_binary:
+            dependencies = self._dependencies[wheel.pattern]
+            named["what it pins"] = key_of(
+                [sorted(self._sources[other.pattern]) for other in dependencies]
+            )
+
+        path = target.graph.work / "declared" / f"{key_of(wheel.pattern, target.debug_label)}.json"
+        stage = functools.partial(self._stage, wheel, table)
+        return Draft(stamp=Stamp(ctx, path, digests, named), stage=stage)
+
+    def _settings_key(self, wheel: PlannedWheel) -> str:
+        """Return a cache key for the settings that shape a wheel or that its audit reads."""
+        settings, declaration = self._target.project.settings, declaration_of(wheel)
+        values = {}
+        for name, text in declaration.placeholders.values.items():
+            # Folders differ between targets that share the wheel, and the files in them are inputs.
+            if not text.startswith("/"):
+                values[name] = text
+        return key_of(
+            own_code(),
+            declaration.table,
+            values,
+            wheel.platform_override,
+            settings.manylinux,
+            settings.size_budget,
+            settings.outside,
+            settings.allow_build_paths,
+            self._ctx.value("SOURCE_DATE_EPOCH"),
+        )
+
+    def _stage(self, wheel: PlannedWheel, table: Mapping[str, Any]) -> StagedWheel:
+        """Fill in a wheel's templates, patch its binaries, and add its metadata."""
+        # Imported here, so that a build with no change does not pay for them.
+        from polywheel._wheels import elf
+        from polywheel._wheels.audit.policy import policy_for
+        from polywheel._wheels.stage.declared_staging import DeclaredStager
+
+        target, sources = self._target, self._sources[wheel.pattern]
+        stager = DeclaredStager(self._ctx, target, self._digests, wheel)
+        members = stager.stage(sources, files.fresh_folder(self._staging_folder))
+        planned = wheel
+        if stager.has_binary and not wheel.platform:
+            planned = replace(wheel, platform=wheel.platform_override)
+
+        compiled = {module.file: module for module in declaration_of(wheel).modules}
+        modules = {}
+        for path, source in sources.items():
+            if source.file in compiled:
+                modules[path] = compiled[source.file]
+        provided = []
+        for other in self._dependencies[wheel.pattern]:
+            for path, source in self._sources[other.pattern].items():
+                library = elf.read(source.file)
+                if library:
+                    provided.append(library.soname or posixpath.basename(path))
+        policy = replace(
+            policy_for(target, planned), modules=modules, provided=tuple(provided), stable_abi=()
+        )
+
+        folder, metadata_files = dist_info.render(target.project.root, table)
+        return StagedWheel(
+            planned=planned, dist_info=folder, members=members | metadata_files, policy=policy
+        )
+
+
+def _two_owners(first: str, second: str, path: str) -> ConfigError:
+    return ConfigError(
+        f"{first} and {second} install together, and both own {path}",
+        hint="ship it in one of them only",
+    )
+
+
+def _mark_installable(target: Target, wheels: Sequence[Wheel]) -> list[Wheel]:
+    """Mark, for each distribution, the first wheel that the target's Python can install."""
+    python = target.cell.python
+    python_tags = {("py3", "none")}
+    for tag in tags.cpython_tags(python.version[:2], abis=[python.abi_tag], platforms=["any"]):
+        python_tags.add((tag.interpreter, tag.abi))
+
+    marked = []
+    chosen = set()
+    for wheel in wheels:
+        *_, interpreter, abi, platform = wheel.path.stem.split("-")
+        # The glibc in a Linux tag is left for the installer to judge.
+        is_linux = "linux" in platform and platform.endswith(target.platform.machine)
+        fits = (interpreter, abi) in python_tags and (platform == "any" or is_linux)
+        installable = fits and wheel.distribution not in chosen
+        if installable:
+            chosen.add(wheel.distribution)
+        marked.append(replace(wheel, installable=installable))
+    return marked

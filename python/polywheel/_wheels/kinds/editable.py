@@ -1,0 +1,112 @@
+"""An editable install: a tree of symlinks laid out like a wheel, and a wheel that points to it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from polywheel._base import files
+from polywheel._base.context import Context
+from polywheel._base.freshness import Stamp
+from polywheel._base.state import own_code
+from polywheel._envs import pinning, symlink_tree
+from polywheel._plan.model import Target
+from polywheel._plan.wheel_names import import_name
+from polywheel._wheels.make import make
+from polywheel._wheels.metadata import dist_info, tables
+from polywheel._wheels.model import Draft, StagedWheel, Wheel
+from polywheel._wheels.stage import inputs
+from polywheel._wheels.stage.layout_files import collect
+
+
+def update_tree(
+    ctx: Context, target: Target, starting: Callable[[str], None] | None = None
+) -> dict[str, bytes]:
+    """Bring the editable tree up to date. Return the files that add it to an environment."""
+    tree = target.work / "editable"
+    changed = symlink_tree.sync(tree, _staged_files(ctx, target))
+    if changed and starting:
+        starting(f"files were added, rebuilt or removed ({changed})")
+    return _site_files(ctx, target, tree)
+
+
+def make_wheel(
+    ctx: Context, target: Target, site_files: Mapping[str, bytes], project_table: Mapping[str, Any]
+) -> Wheel:
+    """Wrap `site_files` in a real wheel, so that scripts, entry points and the version all work."""
+    (planned,) = target.wheels
+    table = tables.with_files_read(target.project, project_table)
+    table = tables.for_wheel(target, planned, table, extras={})
+    folder, metadata_files = dist_info.render(target.project.root, table)
+    staged = StagedWheel(
+        planned=planned, dist_info=folder, members={**site_files, **metadata_files}
+    )
+
+    digests = inputs.digests_of(ctx, target)
+    named = inputs.of_files(digests, staged.members)
+    named["the settings"] = inputs.settings_key(ctx, target)
+    named["polywheel itself"] = own_code()
+    stamp = Stamp(ctx, target.work / "editable-wheel-stamp.json", digests, named)
+    (wheel,) = make(ctx, target, digests, [Draft(stamp=stamp, stage=lambda: staged)]).wheels
+    return wheel
+
+
+def _staged_files(ctx: Context, target: Target) -> dict[str, Path]:
+    """Return the file for each path: the user's own source, or something made from the sources."""
+    contents = collect(ctx, target)
+    sources = contents.sources()
+    digests = inputs.digests_of(ctx, target)
+    named = inputs.of_files(digests, sources) | inputs.of_build(ctx, target)
+    for path, source in sources.items():
+        if path.endswith(".py"):
+            # Python sources are used where they lie, so an edit to one changes nothing here.
+            named[path] = str(source)
+
+    stamp = Stamp(ctx, target.work / "tree-stamp.json", digests, named)
+    staged_files = stamp.result(dict[str, Path])
+    if staged_files is None or stamp.why_stale():
+        # Imported here, so that a build with no change does not pay for it.
+        from polywheel._wheels.stage.layout_staging import stage
+
+        stamp.forget()
+        staged = stage(ctx, target, contents, digests, extras={})
+        staged_files = {}
+        for path, source in contents.sources().items():
+            if isinstance(source, bytes):  # A symlink needs a file to lead to.
+                staged_files[path] = target.work / "generated" / path
+                files.write(staged_files[path], source)
+            else:
+                staged_files[path] = source
+        made_by_staging = set(staged_files.values()) - set(sources.values())
+        stamp.record([*made_by_staging, *staged.bundled], result=staged_files)
+    digests.save()
+    return staged_files
+
+
+def _site_files(ctx: Context, target: Target, tree: Path) -> dict[str, bytes]:
+    """Return the import finder and the `.pth` file, by their paths in site-packages."""
+    project = target.project
+    backend_table = project.settings.backends.get(target.backend.name)
+    overlays = []
+    if backend_table:
+        # Reversed, since a later overlay wins and the finder takes the first match.
+        overlays = [ctx.expand(folder, project.root) for folder in reversed(backend_table.overlay)]
+    packages = {}
+    for package in project.settings.package:
+        packages[import_name(package)] = ctx.expand(package, project.root)
+
+    # The finder also looks in the sources, for modules that were added after the build.
+    source_folders = {}
+    for name in pinning.import_names(os.listdir(tree)):
+        source_folders[name] = [overlay / name for overlay in overlays]
+        source_folders[name].append(packages.get(name, tree / name))
+    site_files = pinning.finder_files(project.name, tree, source_folders)
+
+    # addsitedir also runs the .pth files that the project ships.
+    lines = f"import site; site.addsitedir({str(tree)!a})\n"
+    if str(tree).isascii() and str(tree).isprintable():
+        lines += f"{tree}\n"  # For editors, which run no code.
+    site_files[pinning.starter_name(project.name)] += lines.encode()
+    return site_files

@@ -1,0 +1,287 @@
+"""The wheels of the `single` and `split` layouts, which are staged and published together."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+from packaging.specifiers import SpecifierSet
+
+from polywheel._base import state
+from polywheel._base.context import Context
+from polywheel._base.errors import BuildError
+from polywheel._base.freshness import Digests, Stamp
+from polywheel._plan.model import PlannedWheel, Target
+from polywheel._plan.wheels import extras
+from polywheel._plan.wheels.naming import python_tags
+from polywheel._wheels import publish
+from polywheel._wheels.make import make
+from polywheel._wheels.metadata import dist_info, tables
+from polywheel._wheels.model import Draft, StagedWheel, Wheel
+from polywheel._wheels.stage import inputs
+from polywheel._wheels.stage.contents import BACKEND, FRONT
+from polywheel._wheels.stage.layout_files import collect
+
+if TYPE_CHECKING:
+    from polywheel._wheels.audit.policy import Policy
+    from polywheel._wheels.content import Members
+    from polywheel._wheels.elf import Elf
+
+_SHARED_PATHS_SHOWN = 5
+
+
+class LayoutWheels:
+    """Brings the wheels of one target's layout up to date.
+
+    The layout has a stamp over the files that go in, which spares the staging. Each wheel has a
+    stamp over its staged files, so that only a wheel whose content changed is packed again,
+    whichever target packed it last.
+    """
+
+    def __init__(
+        self, ctx: Context, target: Target, digests: Digests, project_table: Mapping[str, Any]
+    ) -> None:
+        self._ctx = ctx
+        self._target = target
+        self._digests = digests
+        # All the wheels of a layout have one version.
+        self._version = target.layout_wheels[0].version
+        self._table = tables.with_files_read(target.project, project_table)
+        self._table["version"] = self._version
+        self._contents = collect(ctx, target)
+        self._siblings = self._find_siblings()
+        self._extras = extras.of_front_wheel(ctx, target, self._extras_of_siblings())
+        self.unchanged = 0
+        """How many wheels `update` staged again and then found that it had already."""
+
+    def update(self, starting: Callable[[str], None]) -> list[Wheel]:
+        """Return the wheels. If there is work to do, `starting` is told why."""
+        ctx, target = self._ctx, self._target
+        stamp = Stamp(ctx, target.work / "wheel-stamp.json", self._digests, self._inputs())
+        reason = stamp.why_stale()
+        wheels = stamp.result(list[Wheel])
+        if wheels and not reason:
+            return wheels
+
+        # Imported here, so that a build with no change does not pay for it.
+        from polywheel._wheels.stage.layout_staging import stage
+
+        starting(reason or "no earlier result")
+        stamp.forget()
+        staged = stage(ctx, target, self._contents, self._digests, self._extras)
+        self._check_no_path_is_shared()
+        staged_wheels = [self._stage(wheel, staged.binaries) for wheel in target.layout_wheels]
+        wheels = self._make(staged_wheels)
+
+        # With the bundled libraries among the outputs, a change to one makes the stamp stale.
+        outputs = [*(wheel.path for wheel in wheels), *staged.bundled, publish.record_path(target)]
+        stamp.record(outputs, result=wheels)
+        return wheels
+
+    def _inputs(self) -> dict[str, str]:
+        """Name everything that the layout is made from."""
+        ctx, target = self._ctx, self._target
+        named = inputs.of_files(self._digests, self._contents.sources())
+        for name in self._table["license-files"]:
+            named[f"./{name}"] = self._digests.of(target.project.root / name)
+        named["the metadata"] = state.key_of(self._table)
+        named |= inputs.of_build(ctx, target)
+        named["the extras"] = state.key_of(self._extras)
+        return named
+
+    def _stage(self, planned: PlannedWheel, binaries: Mapping[str, Elf]) -> StagedWheel:
+        """Take one wheel's share of the staged contents, and add its metadata."""
+        members = self._contents.sources(owner=_owner(planned))
+        planned = self._with_final_tags(planned, members, binaries)
+        table = tables.for_wheel(self._target, planned, self._table, self._extras)
+        folder, metadata_files = dist_info.render(self._target.project.root, table)
+        self._warn_of_excluded_python(planned, table)
+        return StagedWheel(
+            planned=planned,
+            dist_info=folder,
+            members=members | metadata_files,
+            policy=self._policy(planned, members, binaries),
+        )
+
+    def _with_final_tags(
+        self, planned: PlannedWheel, members: Members, binaries: Mapping[str, Elf]
+    ) -> PlannedWheel:
+        """Apply the platform override, and the Python tags of any module that a script built."""
+        planned = replace(planned, platform=planned.platform_override)
+        if planned.abi != "none":
+            return planned
+        # These have `abi = "none"`, so Python does not import them whatever they export.
+        compiled = {module.file.name for module in self._target.modules}
+        abis = set()
+        for path, binary in binaries.items():
+            if path in members and binary.is_module and posixpath.basename(path) not in compiled:
+                abis.add("abi3" if path.endswith(".abi3.so") else "cpython")
+        python, abi = python_tags(self._target.cell, abis)
+        return replace(planned, python=python, abi=abi)
+
+    def _policy(
+        self, planned: PlannedWheel, members: Members, binaries: Mapping[str, Elf]
+    ) -> Policy:
+        """Return what the audit holds one wheel to."""
+        from polywheel._wheels.audit.policy import policy_for
+        from polywheel._wheels.stage.bundling import outside_patterns
+
+        target, contents = self._target, self._contents
+        archs = target.backend.archs
+        if planned.arch:
+            archs = (planned.arch,)
+        elif planned.kind == "front":
+            archs = ()
+        elif planned.kind == "backend" and not target.has_device_sources:
+            archs = ()  # The arch wheels hold all the device code.
+
+        modules = {}
+        for module in target.modules:
+            path = contents.place(module.wheel_path, BACKEND)
+            if path in members:
+                modules[path] = module
+        device_files = [path for path in members if contents.files[path].kind == "device"]
+        in_other_wheels = [path for path in sorted(binaries) if path not in members]
+        return replace(
+            policy_for(target, planned),
+            outside=outside_patterns(target),
+            archs=archs,
+            modules=modules,
+            device_files=frozenset(device_files),
+            provided=tuple(map(posixpath.basename, in_other_wheels)),
+        )
+
+    def _warn_of_excluded_python(self, planned: PlannedWheel, table: Mapping[str, Any]) -> None:
+        allowed = table.get("requires-python")
+        python = ".".join(map(str, self._target.cell.python.version))
+        if allowed and planned.abi.startswith("cp") and python not in SpecifierSet(allowed):
+            self._ctx.report.warn(
+                f"{planned.distribution} is built for Python {python} and requires Python "
+                f"{allowed}, so installers refuse it; pass --python, or correct `requires-python`"
+            )
+
+    def _make(self, staged_wheels: list[StagedWheel]) -> list[Wheel]:
+        """Send the wheels down the common path, and record them for other targets."""
+        ctx, target = self._ctx, self._target
+        last = publish.last_publication(ctx, target)
+        earlier_fronts = self._fronts_of_other_backends()  # Before they are overwritten.
+        drafts = [self._draft(staged) for staged in staged_wheels]
+        made = make(ctx, target, self._digests, drafts, replacing=last.paths if last else ())
+        self.unchanged = made.unchanged
+
+        wheels = list(made.wheels)
+        if self._contents.is_split:
+            front = replace(wheels[0], common_content=self._common_content())
+            self._warn_of_differing_front(front, earlier_fronts)
+            wheels[0] = front
+        for path in made.retired:
+            ctx.report.note(f"removed {path.name}, which is superseded")
+
+        publication = publish.Publication(
+            backend=target.backend.name,
+            version=self._version,
+            wheels={wheel.path.name: wheel for wheel in wheels},
+            extras=extras.of_target(target),
+            paths_at_risk=self._contents.paths_at_risk(),
+            archs=self._configured_archs(target.backend.name),
+        )
+        state.save(publish.record_path(target), publication)
+        return wheels
+
+    def _draft(self, staged: StagedWheel) -> Draft:
+        """Give a staged wheel the stamp that it shares with every target which makes it."""
+        ctx, target, planned = self._ctx, self._target, staged.planned
+        # The name leaves the version out, so that stamps do not pile up as versions pass.
+        name = state.key_of(target.wheel_folder, replace(planned, base_version="").pattern)
+        named = inputs.of_files(self._digests, staged.members)
+        # The leading slash keeps this apart from the paths of members.
+        named["/settings"] = state.key_of(
+            state.own_code(), planned, inputs.settings_key(ctx, target)
+        )
+        path = publish.shared_stamps(target.project) / f"{name}.json"
+        return Draft(stamp=Stamp(ctx, path, self._digests, named), stage=lambda: staged)
+
+    def _common_content(self) -> str:
+        """Return a cache key for the files of the front wheel that every backend must agree on."""
+        # The front wheel may rightly gain an extra, for a backend whose name only its SDK decides.
+        # So the loader and the metadata, which name the extras, are left out.
+        common = self._contents.sources(owner=FRONT)
+        del common[f"{self._contents.package}/_native.py"]
+        return state.key_of(inputs.of_files(self._digests, common))
+
+    def _find_siblings(self) -> list[publish.Publication]:
+        """Return what other targets have published that installs together with these wheels."""
+        if not self._contents.is_split:
+            return []
+        target = self._target
+        siblings = []
+        for other in publish.other_publications(self._ctx, target):
+            if other.version != self._version:
+                continue
+            if other.backend not in target.project.settings.backends:
+                continue
+            if all(path.parent == target.wheel_folder and path.exists() for path in other.paths):
+                siblings.append(other)
+        return siblings
+
+    def _extras_of_siblings(self) -> extras.Extras:
+        """Return the extras of each sibling whose `archs` have not been edited since its build."""
+        built: extras.Extras = {}
+        for sibling in self._siblings:
+            if sibling.archs == self._configured_archs(sibling.backend):
+                built = sibling.extras | built
+        return built
+
+    def _configured_archs(self, backend: str) -> tuple[str, ...]:
+        table = self._target.project.settings.backends.get(backend)
+        return tuple(table.archs) if table else ()
+
+    def _check_no_path_is_shared(self) -> None:
+        """Refuse a path that another backend's wheel owns too, since the two install together."""
+        backend = self._target.backend.name
+        at_risk = set(self._contents.paths_at_risk())
+        for sibling in self._siblings:
+            shared = sorted(at_risk.intersection(sibling.paths_at_risk))
+            if shared and sibling.backend != backend:
+                raise BuildError(
+                    f"two wheels would own {', '.join(shared[:_SHARED_PATHS_SHOWN])}",
+                    details=[f"those of backends {sibling.backend} and {backend}"],
+                    hint="give each backend's file its own name, or ship it in the top-level "
+                    f"`files`; if that is done, build {sibling.backend} again first",
+                )
+
+    def _fronts_of_other_backends(self) -> dict[Wheel, str]:
+        """Map each front wheel that is still as another backend left it to that backend."""
+        fronts = {}
+        for sibling in self._siblings:
+            if sibling.backend == self._target.backend.name:
+                continue
+            for wheel in sibling.wheels.values():
+                if wheel.common_content and self._digests.of(wheel.path) == wheel.sha256:
+                    fronts[wheel] = sibling.backend
+        return fronts
+
+    def _warn_of_differing_front(self, front: Wheel, earlier_fronts: Mapping[Wheel, str]) -> None:
+        """Warn if the front wheel has changed under another backend's wheels.
+
+        It is no error, since between two runs an edit looks like a `generate` that differs by
+        backend.
+        """
+        if not self._target.project.settings.generate:
+            return
+        for earlier, backend in earlier_fronts.items():
+            if earlier.path == front.path and earlier.common_content != front.common_content:
+                self._ctx.report.warn(
+                    f"{front.path.name} now holds other files than when backend {backend} was "
+                    "built; unless you edited them, `generate` differs by backend, and that "
+                    "backend's wheels are now wrong: move what differs into an `overlay`"
+                )
+
+
+def _owner(planned: PlannedWheel) -> str | None:
+    """Return the owner whose files a wheel holds. None means that it holds all of them."""
+    if planned.arch:
+        return planned.arch.name
+    return {"front": FRONT, "backend": BACKEND}.get(planned.kind)

@@ -1,0 +1,120 @@
+"""The one path of every wheel: stage, audit, pack, publish, and retire what it replaces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from polywheel._base import files
+from polywheel._base.context import Context
+from polywheel._base.errors import BuildError
+from polywheel._base.freshness import Digests
+from polywheel._plan.model import PlannedWheel, Target
+from polywheel._wheels import publish
+from polywheel._wheels.metadata import dist_info
+from polywheel._wheels.model import Draft, StagedWheel, Wheel
+
+
+class Made(Struct, frozen=True, kw_only=True):
+    """What `make` did."""
+
+    wheels: list[Wheel]
+    """One for each draft, in their order."""
+    unchanged: int
+    """How many of them were already there."""
+    retired: list[Path]
+
+
+def make(
+    ctx: Context,
+    target: Target,
+    digests: Digests,
+    drafts: Sequence[Draft],
+    replacing: Iterable[Path] = (),
+) -> Made:
+    """Bring wheels up to date. None of them is published until all of them are good.
+
+    They supersede what their stamps recorded, and the wheels in `replacing`.
+    """
+    stale = [draft for draft in drafts if draft.stamp.why_stale()]
+    superseded = list(replacing)
+    for draft in stale:
+        superseded += draft.stamp.outputs
+
+    if stale:
+        _pack_and_publish(ctx, target, stale)
+    wheels = []
+    for draft in drafts:
+        (path,) = draft.stamp.outputs
+        wheels.append(Wheel(path=path, size=path.stat().st_size, sha256=digests.of(path)))
+
+    current = {wheel.path for wheel in wheels}
+    retired = publish.retire(ctx, target, [path for path in superseded if path not in current])
+    return Made(wheels=wheels, unchanged=len(drafts) - len(stale), retired=retired)
+
+
+def audit_and_pack(
+    ctx: Context,
+    staged: StagedWheel,
+    folder: Path,
+    *,
+    jobs: int | None = None,
+    size_budget: str | None = None,
+) -> Path:
+    """Audit a wheel, give it its final tags, and write it into `folder`."""
+    # Imported here, so that a build with no change does not pay for them.
+    from polywheel._wheels.audit import audit
+    from polywheel._wheels.pack import pack
+
+    planned = staged.planned
+    platform = planned.platform
+    added: dict[str, bytes] = {}
+    if staged.policy:
+        verdict = audit(ctx, staged.members, staged.policy)
+        platform = platform or verdict.platform
+        added |= verdict.dist_info_files
+    platform = platform or "any"
+    _check_has_binary(planned, platform)
+
+    members = dict(staged.members)
+    for name, content in added.items():
+        members[f"{staged.dist_info}/{name}"] = content
+    # A wheel that is packed a second time keeps the WHEEL file that it has.
+    members.setdefault(f"{staged.dist_info}/WHEEL", dist_info.wheel_file(planned, platform))
+    path = folder / planned.file_name(platform)
+    pack(ctx, path, members, staged.dist_info, jobs=jobs, budget=size_budget)
+    return path
+
+
+def _pack_and_publish(ctx: Context, target: Target, drafts: Sequence[Draft]) -> None:
+    """Make the wheels in a temporary folder, then move them all into place."""
+    temporary = files.fresh_folder(target.work / "packing")
+    size_budget = target.project.settings.size_budget if target.is_release else None
+    # The stamps are not dropped first. Each stays true of the last good wheel, which a failure
+    # leaves in place, and its digest of that wheel gives away an interrupted replacement.
+    finished = []
+    for draft in drafts:
+        staged = draft.stage()
+        packed = audit_and_pack(
+            ctx, staged, temporary, jobs=target.request.jobs, size_budget=size_budget
+        )
+        destination = target.wheel_folder / staged.planned.subfolder / packed.name
+        if staged.planned.kind != "front":  # All backends write the same front wheel.
+            publish.check_unclaimed(ctx, target, destination)
+        finished.append((draft, packed, destination))
+
+    for draft, packed, destination in finished:
+        publish.move_into_place(packed, destination)
+        draft.stamp.record([destination])
+
+
+def _check_has_binary(planned: PlannedWheel, platform: str) -> None:
+    """Refuse a declared wheel that asks for one Python's ABI and yet would suit any platform."""
+    if planned.declaration and platform == "any" and planned.abi != "none":
+        raise BuildError(
+            f"{planned.distribution} is for {planned.abi} but holds no binary for Linux",
+            hint=f"add the module to {planned.declaration.where}, "
+            'or give it a `platform` or `abi = "none"`',
+        )

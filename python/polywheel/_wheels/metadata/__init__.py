@@ -1,0 +1,1 @@
+"""Resolves the `[project]` table, and writes `.dist-info` files from it."""

@@ -1,0 +1,186 @@
+"""The one resolver of the dynamic fields of `[project]`. It fills them in as setuptools would.
+
+A field takes its value from the first of these that has one: `[tool.polywheel.metadata]`, what a
+front supplies, `[tool.setuptools.dynamic]`, and for the version setuptools-scm.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._config.model import Project
+
+# With another name, the wheels are another distribution, and these do not carry over to it.
+_FIELDS_OF_ONE_DISTRIBUTION = (
+    "dependencies",
+    "optional-dependencies",
+    "scripts",
+    "gui-scripts",
+    "entry-points",
+    "import-names",
+    "import-namespaces",
+)
+# The groups of entry points that have a field of their own.
+SCRIPT_GROUPS = {"scripts": "console_scripts", "gui-scripts": "gui_scripts"}
+# The types of the fields that polywheel itself reads. `dist_info.render` checks the others.
+_PROJECT_TYPES: dict[str, Any] = {
+    "license-files": str | list[str],
+    "optional-dependencies": dict[str, list[str]],
+}
+_SETUPTOOLS_TYPES: dict[str, Any] = {
+    "dynamic": dict[str, dict[str, Any]],
+    "license-files": str | list[str],
+    "package-dir": dict[str, str],
+}
+
+
+def with_supplied_values(project: Project, values: Mapping[str, Any]) -> Project:
+    """Return the project with those dynamic fields made static that a front has a value for."""
+    table = dict(project.pyproject.get("project", {}))
+    still_dynamic = []
+    for field in table.get("dynamic", ()):
+        if values.get(field):
+            table[field] = values[field]
+        else:
+            still_dynamic.append(field)
+    table["dynamic"] = still_dynamic
+    return replace(project, pyproject={**project.pyproject, "project": table})
+
+
+def project_table(ctx: Context, project: Project) -> dict[str, Any]:
+    """Return the wheels' `[project]` table, with nothing dynamic left in it."""
+    table = dict(project.pyproject["project"])
+    overrides = project.settings.metadata
+    dynamic_fields = [field for field in table.pop("dynamic", []) if field not in overrides]
+    if project.name != table["name"]:
+        for field in _FIELDS_OF_ONE_DISTRIBUTION:
+            table.pop(field, None)
+        dynamic_fields = [
+            field for field in dynamic_fields if field not in _FIELDS_OF_ONE_DISTRIBUTION
+        ]
+    table |= {**overrides, "name": project.name}
+    for field, kind in _PROJECT_TYPES.items():
+        _check_type(table.get(field), kind | None, f"project.{field}")
+
+    directives = setuptools_table(project).get("dynamic", {})
+    for field in dynamic_fields:
+        # One file of entry points feeds all three of their fields.
+        directive = directives.get("entry-points" if field in SCRIPT_GROUPS else field)
+        if directive is not None:
+            table[field] = _follow_directive(ctx, project, field, directive)
+        elif field == "version":
+            from polywheel._wheels.metadata.versions import scm_version  # Few projects need it.
+
+            table[field] = scm_version(ctx, project)
+        elif field not in table:
+            raise ConfigError(
+                f"project.{field} is dynamic, but nothing says where it comes from",
+                hint=f"add `{field}` to [tool.setuptools.dynamic], or write it in [project]",
+            )
+    if "version" not in table:
+        raise ConfigError("project.version is missing", hint='add `version = "1.0"` to [project]')
+    return table
+
+
+def setuptools_table(project: Project) -> dict[str, Any]:
+    """Return `[tool.setuptools]`, having checked the keys that polywheel reads."""
+    table = project.pyproject.get("tool", {}).get("setuptools", {})
+    _check_type(table, dict, "tool.setuptools")
+    for key, kind in _SETUPTOOLS_TYPES.items():
+        _check_type(table.get(key), kind | None, f"tool.setuptools.{key}")
+    return dict(table)
+
+
+def read_text(root: Path, names: str | Iterable[str], key: str) -> str:
+    """Join the files that a key names. A BOM and CRLF line ends are dropped."""
+    if isinstance(names, str):
+        names = [names]
+    texts = []
+    for name in names:
+        try:
+            texts.append((root / name).read_text(encoding="utf-8-sig"))
+        except (OSError, UnicodeDecodeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+            raise ConfigError(
+                f"{key} names {name}, which cannot be read: {cause}",
+                hint="give the path of a text file, relative to pyproject.toml",
+            ) from None
+    return "\n".join(texts)
+
+
+def entry_point_fields(text: str, key: str) -> dict[str, dict[str, Any]]:
+    """Turn the text of an entry_points.txt into `scripts`, `gui-scripts` and `entry-points`."""
+    import configparser  # Few projects need it.
+
+    parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)
+    # By default it would put the names in lower case.
+    parser.optionxform = str  # type: ignore[assignment,method-assign]
+    try:
+        parser.read_string(text, key)
+    except configparser.Error as error:
+        raise ConfigError(
+            f"{key} names a file that is not in the entry_points.txt format",
+            details=str(error).splitlines(),
+            hint="write `[group]`, then a `name = module:function` line for each entry",
+        ) from None
+    groups = {group: dict(parser[group]) for group in parser.sections()}
+    fields: dict[str, dict[str, Any]] = {}
+    for field, group in SCRIPT_GROUPS.items():
+        fields[field] = groups.pop(group, {})
+    fields["entry-points"] = groups
+    return fields
+
+
+def _follow_directive(ctx: Context, project: Project, field: str, directive: Any) -> Any:
+    """Return the value that a field's entry in `[tool.setuptools.dynamic]` leads to."""
+    key = f"tool.setuptools.dynamic.{field}"
+
+    def text_of(file_directive: Any) -> str:
+        if not isinstance(file_directive, dict) or "file" not in file_directive:
+            raise ConfigError(f"{key} names no file", hint='write it as `{ file = "NAME" }`')
+        _check_type(file_directive["file"], str | list[str], f"{key}.file")
+        return read_text(project.root, file_directive["file"], key)
+
+    if field == "version" and "attr" in directive:
+        from polywheel._wheels.metadata.versions import attribute_version  # Few projects need it.
+
+        _check_type(directive["attr"], str, f"{key}.attr")
+        return attribute_version(ctx, project, directive["attr"], setuptools_table(project))
+    if field in ("version", "description"):
+        return text_of(directive).strip()
+    if field == "readme":
+        content_type = directive.get("content-type", "text/x-rst")
+        return {"text": text_of(directive), "content-type": content_type}
+    if field in ("dependencies", "classifiers"):
+        return _listed_items(text_of(directive))
+    if field == "optional-dependencies":
+        return {extra: _listed_items(text_of(entry)) for extra, entry in directive.items()}
+    if field == "entry-points" or field in SCRIPT_GROUPS:
+        return entry_point_fields(text_of(directive), key)[field]
+    raise ConfigError(f"{key} is not a field that can be dynamic", hint="write it in [project]")
+
+
+def _listed_items(text: str) -> list[str]:
+    """Return the lines of a requirements file, joined where they continue and less comments."""
+    items = []
+    for line in text.replace("\\\n", "").splitlines():
+        item = line.partition(" #")[0].strip()
+        if item and not item.startswith("#"):
+            items.append(item)
+    return items
+
+
+def _check_type(value: Any, kind: Any, key: str) -> None:
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise ConfigError(
+            f"{key} has the wrong type", details=[str(error)], hint="correct it in pyproject.toml"
+        ) from None

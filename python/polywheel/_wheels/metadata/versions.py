@@ -1,0 +1,143 @@
+"""Reads a dynamic version from a module's attribute, or from version control."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from polywheel._base import process
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._config.model import Project
+from polywheel._envs import environments, interpreters
+from polywheel._envs.model import EnvironmentSpec
+
+# A limit, so that modules which import the name from each other end the search.
+_LONGEST_IMPORT_CHAIN = 8
+# Runs the file that is its first argument, and prints the variable that is its second.
+_PRINT_VARIABLE = "import runpy, sys; print(repr(runpy.run_path(sys.argv[1])[sys.argv[2]]))"
+
+
+def attribute_version(ctx: Context, project: Project, attr: str, setuptools: dict[str, Any]) -> str:
+    """Read `package.module.NAME` without importing the package, whose extensions are not built."""
+    search_path = []
+    for package in project.settings.package:
+        search_path.append(project.root / os.path.dirname(package.rstrip("/")))
+    search_path += [project.root / setuptools.get("package-dir", {}).get("", "src"), project.root]
+
+    module, _, name = attr.rpartition(".")
+    for _ in range(_LONGEST_IMPORT_CHAIN):
+        file = _module_file(search_path, module, attr)
+        binding = _last_binding(file, name)
+        if not isinstance(binding, ast.ImportFrom):
+            break
+        module, name = _follow_import(binding, file, module, name)
+
+    value = _evaluate(ctx, project, file, name, binding)
+    if isinstance(value, tuple | list):
+        return ".".join(map(str, value))
+    return str(value)
+
+
+def scm_version(ctx: Context, project: Project) -> str:
+    """Ask setuptools-scm, which also writes the version file that the project asks it for."""
+    scm_requirements = []
+    for requirement in project.pyproject.get("build-system", {}).get("requires", []):
+        # A prefix, so that its plugins are installed with it.
+        if canonicalize_name(requirement).startswith("setuptools-scm"):
+            scm_requirements.append(requirement)
+    if not scm_requirements and "setuptools_scm" not in project.pyproject.get("tool", {}):
+        raise ConfigError(
+            "project.version is dynamic, but nothing says where it comes from",
+            hint="add `version` to [tool.setuptools.dynamic], or add [tool.setuptools_scm]",
+        )
+
+    python = Path(sys.executable)
+    if importlib.util.find_spec("setuptools_scm") is None:
+        interpreter = interpreters.find_interpreter(ctx, None)
+        spec = EnvironmentSpec(interpreter, (*scm_requirements, "setuptools-scm>=8.1"))
+        python = environments.ensure(ctx, spec, ctx.report.detail).python
+    done = process.capture(
+        ctx,
+        [python, "-m", "setuptools_scm", "--force-write-version-files"],
+        cwd=project.root,
+        what="setuptools-scm",
+        hint="build from a checkout with its tags, or set SETUPTOOLS_SCM_PRETEND_VERSION",
+    )
+    return done.output.split()[-1]
+
+
+def _module_file(search_path: list[Path], module: str, attr: str) -> Path:
+    """Return the file that importing a module would run."""
+    path = module.replace(".", "/")
+    for folder in search_path:
+        for file in (folder / path / "__init__.py", folder / f"{path}.py"):
+            if file.is_file():
+                return file
+    raise ConfigError(
+        f"the version is to come from {attr}, but module {module} is not in the project",
+        hint="correct tool.setuptools.dynamic.version, or list its package in `package`",
+    )
+
+
+def _last_binding(file: Path, name: str) -> ast.expr | ast.ImportFrom | None:
+    """Return the import, or the assigned expression, that last binds a name at the top level."""
+    try:
+        statements = ast.parse(file.read_bytes(), str(file)).body
+    except SyntaxError as error:
+        raise ConfigError(f"cannot read the version: {error}", hint=f"correct {file}") from None
+    for statement in reversed(statements):
+        if isinstance(statement, ast.ImportFrom) and _imported_as(statement, name):
+            return statement
+        if isinstance(statement, ast.Assign):
+            targets = statement.targets
+        elif isinstance(statement, ast.AnnAssign) and statement.value:
+            targets = [statement.target]
+        else:
+            continue
+        if any(isinstance(target, ast.Name) and target.id == name for target in targets):
+            return statement.value
+    return None
+
+
+def _imported_as(statement: ast.ImportFrom, name: str) -> str | None:
+    """Return the original name of what an import binds to `name`."""
+    for alias in statement.names:
+        if (alias.asname or alias.name) == name:
+            return alias.name
+    return None
+
+
+def _follow_import(
+    statement: ast.ImportFrom, file: Path, module: str, name: str
+) -> tuple[str, str]:
+    """Return the module that an import in `module` takes a name from, and its name there."""
+    package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+    relative_name = "." * statement.level + (statement.module or "")
+    original_name = _imported_as(statement, name)
+    assert original_name is not None
+    return importlib.util.resolve_name(relative_name, package), original_name
+
+
+def _evaluate(
+    ctx: Context, project: Project, file: Path, name: str, binding: ast.AST | None
+) -> object:
+    """Return a variable's value. Its file is run, apart, only if that is not a literal."""
+    if isinstance(binding, ast.expr):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return ast.literal_eval(binding)
+    done = process.capture(
+        ctx,
+        [sys.executable, "-B", "-c", _PRINT_VARIABLE, file, name],
+        cwd=project.root,
+        what=f"reading {name} from {file}",
+        hint=f"assign {name} a plain string, or keep it in a module that runs alone",
+    )
+    return ast.literal_eval(done.output.splitlines()[-1])

@@ -1,0 +1,132 @@
+"""Puts wheels in place and removes superseded ones, with regard for other targets' wheels."""
+
+from __future__ import annotations
+
+import errno
+import shutil
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from polywheel._base import files, state
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._config.model import Project
+from polywheel._plan.model import Target
+from polywheel._plan.wheels.extras import Extras
+from polywheel._wheels.model import Wheel
+
+_RECORD = "published.json"
+
+
+class Publication(Struct, frozen=True, kw_only=True):
+    """The wheels that a target's layout last published, and what other targets must know of them.
+
+    It says nothing of whether they are current. Its shape on disk must stay readable, or the
+    wheels of an earlier release of polywheel would never be retired.
+    """
+
+    backend: str
+    version: str
+    wheels: dict[str, Wheel]
+    """Only the values matter."""
+    extras: Extras
+    """The front wheel's extras that install these wheels."""
+    paths_at_risk: list[str] = field(name="loose")
+    """What the backend and arch wheels own outside the backend's folder, where another backend's
+    wheel could own the same path."""
+    archs: tuple[str, ...] = ()
+    """The backend's `archs` as the config had them then."""
+
+    @property
+    def paths(self) -> list[Path]:
+        return [wheel.path for wheel in self.wheels.values()]
+
+
+def record_path(target: Target) -> Path:
+    return target.work / _RECORD
+
+
+def last_publication(ctx: Context, target: Target) -> Publication | None:
+    return state.load(ctx, record_path(target), Publication)
+
+
+def other_publications(ctx: Context, target: Target) -> list[Publication]:
+    """Return the last publication of every other target that was built in this checkout."""
+    publications = []
+    for path in sorted(target.project.work.glob(f"*/*/{_RECORD}")):
+        if path == record_path(target):
+            continue
+        publication = state.load(ctx, path, Publication)
+        if publication:
+            publications.append(publication)
+    return publications
+
+
+def shared_stamps(project: Project) -> Path:
+    """Return the folder for the stamps of wheels that several backends may share."""
+    # The dot keeps it apart from the backends' folders.
+    return project.work / ".wheels"
+
+
+def check_unclaimed(ctx: Context, target: Target, path: Path) -> None:
+    """Refuse to overwrite another backend's wheel.
+
+    Planning compares only the targets of one run, and each nox session is a run of its own.
+    """
+    if not path.exists():
+        return
+    backend = target.backend.name
+    for other in other_publications(ctx, target):
+        is_rival = other.backend != backend and other.backend in target.project.settings.backends
+        if is_rival and path in other.paths:
+            raise ConfigError(
+                f"backends {other.backend} and {backend} would both write {path.name}",
+                hint="keep local versions, or use the `split` layout, "
+                f"or move the wheel of {other.backend} out of {path.parent} first",
+            )
+
+
+def move_into_place(packed: Path, destination: Path) -> None:
+    """Move a wheel so that it appears whole or not at all."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        packed.replace(destination)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            error.filename = destination  # The message names one file, and this one is at fault.
+            raise
+        # dist/ is on another file system.
+        with files.replacing(destination) as temporary:
+            shutil.move(packed, temporary)
+
+
+def retire(ctx: Context, target: Target, superseded: Sequence[Path]) -> list[Path]:
+    """Remove those of a target's former wheels that no other target has, and return them."""
+    if not superseded:
+        return []
+    in_use = set()
+    for other in other_publications(ctx, target):
+        in_use.update(other.paths)
+    folders = {target.project.dist, target.wheel_folder}
+    folders.update(target.wheel_folder / wheel.subfolder for wheel in target.wheels)
+    retired = []
+    for path in superseded:
+        if path not in in_use and remove_wheel(path, within=folders):
+            retired.append(path)
+    return retired
+
+
+def remove_wheel(path: Path, *, within: Iterable[Path]) -> bool:
+    """Remove a wheel that a record names, if it is in one of these folders. Say whether it was.
+
+    A record is not trusted further: anyone can edit the manifest, and the records in a copy of a
+    checkout name the original's wheels.
+    """
+    parent = path.parent.resolve()
+    is_inside = any(parent.is_relative_to(folder.resolve()) for folder in within)
+    if not (is_inside and path.suffix == ".whl" and path.is_file()):
+        return False
+    path.unlink()
+    return True

@@ -1,0 +1,1 @@
+"""Lists the files that a target ships, and prepares its binaries and its loader."""

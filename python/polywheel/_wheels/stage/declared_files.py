@@ -1,0 +1,84 @@
+"""Lists the files of a declared wheel. It opens none, so a build with no change can afford it."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from polywheel._base import globs
+from polywheel._base.errors import BuildError, ConfigError
+from polywheel._config.declared_tables import DeclaredFiles
+from polywheel._config.model import Project
+from polywheel._plan.model import PlannedWheel
+from polywheel._plan.wheels.declared import declaration_of
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """Where one file of a declared wheel comes from."""
+
+    file: Path
+    is_template: bool = False
+
+
+Sources = dict[str, Source]
+"""By path in the wheel."""
+
+
+def collect(project: Project, wheel: PlannedWheel) -> Sources:
+    """List the wheel's extensions, and what the entries of its `files` match."""
+    declaration = declaration_of(wheel)
+    listed = [(module.wheel_path, Source(file=module.file)) for module in declaration.modules]
+    for index, entry in enumerate(declaration.table.files):
+        where = f"{declaration.where}.files[{index}]"
+        if declaration.placeholders.hold(entry.when, f"{where}.when"):
+            listed += _of_entry(project, wheel, entry, where)
+
+    sources: Sources = {}
+    for path, source in listed:
+        first = sources.setdefault(path, source)
+        if first != source:
+            raise ConfigError(
+                f"{declaration.where} has two files for {path}",
+                details=[str(first.file), str(source.file)],
+                hint="leave one out with `exclude` or `when`",
+            )
+    return sources
+
+
+def _of_entry(
+    project: Project, wheel: PlannedWheel, entry: DeclaredFiles, where: str
+) -> Iterator[tuple[str, Source]]:
+    """Yield the path in the wheel, and the source, of each file that one entry matches."""
+    declaration = declaration_of(wheel)
+    placeholders = declaration.placeholders
+    pattern = placeholders.fill(entry.source, f"{where}.source")
+    destination = placeholders.fill(entry.to, f"{where}.to")
+    excluded = placeholders.fill_each(entry.exclude, declaration.where)
+
+    # A file keeps its path below the last folder that the pattern names in full.
+    base = project.root / os.path.normpath(os.path.expanduser(pattern))
+    names_a_folder = destination in ("", ".") or destination.endswith("/")
+    is_renamed = base.is_file() and not names_a_folder
+    while not base.is_dir():
+        base = base.parent
+
+    names = {}
+    for match in globs.expand(project.root, pattern, (str(project.work), str(project.dist))):
+        file = project.root / match
+        name = os.path.relpath(file, base)
+        if not globs.matches(name, excluded):
+            names[file] = name
+    if not names:
+        raise BuildError(
+            f"{where}.source: nothing matches {pattern}, so {wheel.pattern} cannot be made",
+            hint="have the build produce it, correct the pattern, or give the entry a `when`",
+        )
+
+    for file, name in names.items():
+        filled_name = placeholders.fill(name, str(file)) if entry.template else name
+        path = destination if is_renamed else posixpath.join(destination, filled_name)
+        yield posixpath.normpath(path), Source(file=file, is_template=entry.template)

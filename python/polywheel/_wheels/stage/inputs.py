@@ -1,0 +1,74 @@
+"""Names what a wheel is made from, in the form that a stamp takes."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Mapping
+from pathlib import Path
+
+from polywheel._base.context import Context
+from polywheel._base.freshness import Digests
+from polywheel._base.state import key_of, own_code
+from polywheel._plan.model import Target
+
+# The variables that staging and packing read.
+_VARIABLES = ("SOURCE_DATE_EPOCH", "POLYWHEEL_PLATFORM_TAG", "STRIP")
+# Ends the key of a file that has its run bit, which a wheel keeps. No hex digest ends with it.
+_EXECUTABLE = "x"
+
+
+def digests_of(ctx: Context, target: Target) -> Digests:
+    """Return the digests that all of a target's wheels use."""
+    return Digests(ctx, target.work / "wheel-digests.json")
+
+
+def of_files(digests: Digests, sources: Mapping[str, Path | bytes]) -> dict[str, str]:
+    """Return a key for the content and run bit of each file, by its path in the wheel."""
+    keys = {}
+    for path, source in sources.items():
+        if isinstance(source, bytes):
+            keys[path] = key_of(source)
+            continue
+        name = str(source)
+        status = os.stat(name)
+        keys[path] = digests.of(name, status)
+        if status.st_mode & stat.S_IXUSR:
+            keys[path] += _EXECUTABLE
+    return keys
+
+
+def is_executable(file_key: str) -> bool:
+    """Say whether a key from `of_files` is that of a file with its run bit."""
+    return file_key.endswith(_EXECUTABLE)
+
+
+def settings_key(ctx: Context, target: Target) -> str:
+    """Return a cache key for the project's table, and for the variables that shape a wheel."""
+    return key_of(target.project.settings, [ctx.value(name) for name in _VARIABLES])
+
+
+def of_build(ctx: Context, target: Target) -> dict[str, str]:
+    """Name all that staging reads besides the files: what bundling and the loader depend on."""
+    backend = target.backend
+    features = [
+        (feature.name, feature.enabled, feature.remedy, feature.bundled, feature.outside)
+        for feature in target.features
+    ]
+    # Bundling searches the folders that the linker did.
+    link_flags = [
+        (binary.flags.library_dirs, binary.flags.link_flags) for binary in target.graph.binaries
+    ]
+    # The version and the requirements follow from other inputs, which the user is told of instead.
+    names = [
+        (wheel.kind, wheel.distribution, wheel.local, wheel.python, wheel.abi, wheel.arch)
+        for wheel in target.layout_wheels
+    ]
+    return {
+        "the settings": key_of(settings_key(ctx, target), link_flags, target.project.root),
+        "the wheels' names": key_of(names),
+        "the backend": key_of(backend.identity, backend.archs, backend.requires, backend.bundled),
+        "the framework": key_of(target.framework),
+        "the features": key_of(features),
+        "polywheel itself": own_code(),
+    }

@@ -1,0 +1,143 @@
+"""Completes a layout's contents: bundles libraries, patches binaries and adds generated modules."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from polywheel._base import files
+from polywheel._base.context import Context
+from polywheel._base.freshness import Digests
+from polywheel._frameworks.stubs import python_stubs
+from polywheel._plan.model import Target
+from polywheel._plan.wheels.extras import Extras
+from polywheel._wheels.elf import Elf
+from polywheel._wheels.stage import loader
+from polywheel._wheels.stage.bundling import Bundler
+from polywheel._wheels.stage.contents import BACKEND, Contents, ShippedFile
+from polywheel._wheels.stage.kernel_exports import check_same_exports
+from polywheel._wheels.stage.patching import Patch, patched
+
+# The compile flags that ask for debug information.
+_DEBUG_FLAG = re.compile(r"-g([123]|gdb[123]?|dwarf.*|line-tables-only)?")
+
+
+class StagedBinaries(Struct, frozen=True, kw_only=True):
+    """What staging learned about the binaries."""
+
+    binaries: dict[str, Elf]
+    """The files that run on the target's processor, by path, as they were before patching."""
+    bundled: list[Path]
+    """The libraries that staging added."""
+
+
+def stage(
+    ctx: Context, target: Target, contents: Contents, digests: Digests, extras: Extras
+) -> StagedBinaries:
+    """Change `contents` in place into exactly what ships."""
+    _report_omissions(ctx, contents)
+    check_same_exports(target)
+    bundler = Bundler(ctx, target, contents, digests)
+    bundler.bundle()
+    _add_op_stubs(ctx, target, contents, bundler.binaries)
+
+    preloaded = _libraries_to_preload(contents, bundler.binaries)
+    folder = target.work / "patched"
+    for path in bundler.binaries:
+        patch = Patch(
+            run_paths=bundler.run_paths(path),
+            strip=_is_to_be_stripped(target, contents.files[path]),
+            # A preloaded library is matched by its SONAME, so that must be its name.
+            soname=posixpath.basename(path) if path in preloaded else None,
+        )
+        copy = patched(ctx, contents.file_on_disk(path), patch, folder, digests)
+        contents.files[path] = replace(contents.files[path], source=copy)
+    _remove_unused_copies(folder, contents)
+
+    if contents.package:
+        loader.check_package(ctx, target, contents, has_binaries=bool(bundler.binaries))
+        loader.add_loader(target, contents, extras, preloaded)
+    return StagedBinaries(binaries=bundler.binaries, bundled=bundler.bundled)
+
+
+def _report_omissions(ctx: Context, contents: Contents) -> None:
+    """Tell the user what collecting left out."""
+    for warning in contents.warnings:
+        ctx.report.warn(warning)
+    shipped = set(contents.sources().values())
+    for file in sorted(set(contents.left_out) - shipped):
+        ctx.report.note(
+            f"{file} is left out, as an in-place build's; name it in `files` to ship it"
+        )
+
+
+def _add_op_stubs(
+    ctx: Context, target: Target, contents: Contents, binaries: Mapping[str, Elf]
+) -> None:
+    """Add the Python modules that the framework generates for the extensions' ops."""
+    if target.framework is None:
+        return
+    # The framework loads each extension to list its ops, so it must find the libraries.
+    search_path = list(target.backend.runtime_dirs)
+    for feature in target.features:
+        search_path += feature.runtime_dirs
+    search_path += dict.fromkeys(contents.file_on_disk(path).parent for path in binaries)
+
+    for module in target.modules:
+        if not module.uses_framework:
+            continue
+        stubs = python_stubs(
+            ctx, target.environment, target.framework, module.name, module.file, search_path
+        )
+        origin = f"the ops of {module.name}"
+        for path, text in stubs.items():
+            stub = ShippedFile(source=text.encode(), owner=BACKEND, origin=origin)
+            contents.add(path, stub, move=True)
+
+
+def _libraries_to_preload(contents: Contents, binaries: Mapping[str, Elf]) -> list[str]:
+    """Return the kernel libraries, and an arch's libraries that the backend wheel needs.
+
+    No run path can lead to these, since the loader chooses the arch at run time.
+    """
+    needed_by_backend: set[str] = set()
+    for path, binary in binaries.items():
+        if not contents.files[path].is_of_arch:
+            needed_by_backend.update(map(posixpath.basename, binary.needed))
+    preloaded = []
+    for path in sorted(binaries):
+        file = contents.files[path]
+        is_needed = file.is_of_arch and posixpath.basename(path) in needed_by_backend
+        if file.kind == "kernels" or is_needed:
+            preloaded.append(path)
+    return preloaded
+
+
+def _is_to_be_stripped(target: Target, file: ShippedFile) -> bool:
+    """Strip only what polywheel linked, and only if nothing has asked for its symbols."""
+    if file.kind not in ("module", "kernels") or target.mode.for_debugging or target.mode.editable:
+        return False
+    flags_by_output = {binary.output: binary.flags for binary in target.graph.binaries}
+    assert isinstance(file.source, Path)
+    flags = flags_by_output[file.source]
+    for flag in reversed((*flags.c_flags, *flags.cxx_flags)):  # The compiler obeys the last one.
+        if flag == "-g0":
+            return True
+        if _DEBUG_FLAG.fullmatch(flag):
+            return False
+    return True
+
+
+def _remove_unused_copies(folder: Path, contents: Contents) -> None:
+    """Remove the patched copies of binaries that no longer ship."""
+    used = set()
+    for source in contents.sources().values():
+        if isinstance(source, Path):
+            used.add(source.parent)
+    for unused in set(folder.glob("*")) - used:
+        files.remove(unused)

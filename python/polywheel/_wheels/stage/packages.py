@@ -1,0 +1,139 @@
+"""Lists the project's Python packages and overlays, less what must never ship."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from polywheel._base import globs
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._config.model import Project
+from polywheel._plan.wheel_names import import_name
+from polywheel._wheels.stage.contents import BACKEND, FRONT, Contents, ShippedFile
+
+_LITTER = re.compile(
+    r"""
+    \.py[co]$                                   # bytecode
+    | (^|/) (\.DS_Store|\.git|\.[^/]+\.sw[op])$ # left by macOS, a git submodule, or vim
+    | (^|/) \.\w+_cache/                        # such as .mypy_cache
+    """,
+    re.VERBOSE,
+)
+_EXTENSION_SUFFIX = re.compile(r"(\.cpython-[^/]+|\.abi3)?\.so$")
+# An in-place build leaves NAME.so, with or without a Python tag. A library is libNAME.so.
+_BUILT_IN_PLACE = re.compile(r"\.(cpython-[^/]+|abi3)\.so$|\.pyd$|(^|/)(?!lib)[^/]+\.so$")
+
+
+def add_packages(ctx: Context, project: Project, contents: Contents) -> None:
+    """Add the folders and single modules that `package` names."""
+    lister = _FolderLister(project, contents)
+    for package in project.settings.package:
+        source = ctx.expand(package, project.root)
+        name = import_name(package)
+        if not source.exists() or project.root.is_relative_to(source):
+            raise ConfigError(
+                f"tool.polywheel.package names {package}, which is not a package in the project",
+                hint="give the folder that holds `__init__.py`, relative to pyproject.toml",
+            )
+        shipped = {name: source} if source.is_file() else lister.shipped(source, f"{name}/")
+        if not shipped:
+            raise ConfigError(
+                f"tool.polywheel.package names {package}, which has no file to ship",
+                hint="add an `__init__.py`, or narrow `exclude`",
+            )
+        for path, file in shipped.items():
+            contents.add(path, ShippedFile(source=file, owner=FRONT, origin="`package`"))
+    for pattern in sorted(lister.unused_excludes):
+        contents.warnings.append(f"`exclude` has {pattern}, which matches nothing")
+
+
+def add_overlays(ctx: Context, project: Project, contents: Contents) -> None:
+    """Lay the backend's overlay folders over the packages."""
+    table = project.settings.backends.get(contents.backend)
+    if table is None:
+        return
+    lister = _FolderLister(project, contents)
+    for overlay in table.overlay:
+        folder = ctx.expand(overlay, project.root)
+        shipped = lister.shipped(folder, "") if folder.is_dir() else {}
+        if not shipped:
+            raise ConfigError(
+                f"tool.polywheel.backends.{contents.backend}.overlay names {overlay}, "
+                "which has no file",
+                hint="give a folder that is laid out like the wheel's root",
+            )
+        for path, source in shipped.items():
+            file = ShippedFile(source=source, owner=BACKEND, origin=f"the overlay {overlay}")
+            contents.add(path, file, move=True, replace=True)
+
+
+def is_litter(path: str) -> bool:
+    """Say whether a file is one that tools leave behind, and that never ships."""
+    return bool(_LITTER.search(path))
+
+
+class _FolderLister:
+    """Lists source folders. It notes in `contents` what the user should hear was left out."""
+
+    def __init__(self, project: Project, contents: Contents) -> None:
+        self._project = project
+        self._contents = contents
+        settings, plugin = project.settings, project.settings.plugin
+        self.unused_excludes = set(settings.exclude)
+        self._extension_paths = {name.replace(".", "/") for name in settings.extensions}
+        self._plugin_outputs: set[str] = set()
+        self._skipped_folders = {str(project.work), str(project.dist)}
+        if plugin:
+            self._plugin_outputs.update(map(os.path.basename, plugin.outputs))
+        if plugin and plugin.out_dir:
+            out_dir = project.root / os.path.expanduser(plugin.out_dir)
+            self._skipped_folders.add(os.path.normpath(out_dir))
+
+    def shipped(self, folder: Path, prefix: str) -> dict[str, Path]:
+        """Return the folder's files that ship, by their paths in the wheel, after `prefix`."""
+        dangling: list[str] = []
+        names = list(globs.walk(folder, self._skipped_folders, broken=dangling))
+        excluded = self._excluded(folder, prefix, names + dangling)
+        for name in dangling:
+            if name not in excluded:
+                self._contents.warnings.append(
+                    f"{folder / name} is a link that leads nowhere, so it is left out"
+                )
+
+        shipped = {}
+        for name in names:
+            if name in excluded or is_litter(name):
+                continue
+            # This cheap test spares most files the regular expressions.
+            if ".so" in name or name.endswith(".pyd"):
+                if self._is_made_by_the_build(prefix + name):
+                    continue
+                if _BUILT_IN_PLACE.search(name):
+                    self._contents.left_out.append(folder / name)
+                    continue
+            shipped[prefix + name] = folder / name
+        return shipped
+
+    def _excluded(self, folder: Path, prefix: str, names: list[str]) -> set[str]:
+        """Return the names in a folder that `exclude` matches."""
+        from_project_root = f"{os.path.relpath(folder, self._project.root)}/"
+        excluded = set()
+        for pattern in self._project.settings.exclude:
+            # People write these patterns from the project's root, the wheel's, or the package's.
+            starts = {from_project_root, prefix, ""}
+            if pattern.startswith("**/"):
+                starts = {prefix}
+            for start in starts:
+                matching = [name for name in names if globs.matches(start + name, [pattern])]
+                if matching:
+                    self.unused_excludes.discard(pattern)
+                    excluded.update(matching)
+        return excluded
+
+    def _is_made_by_the_build(self, path: str) -> bool:
+        """Say whether a binary in the sources is an old copy of one that this build supplies."""
+        if _EXTENSION_SUFFIX.sub("", path) in self._extension_paths:
+            return True
+        return os.path.basename(path) in self._plugin_outputs

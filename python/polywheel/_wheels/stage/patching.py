@@ -1,0 +1,110 @@
+"""Makes the copy of a binary that ships: stripped, and with only the run paths that it is given."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import shutil
+from pathlib import Path
+
+from msgspec import Struct
+
+from polywheel._base import files, process
+from polywheel._base.context import Context
+from polywheel._base.errors import SdkError
+from polywheel._base.freshness import Digests, Stamp
+from polywheel._base.state import key_of
+from polywheel._wheels import elf
+
+
+class Patch(Struct, frozen=True, kw_only=True):
+    """How a binary must be when it ships."""
+
+    run_paths: tuple[str, ...]
+    strip: bool = False
+    soname: str | None = None
+    """None leaves its SONAME as it is."""
+
+
+def patched(ctx: Context, source: Path, patch: Patch, folder: Path, digests: Digests) -> Path:
+    """Return a copy in `folder`, made once for this content, or the source if it is right as is."""
+    # The folder's name stands for the inputs, so the stamp has only the copy to watch.
+    copy = folder / key_of(digests.of(source), patch) / source.name
+    stamp = Stamp(ctx, copy.with_name(f".{copy.name}.json"), digests, inputs={})
+    if not stamp.why_stale():
+        return copy
+
+    binary = elf.read(source)
+    assert binary
+    # A library with no SONAME is recorded by the path that it was linked from.
+    needed_by_path = [name for name in binary.needed if "/" in name and not name.startswith("$")]
+    edits = _patchelf_edits(binary, patch, needed_by_path)
+    if not edits and not patch.strip:
+        return source
+    build_paths = list(needed_by_path)
+    if patch.run_paths != binary.run_paths:
+        build_paths += binary.run_paths
+
+    with files.replacing(copy) as temporary:
+        if patch.strip:  # Before patchelf, whose added segments some versions of strip damage.
+            process.run(ctx, [_strip_program(ctx), "--strip-unneeded", "-o", temporary, source])
+        else:
+            shutil.copyfile(source, temporary)
+        temporary.chmod(0o755)
+        _blank_folders(temporary, build_paths)
+        for edit in edits:
+            argv: process.Argv = [process.own_program(ctx, "patchelf"), *edit, temporary]
+            process.run(ctx, argv, what=f"patching {source}")
+    stamp.record([copy])
+    return copy
+
+
+def _patchelf_edits(binary: elf.Elf, patch: Patch, needed_by_path: list[str]) -> list[list[str]]:
+    """Return the arguments for each run of patchelf: one for names, and one for run paths."""
+    renames = []
+    if patch.soname and patch.soname != binary.soname:
+        renames += ["--set-soname", patch.soname]
+    for path in needed_by_path:
+        # patchelf sees the binary after `_blank_folders`.
+        renames += ["--replace-needed", _blanked(path), posixpath.basename(path)]
+
+    edits = [renames] if renames else []
+    if patch.run_paths == binary.run_paths:
+        return edits
+    if not patch.run_paths:
+        return [*edits, ["--remove-rpath"]]
+    # RPATH rather than RUNPATH, so that LD_LIBRARY_PATH cannot swap a bundled library.
+    return [*edits, ["--force-rpath", "--set-rpath", ":".join(patch.run_paths)]]
+
+
+def _strip_program(ctx: Context) -> Path:
+    program = ctx.which(ctx.value("STRIP") or "strip") or ctx.which("llvm-strip")
+    if program is None:
+        raise SdkError("strip was not found", hint="install binutils, or name the program in STRIP")
+    return program
+
+
+def _blank_folders(file: Path, paths: list[str]) -> None:
+    """Overwrite these paths in the string table, where patchelf would leave their old text."""
+    stale_paths = [os.fsencode(path) for path in paths if "/" in path]
+    if not stale_paths:
+        return
+    binary = elf.read(file)
+    if binary is None or ".dynstr" not in binary.sections:
+        return
+    start, size = binary.sections[".dynstr"]
+    with file.open("r+b") as opened:
+        opened.seek(start)
+        strings = opened.read(size).split(b"\0")
+        for index, string in enumerate(strings):
+            if any(path in string for path in stale_paths):
+                strings[index] = os.fsencode(_blanked(os.fsdecode(string)))
+        opened.seek(start)
+        opened.write(b"\0".join(strings))
+
+
+def _blanked(path: str) -> str:
+    """Replace a path's folder by as many bytes of `X`."""
+    # The last name stays, since the linker lets a symbol share the end of another string.
+    folder, _, name = path.rpartition("/")
+    return f"{'X' * len(os.fsencode(folder))}/{name}"

@@ -1,0 +1,80 @@
+"""Which wheels a build keeps, packs again and removes."""
+
+import hashlib
+import json
+import sys
+
+import pytest
+
+
+@pytest.fixture
+def tiny(sample):
+    return sample("tiny")
+
+
+def file_names(project):
+    return [wheel.name for wheel in project.wheels()]
+
+
+def test_a_wheel_that_the_first_release_recorded_is_retired_when_superseded(tiny):
+    old = tiny.write("dist/tiny-0.9+cpu-py3-none-any.whl", "old")
+    wheel = {"path": str(old), "size": 3, "sha256": hashlib.sha256(b"old").hexdigest()}
+    record = {
+        "archs": [],
+        "backend": "cpu",
+        "extras": {},
+        "loose": [],
+        "version": "0.9+cpu",
+        "wheels": {"0123456789abcdef0123": wheel | {"payload": ""}},
+    }
+    target = "cpu-py{}{}".format(*sys.version_info)
+    tiny.write(f"build/polywheel/cpu/{target}/published.json", json.dumps(record))
+    output = tiny.polywheel("wheel")
+    assert f"removed {old.name}, which is superseded" in output
+    assert "damaged" not in output
+    assert not old.exists()
+
+
+def test_a_failed_build_forgets_neither_the_last_wheel_nor_what_it_holds(tiny):
+    tiny.polywheel("wheel")
+    noise = tiny.write("python/tiny/a\\b.txt", "no wheel can hold this name")
+    tiny.polywheel("wheel", ok=False)
+    noise.unlink()
+    assert "1 of 1 as before" in tiny.polywheel("wheel")
+
+    tiny.edit("pyproject.toml", '"1.0"', '"1.1"')
+    tiny.configure('size-budget = "1 kB"')
+    tiny.polywheel("wheel", ok=False)
+    tiny.edit("pyproject.toml", 'size-budget = "1 kB"', "")
+    tiny.polywheel("wheel")
+    assert [name.split("-")[1] for name in file_names(tiny)] == ["1.1+cpu"]
+
+
+def test_declared_wheels_follow_a_version_that_the_build_generates(workspace):
+    workspace.write(
+        "pyproject.toml",
+        """
+        project = { name = "acme", dynamic = ["version"] }
+        tool.setuptools.dynamic.version.file = "VERSION"
+        [tool.polywheel]
+        generate = [["sh", "-c", "echo $RELEASE > VERSION"]]
+        wheels.meta.pins = ["data"]
+        wheels.data.files = [{ source = "VERSION", to = "data/" }]
+        """,
+    )
+    assert "meta-0-py3-none-*.whl" in workspace.polywheel("plan")
+    workspace.polywheel("wheel", RELEASE="2.0")
+    assert file_names(workspace) == ["data-2.0-py3-none-any.whl", "meta-2.0-py3-none-any.whl"]
+    # A declared wheel of another version stays until `clean`.
+    workspace.polywheel("wheel", RELEASE="2.1")
+    assert len(workspace.wheels()) == 4
+    workspace.polywheel("clean")
+    assert not workspace.wheels()
+
+
+def test_a_build_with_no_change_loads_no_code_that_stages_or_declares_wheels(tiny):
+    tiny.polywheel("wheel")
+    imports = tiny.run(sys.executable, "-X", "importtime", "-m", "polywheel", "wheel")
+    assert "_wheels.kinds.layout" in imports
+    for module in ("declared", "_wheels.audit", "_wheels.pack", "bundling", "pyproject_metadata"):
+        assert not [line for line in imports.splitlines() if line.endswith(module)]
