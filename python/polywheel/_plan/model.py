@@ -17,9 +17,7 @@ from polywheel._compile.model import Graph
 from polywheel._config.model import Project
 from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
-from polywheel._plan.options import Options as Options  # SHIM
-from polywheel._plan.request import BuildMode, Packaging, Request
-from polywheel._plan.request import Cell as Cell  # SHIM
+from polywheel._plan.request import BuildMode, Cell, Packaging, Request
 from polywheel._toolchains.model import Toolchain
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 from polywheel._steps import work_area
 from polywheel._steps.removal import check_removable, checked_out_dir
-from polywheel._toolchains.symlinks import remove_links
+from polywheel._toolchains.symlinks import remove_symlinks
 from polywheel._wheels import manifest, publish
 
 _PATHS_SHOWN = 3
@@ -31,7 +31,7 @@ def clean(ctx: Context, project: Project, backend: str) -> None:
     if out_dir:
         named.append(out_dir)
 
-    removed = [*manifest.forget(ctx, project, backend), *remove_links(ctx, project, backend)]
+    removed = [*manifest.forget(ctx, project, backend), *remove_symlinks(ctx, project, backend)]
     for path in (*work_area.made_for(project, backend), *named):
         if os.path.lexists(path):
             files.remove(path)

@@ -67,7 +67,6 @@ def _update_environment(step: Step, target: Target) -> Environment:
     if stamp.why_stale() or not (folder / "bin" / "python").exists():
         step.starting("its requirements changed" if stamp.last_inputs else "it is new")
         stamp.forget()
-        # The install's stamp lies in the environment, and goes with it.
         environments.create(ctx, folder, spec)
         stamp.record([])
     return environments.described(ctx, folder, spec)
@@ -79,6 +78,7 @@ def _update_install(step: Step, target: Target, environment: Environment) -> Non
     site_files = editable.update_tree(ctx, target, step.starting)
     project_table = dynamic.project_table(ctx, target.project)
     inputs = {"the project": state.key_of(site_files, project_table)}
+    # This stamp lies in the environment, so that it goes when the environment is made anew.
     stamp = Stamp(ctx, target.work / "env/install-stamp.json", digests_of(ctx, target), inputs)
     if not stamp.why_stale():
         return

@@ -70,17 +70,15 @@ def audit_and_pack(
 
     planned = staged.planned
     platform = planned.platform
-    added: dict[str, bytes] = {}
+    members = dict(staged.members)
     if staged.policy:
         verdict = audit(ctx, staged.members, staged.policy)
         platform = platform or verdict.platform
-        added |= verdict.dist_info_files
+        for name, content in verdict.dist_info_files.items():
+            members[f"{staged.dist_info}/{name}"] = content
     platform = platform or "any"
     _check_has_binary(planned, platform)
 
-    members = dict(staged.members)
-    for name, content in added.items():
-        members[f"{staged.dist_info}/{name}"] = content
     # A wheel that is packed a second time keeps the WHEEL file that it has.
     members.setdefault(f"{staged.dist_info}/WHEEL", dist_info.wheel_file(planned, platform))
     path = folder / planned.file_name(platform)

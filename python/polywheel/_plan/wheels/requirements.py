@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from polywheel._config.model import Project
 from polywheel._plan.model import Target
 from polywheel._plan.wheels.naming import series
 
 
-class FrameworkRelease(NamedTuple):
+class FrameworkRelease(Struct, frozen=True):
     """The framework that binaries were built against."""
 
     distribution: str
@@ -53,7 +54,7 @@ def promised(project: Project, backend: str, framework: FrameworkRelease | None)
     table = project.settings.backends.get(backend)
     of_backend = table.requires if table else ()
     if framework:
-        framework = framework._replace(stable_floor=None)
+        framework = FrameworkRelease(framework.distribution, framework.version)
     return (*of_backend, *_of_framework(project, framework))
 
 

@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
-from packaging.specifiers import SpecifierSet
 
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._base.freshness import Digests, Stamp
-from polywheel._plan.model import PlannedWheel, Target
+from polywheel._plan.model import Target
 from polywheel._plan.wheels import extras
-from polywheel._plan.wheels.naming import python_tags
 from polywheel._wheels import publish
-from polywheel._wheels.make import make
-from polywheel._wheels.metadata import dist_info, tables
+from polywheel._wheels.metadata import tables
 from polywheel._wheels.model import Draft, StagedWheel, Wheel
 from polywheel._wheels.stage import inputs
-from polywheel._wheels.stage.contents import BACKEND, FRONT
+from polywheel._wheels.stage.contents import FRONT
 from polywheel._wheels.stage.layout_files import collect
-
-if TYPE_CHECKING:
-    from polywheel._wheels.audit.policy import Policy
-    from polywheel._wheels.content import Members
-    from polywheel._wheels.elf import Elf
 
 _SHARED_PATHS_SHOWN = 5
 
@@ -65,14 +56,18 @@ class LayoutWheels:
         if wheels and not reason:
             return wheels
 
-        # Imported here, so that a build with no change does not pay for it.
+        # Imported here, so that a build with no change does not pay for them.
+        from polywheel._wheels.stage.division import staged_wheel
         from polywheel._wheels.stage.layout_staging import stage
 
         starting(reason or "no earlier result")
         stamp.forget()
         staged = stage(ctx, target, self._contents, self._digests, self._extras)
         self._check_no_path_is_shared()
-        staged_wheels = [self._stage(wheel, staged.binaries) for wheel in target.layout_wheels]
+        staged_wheels = []
+        for planned in target.layout_wheels:
+            table = tables.for_wheel(target, planned, self._table, self._extras)
+            staged_wheels.append(staged_wheel(ctx, target, staged, planned, table))
         wheels = self._make(staged_wheels)
 
         # With the bundled libraries among the outputs, a change to one makes the stamp stale.
@@ -91,79 +86,10 @@ class LayoutWheels:
         named["the extras"] = state.key_of(self._extras)
         return named
 
-    def _stage(self, planned: PlannedWheel, binaries: Mapping[str, Elf]) -> StagedWheel:
-        """Take one wheel's share of the staged contents, and add its metadata."""
-        members = self._contents.sources(owner=_owner(planned))
-        planned = self._with_final_tags(planned, members, binaries)
-        table = tables.for_wheel(self._target, planned, self._table, self._extras)
-        folder, metadata_files = dist_info.render(self._target.project.root, table)
-        self._warn_of_excluded_python(planned, table)
-        return StagedWheel(
-            planned=planned,
-            dist_info=folder,
-            members=members | metadata_files,
-            policy=self._policy(planned, members, binaries),
-        )
-
-    def _with_final_tags(
-        self, planned: PlannedWheel, members: Members, binaries: Mapping[str, Elf]
-    ) -> PlannedWheel:
-        """Apply the platform override, and the Python tags of any module that a script built."""
-        planned = replace(planned, platform=planned.platform_override)
-        if planned.abi != "none":
-            return planned
-        # These have `abi = "none"`, so Python does not import them whatever they export.
-        compiled = {module.file.name for module in self._target.modules}
-        abis = set()
-        for path, binary in binaries.items():
-            if path in members and binary.is_module and posixpath.basename(path) not in compiled:
-                abis.add("abi3" if path.endswith(".abi3.so") else "cpython")
-        python, abi = python_tags(self._target.cell, abis)
-        return replace(planned, python=python, abi=abi)
-
-    def _policy(
-        self, planned: PlannedWheel, members: Members, binaries: Mapping[str, Elf]
-    ) -> Policy:
-        """Return what the audit holds one wheel to."""
-        from polywheel._wheels.audit.policy import policy_for
-        from polywheel._wheels.stage.bundling import outside_patterns
-
-        target, contents = self._target, self._contents
-        archs = target.backend.archs
-        if planned.arch:
-            archs = (planned.arch,)
-        elif planned.kind == "front":
-            archs = ()
-        elif planned.kind == "backend" and not target.has_device_sources:
-            archs = ()  # The arch wheels hold all the device code.
-
-        modules = {}
-        for module in target.modules:
-            path = contents.place(module.wheel_path, BACKEND)
-            if path in members:
-                modules[path] = module
-        device_files = [path for path in members if contents.files[path].kind == "device"]
-        in_other_wheels = [path for path in sorted(binaries) if path not in members]
-        return replace(
-            policy_for(target, planned),
-            outside=outside_patterns(target),
-            archs=archs,
-            modules=modules,
-            device_files=frozenset(device_files),
-            provided=tuple(map(posixpath.basename, in_other_wheels)),
-        )
-
-    def _warn_of_excluded_python(self, planned: PlannedWheel, table: Mapping[str, Any]) -> None:
-        allowed = table.get("requires-python")
-        python = ".".join(map(str, self._target.cell.python.version))
-        if allowed and planned.abi.startswith("cp") and python not in SpecifierSet(allowed):
-            self._ctx.report.warn(
-                f"{planned.distribution} is built for Python {python} and requires Python "
-                f"{allowed}, so installers refuse it; pass --python, or correct `requires-python`"
-            )
-
     def _make(self, staged_wheels: list[StagedWheel]) -> list[Wheel]:
         """Send the wheels down the common path, and record them for other targets."""
+        from polywheel._wheels.make import make  # A build with no change does not need it.
+
         ctx, target = self._ctx, self._target
         last = publish.last_publication(ctx, target)
         earlier_fronts = self._fronts_of_other_backends()  # Before they are overwritten.
@@ -278,10 +204,3 @@ class LayoutWheels:
                     "built; unless you edited them, `generate` differs by backend, and that "
                     "backend's wheels are now wrong: move what differs into an `overlay`"
                 )
-
-
-def _owner(planned: PlannedWheel) -> str | None:
-    """Return the owner whose files a wheel holds. None means that it holds all of them."""
-    if planned.arch:
-        return planned.arch.name
-    return {"front": FRONT, "backend": BACKEND}.get(planned.kind)

@@ -15,8 +15,8 @@ from polywheel._base.freshness import Digests
 from polywheel._base.platforms import Platform
 from polywheel._plan.model import Target, escape_name
 from polywheel._wheels import elf
+from polywheel._wheels.audit.manylinux import is_system
 from polywheel._wheels.audit.policy import declared_outside
-from polywheel._wheels.audit.system_libraries import is_system
 from polywheel._wheels.stage.contents import BACKEND, FRONT, Contents, ShippedFile
 
 # Each must match a driver, a fabric or a framework where it runs, so a bundled copy does harm.

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.freshness import Digests
-from polywheel._frameworks.stubs import python_stubs
+from polywheel._frameworks.stubs import OpLibrary, op_stubs
 from polywheel._plan.model import Target
 from polywheel._plan.wheels.extras import Extras
 from polywheel._wheels.elf import Elf
@@ -27,9 +27,10 @@ from polywheel._wheels.stage.patching import Patch, patched
 _DEBUG_FLAG = re.compile(r"-g([123]|gdb[123]?|dwarf.*|line-tables-only)?")
 
 
-class StagedBinaries(Struct, frozen=True, kw_only=True):
-    """What staging learned about the binaries."""
+class StagedLayout(Struct, frozen=True, kw_only=True):
+    """A layout's finished contents, and what staging learned about the binaries in them."""
 
+    contents: Contents
     binaries: dict[str, Elf]
     """The files that run on the target's processor, by path, as they were before patching."""
     bundled: list[Path]
@@ -38,7 +39,7 @@ class StagedBinaries(Struct, frozen=True, kw_only=True):
 
 def stage(
     ctx: Context, target: Target, contents: Contents, digests: Digests, extras: Extras
-) -> StagedBinaries:
+) -> StagedLayout:
     """Change `contents` in place into exactly what ships."""
     _report_omissions(ctx, contents)
     check_same_exports(target)
@@ -62,7 +63,7 @@ def stage(
     if contents.package:
         loader.check_package(ctx, target, contents, has_binaries=bool(bundler.binaries))
         loader.add_loader(target, contents, extras, preloaded)
-    return StagedBinaries(binaries=bundler.binaries, bundled=bundler.bundled)
+    return StagedLayout(contents=contents, binaries=bundler.binaries, bundled=bundler.bundled)
 
 
 def _report_omissions(ctx: Context, contents: Contents) -> None:
@@ -91,9 +92,10 @@ def _add_op_stubs(
     for module in target.modules:
         if not module.uses_framework:
             continue
-        stubs = python_stubs(
-            ctx, target.environment, target.framework, module.name, module.file, search_path
+        library = OpLibrary(
+            module_name=module.name, file=module.file, runtime_dirs=tuple(search_path)
         )
+        stubs = op_stubs(ctx, target.environment, target.framework, library)
         origin = f"the ops of {module.name}"
         for path, text in stubs.items():
             stub = ShippedFile(source=text.encode(), owner=BACKEND, origin=origin)
