@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.measure import Row, timed
 from benchmarks.scatter_builds import Bench
 from polywheel._base.context import Context
-from polywheel._compile.commands import OMP_HEADER
-from polywheel._compile.compilers import host_compilers
+from polywheel._compile.drivers.clang import OMP_HEADER
+from polywheel._compile.drivers.detect import host_compilers
 
 
 def run(scratch: Path, small: bool) -> list[Row]:

@@ -12,8 +12,8 @@ import msgspec
 from polywheel._config.model import Settings
 from polywheel._config.schema import descriptions, tables_in
 from polywheel._config.table import FlagsTable
-from polywheel._fronts.arguments import HELP
-from polywheel._fronts.runner import STEPS
+from polywheel._fronts.cli.arguments import HELP
+from polywheel._fronts.cli.runner import STEPS
 from polywheel.tasks import ns
 
 PAGE = Path(__file__).with_name("reference.md")

@@ -5,7 +5,7 @@ import sys
 from invoke.program import Program
 
 from polywheel import __version__
-from polywheel._fronts.wheel_tasks import with_several_wheels
+from polywheel._fronts.cli.wheel_tasks import with_several_wheels
 from polywheel.tasks import ns
 
 

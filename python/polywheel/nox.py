@@ -14,9 +14,9 @@ from pathlib import Path
 
 import nox
 
-from polywheel._fronts import arguments as _arguments
 from polywheel._fronts import boundary as _boundary
-from polywheel._fronts import runner as _runner
+from polywheel._fronts.cli import arguments as _arguments
+from polywheel._fronts.cli import runner as _runner
 
 __all__ = ["register"]
 

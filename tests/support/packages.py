@@ -6,7 +6,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from polywheel._base.programs import own_program
+from polywheel._base.process import own_program
 
 TORCH = {
     "torch/__init__.py": (

@@ -12,7 +12,8 @@ import tarfile
 import pytest
 
 from polywheel._config.load import load_project
-from polywheel._toolchains import fetch, platforms, select
+from polywheel._toolchains import fetch, platforms
+from polywheel._toolchains.catalog import select
 from tests.support.file_server import serving
 from tests.support.workspace import Recorder, Workspace
 

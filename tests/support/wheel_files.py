@@ -2,10 +2,12 @@
 
 import base64
 import hashlib
+import platform
 import subprocess
 import sysconfig
 import zipfile
 
+from polywheel._wheels.audit.policy import Policy
 from tests.support.workspace import need
 
 
@@ -63,3 +65,8 @@ def described(path, file="METADATA"):
     with zipfile.ZipFile(path) as wheel:
         (name,) = (name for name in wheel.namelist() if name.endswith(f".dist-info/{file}"))
         return wheel.read(name).decode()
+
+
+def host_policy(**claims):
+    """The policy of a wheel for this machine."""
+    return Policy(machine=platform.machine(), **claims)

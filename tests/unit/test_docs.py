@@ -7,7 +7,7 @@ import pytest
 from polywheel._config.decode import decode
 from polywheel._config.load import read_toml, tomllib
 from polywheel._config.model import Settings
-from polywheel._fronts.runner import STEPS
+from polywheel._fronts.cli.runner import STEPS
 from polywheel.tasks import ns
 from tests.support.workspace import PROJECTS, REPO
 

@@ -9,12 +9,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from invoke import Context
 
-from polywheel._compile import ninja
-from polywheel._compile.report import page
-from polywheel._compile.timeline import Span, Timeline
-from polywheel._envs.pinning import finder_files
-from polywheel._fronts.toolchain_tasks import env
-from polywheel._wheels import index, native
+from polywheel._compile.report.html import page
+from polywheel._compile.report.timeline import Span, Timeline
+from polywheel._compile.run import ninja
+from polywheel._envs.import_finder import finder_files
+from polywheel._fronts.cli.toolchain_tasks import env
+from polywheel._wheels import index
+from polywheel._wheels.stage import loader
 
 FEW = settings(deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
 AWKWARD = [*"a $:|#;&'\"`\\*{}<>é\t", "$(exit)", "${id}", '"""', "&lt;", "</td>", "<!--"]
@@ -33,7 +34,7 @@ def test_in_a_ninja_file(ctx, tmp_path_factory, name, words):
         ninja.Edge(name, first, write),
     ]
     ninja.write(root / "build.ninja", edges, {})
-    ninja.run(ctx, root, root / "build.ninja", edges, 2, lambda _: None)
+    ninja.run(ctx, root, root / "build.ninja", edges, jobs=2, finished=lambda _: None)
     assert (root / second).read_text() == "".join(f"{word}," for word in words)
 
 
@@ -52,7 +53,7 @@ def test_in_a_shell_export(workspace, monkeypatch, capsys, text):
 @given(st.text() | TEXTS)
 def test_in_generated_python(text):
     record = {"name": text, "absent": {text: (text, None)}}
-    (statement,) = ast.parse(native._assign("BUILD", record).encode()).body
+    (statement,) = ast.parse(loader._assignment("BUILD", record).encode()).body
     assert ast.literal_eval(statement.value) == record
     finder = finder_files("a", text, {text: [text]})["_polywheel_a.py"]
     call = ast.parse(finder).body[-1].value

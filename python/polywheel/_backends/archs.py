@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from polywheel._backends.definitions import kind_of
-from polywheel._backends.kind import BackendModule, BackendQuery
+from polywheel._backends.definitions import backend_module
+from polywheel._backends.interface import BackendModule, BackendQuery
 from polywheel._backends.model import Arch
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.backend_tables import BackendTable
@@ -52,7 +52,7 @@ def choose(query: BackendQuery, flag: Iterable[str]) -> tuple[tuple[Arch, ...], 
         words, origin = _detect(query), DETECTED
         if not words:
             words, origin = list(table.default_archs), DEFAULT
-    return parse(kind_of(query.name), table, words, origin), origin
+    return parse(backend_module(query.name), table, words, origin), origin
 
 
 def _named_by_user(query: BackendQuery, flag: Iterable[str]) -> tuple[list[str], str]:
@@ -71,7 +71,7 @@ def _named_by_user(query: BackendQuery, flag: Iterable[str]) -> tuple[list[str],
 
 def _detect(query: BackendQuery) -> list[str]:
     """Return the archs of this machine's devices, where those can be told."""
-    devices = kind_of(query.name).devices(query.ctx, query.table)
+    devices = backend_module(query.name).devices(query.ctx, query.table)
     return [arch for arch in devices if arch]
 
 

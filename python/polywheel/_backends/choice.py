@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from polywheel._backends.definitions import built_in_names, check_name, kind_of, switch_name
+from polywheel._backends.definitions import backend_module, built_in_names, check_name, switch_name
 from polywheel._backends.resolve import backend_query
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
@@ -121,7 +121,7 @@ def _detect(ctx: Context, project: Project, forbidden: dict[str, str]) -> tuple[
             continue
         # pip builds for the machine that it runs on.
         query = backend_query(ctx, project, name, platform=ctx.host)
-        place = kind_of(name).survey(query).detected_at
+        place = backend_module(name).find_sdk(query).detected_at
         if place:
             return name, f"its SDK was detected at {place}"
 

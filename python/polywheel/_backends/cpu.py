@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from polywheel._backends import vendor
 from polywheel._backends.archs import ArchError
-from polywheel._backends.kind import Draft
+from polywheel._backends.interface import Draft
 from polywheel._backends.model import Arch, Backend
 from polywheel._base.context import Context
 from polywheel._config.backend_tables import BackendTable
@@ -19,7 +19,7 @@ _LEVEL = re.compile(r"x86[-_]64|(?:x86[-_]64[-_]?)?v(?P<level>[1-4])")
 _BASELINE = "x86-64"
 _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS")
 
-survey = vendor.survey
+find_sdk = vendor.find_sdk
 wheel_suffix = vendor.wheel_suffix
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from polywheel._backends.kind import BackendModule
+from polywheel._backends.interface import BackendModule
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, near_match
@@ -23,8 +23,8 @@ from polywheel._config.model import Project
 
 _ENTRY_POINT_GROUP = "polywheel.backends"
 
-# The backends that have a module of the same name in this package. The rest share `vendor`.
-_BACKENDS_WITH_A_MODULE = ("cpu", "cuda", "rocm")
+# The backends that have a module of their own in this package. The rest share `vendor`.
+_MODULES = {"cpu": "cpu", "cuda": "cuda.backend", "rocm": "rocm.backend"}
 
 # Names that people try, and that are not spelled like the backend that they mean.
 _SYNONYMS = {"hip": "rocm", "nvidia": "cuda", "gpu": "cuda", "npu": "ascend", "musa": "mthreads"}
@@ -33,9 +33,9 @@ _SYNONYMS = {"hip": "rocm", "nvidia": "cuda", "gpu": "cuda", "npu": "ascend", "m
 _REPLACED_LISTS = ("archs", "known_archs", "default_archs", "parts", "framework")
 
 
-def kind_of(name: str) -> BackendModule:
+def backend_module(name: str) -> BackendModule:
     """Return the module that implements a backend. A build imports only those that it uses."""
-    module_name = name if name in _BACKENDS_WITH_A_MODULE else "vendor"
+    module_name = _MODULES.get(name, "vendor")
     module: BackendModule = importlib.import_module(f"{__package__}.{module_name}")
     return module
 

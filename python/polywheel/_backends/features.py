@@ -11,16 +11,16 @@ from msgspec.structs import replace
 
 from polywheel._backends.definitions import switch_name, variable_stem
 from polywheel._backends.model import Feature
+from polywheel._backends.sdk import places
+from polywheel._backends.sdk.model import PartSearch, Place
+from polywheel._backends.sdk.search import search
+from polywheel._backends.sdk.usage import usage_requirements
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
 from polywheel._base.platforms import Platform
 from polywheel._config.backend_tables import FeatureTable, PartTable
 from polywheel._config.model import Project
 from polywheel._config.paths import table_flags
-from polywheel._sdk import places
-from polywheel._sdk.model import Place, Search
-from polywheel._sdk.search import search
-from polywheel._sdk.usage import usage_requirements
 from polywheel._toolchains.model import Toolchain
 
 # Switches that existing builds use. Each is read only when the usual one is not set.
@@ -54,20 +54,6 @@ def resolve_features(query: FeatureQuery) -> tuple[Feature, ...]:
     return tuple(features)
 
 
-def resolve_feature(
-    ctx: Context, project: Project, name: str, toolchains: Sequence[Toolchain]
-) -> Feature:  # SHIM: use decide_feature
-    query = FeatureQuery(ctx=ctx, project=project, platform=ctx.host, toolchains=tuple(toolchains))
-    return decide_feature(query, name)
-
-
-def look_for(
-    ctx: Context, project: Project, name: str, toolchains: Sequence[Toolchain]
-) -> Search:  # SHIM: use find_feature
-    query = FeatureQuery(ctx=ctx, project=project, platform=ctx.host, toolchains=tuple(toolchains))
-    return find_feature(query, name)
-
-
 def decide_feature(query: FeatureQuery, name: str) -> Feature:
     """Return one feature, on or off. Raise SdkError if it is asked for and cannot be built."""
     ctx = query.ctx
@@ -93,10 +79,10 @@ def decide_feature(query: FeatureQuery, name: str) -> Feature:
         elif result.refused:
             problem = "cannot be used"
         else:
-            return off(f"not found: {result.losses[-1]}")
+            return off(f"not found: {result.rejections[-1]}")
         raise SdkError(
             f"feature {name} {problem}",
-            details=map(str, result.losses),
+            details=map(str, result.rejections),
             hint=f"{remedy}; or leave it out with {switch}=0",
         )
 
@@ -126,7 +112,7 @@ def _switch_in_use(ctx: Context, name: str) -> str:
     return switch
 
 
-def find_feature(query: FeatureQuery, name: str) -> Search:
+def find_feature(query: FeatureQuery, name: str) -> PartSearch:
     """Look for a feature's headers and libraries, whatever its switch says."""
     table = query.project.settings.features[name]
     part = PartTable(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from polywheel._backends.kind import BackendQuery
+from polywheel._backends.interface import BackendQuery
 from polywheel._base import state
 from polywheel._base.errors import SdkError
 from polywheel._compile.dependencies.includes import reach

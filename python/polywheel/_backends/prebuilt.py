@@ -7,15 +7,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from polywheel._backends.kind import BackendQuery
-from polywheel._backends.resolve import backend_query
+from polywheel._backends.interface import BackendQuery
 from polywheel._base import globs, state
-from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
-from polywheel._config.model import Project
-from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
-from polywheel._toolchains.model import Toolchain
 
 _COMPILE_SWITCH = "POLYWHEEL_COMPILE_PLUGIN"
 
@@ -35,21 +30,6 @@ def find_plugin(query: BackendQuery) -> Path | None:
     if plugin:
         _check_pybind11(query, plugin)
     return plugin
-
-
-def prebuilt_plugin(
-    ctx: Context,
-    project: Project,
-    name: str,
-    toolchains: Sequence[Toolchain],
-    environment: Environment,
-    framework: Framework | None,
-) -> Path | None:  # SHIM: use _plan.tools.find_prebuilt_plugin
-    return find_plugin(
-        backend_query(
-            ctx, project, name, framework, environment, toolchains=toolchains, extensions=()
-        )
-    )
 
 
 def _locate(query: BackendQuery) -> Path | None:

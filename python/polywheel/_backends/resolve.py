@@ -7,16 +7,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
 from polywheel._backends import archs as arch_choice
 from polywheel._backends import vendor
-from polywheel._backends.definitions import kind_of, table_of
+from polywheel._backends.definitions import backend_module, table_of
 from polywheel._backends.flavour import check_flavour
-from polywheel._backends.kind import BackendQuery, Draft, Survey
+from polywheel._backends.interface import BackendQuery, Draft, SdkSearch
 from polywheel._backends.model import Arch, Backend
+from polywheel._backends.sdk.search import require
+from polywheel._backends.sdk.usage import usage_requirements
 from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
@@ -28,8 +29,6 @@ from polywheel._config.model import Project
 from polywheel._config.paths import table_flags
 from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
-from polywheel._sdk.search import require
-from polywheel._sdk.usage import usage_requirements
 from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
 
@@ -37,11 +36,11 @@ def backend_query(
     ctx: Context,
     project: Project | None,
     name: str,
-    framework: Framework | None = None,  # SHIM: the `*` belongs above this line
+    *,
+    platform: Platform,
+    framework: Framework | None = None,
     environment: Environment | None = None,
     toolchains: Sequence[Toolchain] = (),
-    *,
-    platform: Platform | None = None,  # SHIM: have no default
     extensions: Sequence[Extension] | None = None,
 ) -> BackendQuery:
     """Look up a backend's table. `extensions` defaults to those that the project declares."""
@@ -50,7 +49,7 @@ def backend_query(
     return BackendQuery(
         ctx=ctx,
         project=project,
-        platform=platform or ctx.host,
+        platform=platform,
         name=name,
         table=table_of(ctx, project, name),
         framework=framework,
@@ -63,9 +62,9 @@ def backend_query(
 def check_before_downloading(query: BackendQuery, toolchains: Sequence[ToolchainSpec]) -> None:
     """Fail ahead of gigabytes of downloads if no toolchain can supply a missing part."""
     # A CUDA or ROCm toolkit can itself be fetched, so only a vendor's SDK is checked.
-    if kind_of(query.name) is not vendor or query.only_ships_files:
+    if backend_module(query.name) is not vendor or query.only_ships_files:
         return
-    sdk = vendor.survey(query)
+    sdk = vendor.find_sdk(query)
     if is_host_only(query, sdk):
         return
     exported: set[str] = set()
@@ -86,20 +85,20 @@ def toolchains_to_fetch(query: BackendQuery) -> tuple[str, ...]:
     check_flavour(query)
     if query.only_ships_files:
         return ()
-    sdk = kind_of(query.name).survey(query)
-    if sdk.fetchable and not is_host_only(query, sdk):
-        return (sdk.fetchable,)
+    sdk = backend_module(query.name).find_sdk(query)
+    if sdk.catalog_entry and not is_host_only(query, sdk):
+        return (sdk.catalog_entry,)
     return ()
 
 
-def is_host_only(query: BackendQuery, sdk: Survey) -> bool:
+def is_host_only(query: BackendQuery, sdk: SdkSearch) -> bool:
     """Say whether the plugin's CPU fallback is built, because the machine has none of the SDK."""
     if query.table.without_sdk != "host" or sdk.complete:
         return False
     # Half an SDK is a mistake to report, and never a reason to leave the device code out.
     if sdk.detected_at:
         return False
-    if sdk.fetchable and query.fetch_sdk:
+    if sdk.catalog_entry and query.fetch_sdk:
         return False
     # Even the variable of a part that the project does not need shows that an SDK was meant.
     variables: list[str] = []
@@ -110,13 +109,13 @@ def is_host_only(query: BackendQuery, sdk: Survey) -> bool:
 
 def resolve(query: BackendQuery, compilers: Compilers, archs: tuple[str, ...] = ()) -> Backend:
     """Find a backend's SDK and device compiler. `archs` are those given by `--arch`."""
-    module, table = kind_of(query.name), query.table
+    module, table = backend_module(query.name), query.table
     flavour_notes = check_flavour(query)
     flags = table_flags(query.ctx, query.root, table)
     if query.only_ships_files:
         backend = _files_only_backend(query, archs)
     else:
-        sdk = module.survey(query)
+        sdk = module.find_sdk(query)
         if is_host_only(query, sdk):
             # The archs go unused, but a misspelled one is an error on every machine.
             arch_choice.without_devices(module, table, archs, "--arch")
@@ -125,7 +124,8 @@ def resolve(query: BackendQuery, compilers: Compilers, archs: tuple[str, ...] = 
         else:
             require(query.name, sdk.searches, sdk.fix)
             backend = _backend_from_parts(query, sdk, archs)
-            backend = _finish(Draft(backend=backend, query=query, sdk=sdk, compilers=compilers))
+            draft = Draft(backend=backend, query=query, sdk=sdk, compilers=compilers)
+            backend = module.finish(draft)
     return replace(
         backend,
         flags=backend.flags + flags,
@@ -135,15 +135,7 @@ def resolve(query: BackendQuery, compilers: Compilers, archs: tuple[str, ...] = 
     )
 
 
-def _finish(draft: Draft) -> Backend:  # SHIM: use module.finish, once cuda and rocm have it
-    module: Any = kind_of(draft.query.name)
-    if hasattr(module, "finish"):
-        return kind_of(draft.query.name).finish(draft)
-    backend: Backend = module.complete(draft.query, draft.sdk, draft.backend, draft.compilers)
-    return backend
-
-
-def _backend_from_parts(query: BackendQuery, sdk: Survey, arch_flag: tuple[str, ...]) -> Backend:
+def _backend_from_parts(query: BackendQuery, sdk: SdkSearch, arch_flag: tuple[str, ...]) -> Backend:
     """Choose the archs, and return the backend as its table and its SDK's parts define it."""
     name, table = query.name, query.table
     archs, arch_origin = arch_choice.choose(query, arch_flag)
@@ -196,11 +188,11 @@ def _files_only_backend(query: BackendQuery, arch_flag: tuple[str, ...]) -> Back
     """Return a backend that only ships ready-made files. The config alone names its wheel."""
     assert query.project is not None
     suffix, _ = declared_names(query.ctx, query.project, query.name)
-    backend = _backend_from_parts(query, Survey(), arch_flag)
+    backend = _backend_from_parts(query, SdkSearch(), arch_flag)
     return replace(backend, wheel_suffix=suffix, needs_device=query.name != "cpu")
 
 
-def _host_only_backend(query: BackendQuery, sdk: Survey) -> Backend:
+def _host_only_backend(query: BackendQuery, sdk: SdkSearch) -> Backend:
     """Return a backend that has no SDK, and runs the plugin's CPU fallback."""
     name = query.name
     note = (
@@ -234,7 +226,7 @@ def _without_sdk_libraries(flags: Flags, table: BackendTable) -> Flags:
 
 def declared_names(ctx: Context, project: Project, name: str) -> tuple[str, tuple[Arch, ...]]:
     """Return a backend's wheel suffix and archs from the config alone, with no SDK."""
-    module, table = kind_of(name), table_of(ctx, project, name)
+    module, table = backend_module(name), table_of(ctx, project, name)
     # The framework's requirement may name the toolkit's release, which goes into the suffix.
     if table.framework is None:
         table = replace(table, framework=project.settings.framework)
@@ -247,4 +239,4 @@ def count_devices(ctx: Context, backend: Backend) -> int:
     """Return how many of this machine's devices tests may use. A backend that needs none has 0."""
     if not backend.needs_device:
         return 0
-    return len(kind_of(backend.name).devices(ctx, BackendTable(devices=backend.devices)))
+    return len(backend_module(backend.name).devices(ctx, BackendTable(devices=backend.devices)))

@@ -2,16 +2,95 @@
 
 from __future__ import annotations
 
-from polywheel._backends.kind import BackendQuery
-from polywheel._sdk.model import Search
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from polywheel._backends.interface import BackendQuery
+from polywheel._backends.sdk import places
+from polywheel._backends.sdk.model import PartSearch, Place
+from polywheel._backends.sdk.search import UnusableError
+from polywheel._config.backend_tables import BackendTable, PartTable
 
 
-def needs_catalog_entry(query: BackendQuery, toolkit: Search, entry: str) -> bool:
+def needs_catalog_entry(query: BackendQuery, toolkit: PartSearch, entry: str) -> bool:
     """Say whether a build takes its toolkit from a catalog entry, fetched already or not."""
     if toolkit.found:
         return toolkit.found.place.origin == f"toolchain {entry}"
     # A download must not paper over a variable that names a bad toolkit.
     return not toolkit.refused and query.fetch_sdk is not False
+
+
+def toolkit_places(
+    query: BackendQuery, part: PartTable, catalog: Sequence[str], detected: Iterable[Place]
+) -> list[Place]:
+    """Return every toolkit: the user's, the project's, the machine's, then the fetched ones."""
+    ctx = query.ctx
+    fetched = []
+    from_project = []
+    for toolchain in query.toolchains:
+        place = places.under(part, toolchain.root, f"toolchain {toolchain.name}")
+        if toolchain.name in catalog:
+            fetched.append(place)
+        elif _holds_part(toolchain.root, part):
+            from_project.append(place)
+    if query.fetch_sdk:
+        return fetched
+    return [
+        *places.from_variables(ctx, part),
+        *from_project,
+        *detected,
+        *places.usual(ctx, part, query.root),
+        *fetched,
+    ]
+
+
+def _holds_part(root: Path, part: PartTable) -> bool:
+    """Say whether a folder has one of a part's programs or, if it has none, of its libraries."""
+    names = part.programs or [f"lib/lib{name}.so" for name in part.libraries]
+    return any((root / name).exists() for name in names)
+
+
+def wanted_release(query: BackendQuery) -> str | None:
+    """Return the toolkit release that the framework was built with, if it is of this kind."""
+    framework = query.framework
+    if framework and framework.flavour == query.name:
+        return framework.flavour_version
+    return None
+
+
+def major_of(version: str) -> str:
+    """Return the first number of a toolkit's version."""
+    return version.partition(".")[0]
+
+
+def configured_major(table: BackendTable, pattern: str, default: str) -> str:
+    """Return the toolkit's major version, as a pattern finds it in the index or the framework."""
+    settings = " ".join([table.index or "", *(table.framework or ())])
+    match = re.search(pattern, settings)
+    return match[1] if match else default
+
+
+def check_major(query: BackendQuery, toolkit: str, version: str) -> None:
+    """Refuse a toolkit of another major version than the framework was built with."""
+    framework = query.framework
+    wanted = wanted_release(query)
+    if framework and wanted and major_of(version) != major_of(wanted):
+        raise UnusableError(
+            f"is {toolkit} {version}, but {framework.name} {framework.version} "
+            f"was built with {toolkit} {wanted}"
+        )
+
+
+def on_path(query: BackendQuery, program: str) -> list[Path]:
+    """Return every program of this name on PATH, not only the first."""
+    programs = []
+    for folder in query.ctx.env.get("PATH", os.defpath).split(os.pathsep):
+        path = Path(folder, program)
+        if os.path.isabs(folder) and os.path.isfile(path) and os.access(path, os.X_OK):
+            programs.append(path)
+    return programs
 
 
 def release_of(version: str) -> str:

@@ -7,20 +7,20 @@ import re
 from collections.abc import Sequence
 
 from polywheel._backends.archs import ArchError
-from polywheel._backends.kind import BackendQuery, Draft, Survey
+from polywheel._backends.interface import BackendQuery, Draft, SdkSearch
 from polywheel._backends.model import Arch, Backend
+from polywheel._backends.sdk import places
+from polywheel._backends.sdk.search import search
 from polywheel._base import process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, near_match
 from polywheel._config.backend_tables import BackendTable, DevicesTable, PartTable
-from polywheel._sdk import places
-from polywheel._sdk.search import search
 
 # An arch's name becomes part of the names of folders and wheels, so it must be safe in both.
 _ARCH = re.compile(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*")
 
 
-def survey(query: BackendQuery) -> Survey:
+def find_sdk(query: BackendQuery) -> SdkSearch:
     """Look for each part in its variables, then in its Python package, then in its roots."""
     # A toolchain supplies a part by exporting the part's variable.
     ctx = query.ctx
@@ -34,7 +34,7 @@ def survey(query: BackendQuery) -> Survey:
             *places.usual(ctx, part, query.root),
         ]
         searches.append(search(name, part, candidates))
-    return Survey(searches=tuple(searches))
+    return SdkSearch(searches=tuple(searches))
 
 
 def _needed_parts(query: BackendQuery) -> dict[str, PartTable]:

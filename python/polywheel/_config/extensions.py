@@ -14,7 +14,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._base.flags import Flags
 from polywheel._config.model import ExtensionTable, ExtensionVariant, Project
-from polywheel._config.paths import table_flags, tidy
+from polywheel._config.paths import normalize_path, table_flags
 from polywheel._config.table import FlagsTable
 
 MAX_SOURCES = 100_000
@@ -145,7 +145,7 @@ def source_files(
     unmatched = []
     for pattern in extension.source_patterns:
         if pattern.startswith(("/", "~")):
-            pattern = tidy(ctx, root, pattern)
+            pattern = normalize_path(ctx, root, pattern)
         paths = globs.expand(root, pattern, skip)
         names_one_file = paths == [os.path.normpath(pattern)]
         if not names_one_file:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from polywheel._base.errors import ConfigError
-from polywheel._config.declared_tables import ShippingSettings
 from polywheel._config.table import TOP
+from polywheel._config.wheel_tables import ShippingSettings
 
 # The glibc behind manylinux1, manylinux2010 and manylinux2014, whose names do not state one.
 _LEGACY_GLIBC = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}

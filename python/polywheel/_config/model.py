@@ -6,9 +6,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from polywheel._config.backend_tables import BackendTable, FeatureTable
-from polywheel._config.declared_tables import WheelSettings
 from polywheel._config.table import FlagsTable, Strings, Table
 from polywheel._config.toolchain_tables import ToolchainTable
+from polywheel._config.wheel_tables import WheelSettings
 
 
 class PluginTable(Table, frozen=True, kw_only=True):

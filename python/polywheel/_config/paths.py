@@ -17,18 +17,18 @@ def table_flags(ctx: Context, root: Path, table: FlagsTable) -> Flags:
     libraries = []
     for library in table.libraries:
         if "/" in library:  # Anything else is a name for the linker to search for.
-            libraries.append(tidy(ctx, root, library))
+            libraries.append(normalize_path(ctx, root, library))
         else:
             libraries.append(library)
     return replace(
         Flags(**values),
-        include_dirs=tuple(tidy(ctx, root, path) for path in table.include_dirs),
-        library_dirs=tuple(tidy(ctx, root, path) for path in table.library_dirs),
+        include_dirs=tuple(normalize_path(ctx, root, path) for path in table.include_dirs),
+        library_dirs=tuple(normalize_path(ctx, root, path) for path in table.library_dirs),
         libraries=tuple(libraries),
     )
 
 
-def tidy(ctx: Context, root: Path, text: str) -> str:
+def normalize_path(ctx: Context, root: Path, text: str) -> str:
     """Spell a path relative to the project if it lies inside, and else as an absolute path."""
     path = ctx.expand(text, root)
     if path.is_relative_to(root):

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from polywheel._base import globs, state, store
 from polywheel._base.context import Context
+from polywheel._base.events import redact
 from polywheel._base.freshness import Digests, Stamp, sha256
-from polywheel._base.secrets import redact
 from polywheel._envs import packages, pip_settings, venvs
 from polywheel._envs.model import Environment, EnvironmentSpec
 
@@ -91,13 +91,13 @@ def create(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment:
     venvs.create(ctx, folder, spec.python, base)
     install(ctx, folder, spec, base)
     if base:
-        venvs.adopt_scripts(folder, base)
-    return described(ctx, folder, spec)
+        venvs.wrap_base_scripts(folder, base)
+    return describe(ctx, folder, spec)
 
 
-def described(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment:
+def describe(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment:
     """Describe the environment that `create` made in this folder, as it is at present."""
-    environment = venvs.at(folder, spec.python, _base_of(spec))
+    environment = venvs.describe_folder(folder, spec.python, _base_of(spec))
     identity = state.key_of(environment.identity, _local_digests(ctx, spec))
     return replace(environment, identity=identity)
 
@@ -134,14 +134,14 @@ def _folder(ctx: Context, spec: EnvironmentSpec) -> Path:
 
 def _base_of(spec: EnvironmentSpec) -> Environment | None:
     """Return the packages that a layer lies over, or None if the spec is not for a layer."""
-    return venvs.own(spec.python) if spec.layered else None
+    return venvs.describe_interpreter(spec.python) if spec.layered else None
 
 
 def _reuse(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment | None:
     """Return the environment in this folder if it is complete and unaltered, and note its use."""
     if not os.path.exists(venvs.python_in(folder)):
         return None
-    environment = described(ctx, folder, spec)
+    environment = describe(ctx, folder, spec)
     is_stale = _stamp(ctx, folder, environment).why_stale()
     if is_stale and not _completed_by_first_release(ctx, folder, environment):
         return None

@@ -57,7 +57,7 @@ def name_of(requirement: str) -> str | None:
         return None
 
 
-def anchored(requirement: str, root: Path) -> str:
+def with_absolute_path(requirement: str, root: Path) -> str:
     """Turn a relative path in a requirement, such as `./vendor/a.whl`, into a `file:` URL.
 
     The path is relative to `root`. Any other requirement is returned as it is.

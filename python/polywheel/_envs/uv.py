@@ -8,7 +8,7 @@ from pathlib import Path
 
 from polywheel._base import process, state, store
 from polywheel._base.context import Context
-from polywheel._base.programs import own_program
+from polywheel._base.process import own_program
 from polywheel._envs import pip_settings
 
 # These would send an install to another environment, or change what a bare one holds.

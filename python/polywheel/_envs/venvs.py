@@ -35,7 +35,7 @@ def create(ctx: Context, folder: Path, python: Interpreter, base: Environment | 
         files.write(site_folder(folder, python) / "00-polywheel-layer.pth", _layer_pth(ctx, base))
 
 
-def adopt_scripts(folder: Path, base: Environment) -> None:
+def wrap_base_scripts(folder: Path, base: Environment) -> None:
     """Write wrappers that run the base's commands, such as pytest, under this layer's Python."""
     python = shlex.quote(str(python_in(folder)))
     for script in _console_scripts(base):
@@ -45,12 +45,12 @@ def adopt_scripts(folder: Path, base: Environment) -> None:
             wrapper.chmod(0o755)
 
 
-def own(python: Interpreter) -> Environment:
+def describe_interpreter(python: Interpreter) -> Environment:
     """Describe the packages that an interpreter already has."""
     return describe(python.executable, python.site_dirs)
 
 
-def at(folder: Path, python: Interpreter, base: Environment | None) -> Environment:
+def describe_folder(folder: Path, python: Interpreter, base: Environment | None) -> Environment:
     """Describe the environment that `create` made in this folder."""
     site_dirs = [site_folder(folder, python)]
     if base:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -106,15 +105,3 @@ def _generate(ctx: Context, environment: Environment, library: OpLibrary) -> str
     if has_bindings:
         text += _BINDINGS
     return "\n\n".join([text, *functions.values()])
-
-
-def python_stubs(  # SHIM
-    ctx: Context,
-    environment: Environment,
-    framework: Framework,
-    module_name: str,
-    library: Path,
-    runtime_dirs: Iterable[Path],
-) -> dict[str, str]:
-    built = OpLibrary(module_name=module_name, file=library, runtime_dirs=tuple(runtime_dirs))
-    return op_stubs(ctx, environment, framework, built)

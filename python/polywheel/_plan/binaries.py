@@ -8,22 +8,22 @@ from pathlib import Path
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from polywheel._backends import hipify
+from polywheel._backends.rocm import hipify
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._base.flags import Flags
 from polywheel._base.state import key_of
-from polywheel._compile.compilers import default_flags, environment_flags
+from polywheel._compile.commands.default_flags import default_flags, environment_flags
 from polywheel._compile.model import Binary
 from polywheel._config.extensions import Extension, FrameworkFlags, source_files
-from polywheel._config.paths import table_flags, tidy
+from polywheel._config.paths import normalize_path, table_flags
 from polywheel._config.table import FlagsTable
 from polywheel._envs.model import Interpreter
 from polywheel._frameworks.flags import extension_flags
 from polywheel._frameworks.model import Framework
 from polywheel._plan import plugin
-from polywheel._plan.build_files import generated_folders
 from polywheel._plan.model import KernelLibrary, Module, PluginRun
+from polywheel._plan.plugin_inputs import generated_folders
 from polywheel._plan.request import Request
 from polywheel._plan.tools import Tools
 
@@ -195,7 +195,9 @@ class BinaryPlanner:
         run = self._plugin_runs[0]
         folders = plugin.include_dirs(self._project, run)
         flags = Flags(
-            include_dirs=tuple(tidy(self._ctx, self._project.root, path) for path in folders)
+            include_dirs=tuple(
+                normalize_path(self._ctx, self._project.root, path) for path in folders
+            )
         )
         if self._result.kernel_libraries:
             kernels: tuple[Path, ...] = (self._result.kernel_libraries[0].file,)

@@ -19,7 +19,7 @@ from polywheel._config.extensions import declared_extensions
 from polywheel._config.model import MatrixCell, Project
 from polywheel._envs.interpreters import find_interpreter
 from polywheel._envs.model import EnvironmentSpec, Interpreter
-from polywheel._envs.packages import anchored
+from polywheel._envs.packages import with_absolute_path
 from polywheel._frameworks.installed import INSTALLED, interpreter_with_framework
 from polywheel._frameworks.probe import label
 from polywheel._plan.options import Options
@@ -307,7 +307,7 @@ def _environment_spec(
     if combination.framework and not uses_installed_framework:
         requirements.append(combination.framework)
     for requirement in (*project.settings.build_requires, *table.build_requires):
-        requirements.append(anchored(requirement, project.root))
+        requirements.append(with_absolute_path(requirement, project.root))
     index = table.index
     if index and "://" not in index:
         index = ctx.expand(index, project.root).as_uri()

@@ -10,8 +10,8 @@ from msgspec import Struct
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from polywheel._backends.hipify import Translation
 from polywheel._backends.model import Arch, Backend, Feature
+from polywheel._backends.rocm.hipify import Translation
 from polywheel._base.platforms import Platform
 from polywheel._compile.model import Graph
 from polywheel._config.model import Project

@@ -7,17 +7,16 @@ import shlex
 from pathlib import Path
 
 from polywheel._backends.model import Arch, Backend
-from polywheel._backends.prebuilt import prebuilt_plugin
 from polywheel._base.context import Context
 from polywheel._base.state import key_of
 from polywheel._config.extensions import runs_plugin_script
 from polywheel._config.model import Project
 from polywheel._envs import packages
 from polywheel._frameworks.flags import script_variables
-from polywheel._plan import build_files
+from polywheel._plan import plugin_inputs
 from polywheel._plan.model import PluginRun
 from polywheel._plan.request import Request
-from polywheel._plan.tools import Tools
+from polywheel._plan.tools import Tools, find_prebuilt_plugin
 
 
 def plan_runs(ctx: Context, request: Request, tools: Tools) -> tuple[PluginRun, ...]:
@@ -26,10 +25,8 @@ def plan_runs(ctx: Context, request: Request, tools: Tools) -> tuple[PluginRun, 
     table = project.settings.plugin
     if table is None or not runs_plugin_script(project, backend.name):
         return ()
-    mentions = build_files.find_mentions(ctx, project, table)
-    prebuilt = prebuilt_plugin(
-        ctx, project, backend.name, tools.toolchains, tools.environment, tools.framework
-    )
+    mentions = plugin_inputs.find_mentions(ctx, project, table)
+    prebuilt = find_prebuilt_plugin(ctx, request, tools)
     identities = _identities(ctx, request, tools, mentions.variables)
     programs = _programs_on_path(ctx.with_env(tools.variables), tools, mentions.words)
 

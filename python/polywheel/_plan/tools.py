@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from polywheel._backends import prebuilt, resolve
 from polywheel._backends.features import FeatureQuery, resolve_features
-from polywheel._backends.kind import BackendQuery
+from polywheel._backends.interface import BackendQuery
 from polywheel._backends.model import Backend, Feature
 from polywheel._base.context import Context
 from polywheel._base.state import key_of
@@ -22,7 +22,8 @@ from polywheel._envs.model import Environment
 from polywheel._frameworks.model import Framework
 from polywheel._frameworks.probe import probe
 from polywheel._plan.request import NO_BACKEND, Cell, Request
-from polywheel._toolchains import exports, select
+from polywheel._toolchains import exports
+from polywheel._toolchains.catalog import select
 from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
 # The value of `compiler` that names a toolchain to fetch, rather than a program on this machine.

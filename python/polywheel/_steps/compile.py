@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from polywheel._backends import hipify
+from polywheel._backends.rocm import hipify
 from polywheel._base.context import Context
 from polywheel._compile import engine
 from polywheel._plan.model import Target

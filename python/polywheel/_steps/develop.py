@@ -9,13 +9,14 @@ from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._base.freshness import Stamp
-from polywheel._envs import environments, packages, pinning
+from polywheel._envs import environments, import_finder, packages
 from polywheel._envs.installing import install_exactly, uninstall
 from polywheel._envs.model import Environment
 from polywheel._plan.model import Target
 from polywheel._plan.wheels import with_version
-from polywheel._steps import hooks, run_variables, test_environment
+from polywheel._steps import hooks, run_variables
 from polywheel._steps.step import Step, running
+from polywheel._steps.testing import test_environment
 from polywheel._toolchains import exports
 from polywheel._wheels.kinds import editable
 from polywheel._wheels.metadata import dynamic
@@ -61,7 +62,7 @@ def _update_environment(step: Step, target: Target) -> Environment:
     """Make the environment anew, with the tests' requirements, unless it has just those."""
     ctx, folder = step.ctx, target.work / "env"
     for_tests = test_environment.test_requirements(ctx, target.project, target.cell)
-    spec = test_environment.request_for(target, (*for_tests, *target.backend.requires))
+    spec = test_environment.environment_spec(target, (*for_tests, *target.backend.requires))
     inputs = {"its requirements": environments.key(ctx, spec)}
     stamp = Stamp(ctx, target.work / "env-stamp.json", digests_of(ctx, target), inputs)
     if stamp.why_stale() or not (folder / "bin" / "python").exists():
@@ -69,7 +70,7 @@ def _update_environment(step: Step, target: Target) -> Environment:
         stamp.forget()
         environments.create(ctx, folder, spec)
         stamp.record([])
-    return environments.described(ctx, folder, spec)
+    return environments.describe(ctx, folder, spec)
 
 
 def _update_install(step: Step, target: Target, environment: Environment) -> None:
@@ -97,7 +98,7 @@ def _uninstall_editables(ctx: Context, environment: Environment) -> None:
     site = environment.site_dirs[0]
     names = []
     for package in packages.installed([site]).values():
-        if (site / pinning.starter_name(package.name)).exists():
+        if (site / import_finder.pth_name(package.name)).exists():
             names.append(package.name)
     if names:
         uninstall(ctx, environment, names)

@@ -17,10 +17,12 @@ from polywheel._plan.options import Options
 from polywheel._plan.request import Request
 from polywheel._steps import work_area
 from polywheel._steps.fetch import fetch
-from polywheel._steps.test_environment import test_requirements
-from polywheel._toolchains import bundle, lockfile, pins, select, stored
+from polywheel._steps.testing.test_environment import test_requirements
+from polywheel._toolchains import bundle, stored
+from polywheel._toolchains.catalog import select
 from polywheel._toolchains.fetch import fetch_toolchains
 from polywheel._toolchains.install import download_only
+from polywheel._toolchains.lock import lockfile, pins
 from polywheel._toolchains.model import STORE, Pin, Toolchain, ToolchainSpec
 from polywheel._toolchains.wheelhouse import wheels_of
 

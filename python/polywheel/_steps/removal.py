@@ -10,7 +10,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._base.state import key_of
 from polywheel._config.model import PluginTable, Project
-from polywheel._plan.build_files import SOURCE, generated_folders
+from polywheel._plan.plugin_inputs import SOURCE, generated_folders
 
 
 def is_inside(project: Project, path: Path) -> bool:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from polywheel._base import files
 from polywheel._base.context import Context
-from polywheel._compile.compilers import sanitizer_runtime
+from polywheel._compile.engine import sanitizer_runtime
 from polywheel._envs import venvs
 from polywheel._envs.activation import activate, prepend
 from polywheel._envs.model import Environment
+from polywheel._plan.import_names import backend_variable
 from polywheel._plan.model import Target
-from polywheel._plan.wheel_names import backend_variable
 
 
 def variables(
@@ -43,7 +43,7 @@ def variables(
 
 def _with_sanitizer(ctx: Context, target: Target, env: dict[str, str]) -> dict[str, str]:
     """Set ASan up for a Python that was not itself built with it."""
-    env = prepend(env, "LD_PRELOAD", sanitizer_runtime(ctx, target.graph.compilers))
+    env = prepend(env, "LD_PRELOAD", sanitizer_runtime(ctx, target.graph))
     # pytest holds a test's stderr and loses it when ASan ends the process, hence the file.
     log = files.fresh_folder(_reports_folder(target)) / "asan"
     quote = "'" if '"' in str(log) else '"'

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from polywheel._base.context import Context
-from polywheel._base.secrets import TOKEN, redact
+from polywheel._base.events import CONDA_TOKEN, redact
 
 _FILE_SCHEME = "file://"
 _ARCHIVE = re.compile(r"\.(tar(\.(gz|xz|bz2|zst|zstd))?|tgz|txz|tbz2?|tzst|zip)$", re.IGNORECASE)
@@ -78,7 +78,7 @@ def for_lock(address: str) -> str:
     if "://" not in address:
         return address
     path, _, query = _LOGIN.sub("", address).partition("?")
-    path = TOKEN.sub(lambda match: match[1] + _short_digest(match[2]), path)
+    path = CONDA_TOKEN.sub(lambda match: match[1] + _short_digest(match[2]), path)
     if query:
         return f"{path}?{_short_digest(query)}"
     return path

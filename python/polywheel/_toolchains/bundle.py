@@ -23,7 +23,8 @@ from polywheel._base import files, state, store
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._base.freshness import sha256
-from polywheel._toolchains import lockfile, pins, stored
+from polywheel._toolchains import stored
+from polywheel._toolchains.lock import lockfile, pins
 from polywheel._toolchains.model import Pin
 from polywheel._toolchains.streams import read_chunks
 

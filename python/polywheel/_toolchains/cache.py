@@ -15,7 +15,8 @@ from polywheel._base.context import Context
 from polywheel._base.freshness import sha256
 from polywheel._base.store_inventory import Item
 from polywheel._config.model import Project
-from polywheel._toolchains import checksums, lockfile, pins, stored
+from polywheel._toolchains import checksums, stored
+from polywheel._toolchains.lock import lockfile, pins
 from polywheel._toolchains.model import Pin
 
 

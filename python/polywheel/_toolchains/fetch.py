@@ -11,17 +11,10 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, ToolchainError
 from polywheel._base.freshness import sha256
 from polywheel._config.model import Project
-from polywheel._toolchains import (
-    addresses,
-    exports,
-    pins,
-    platforms,
-    select,
-    stored,
-    symlinks,
-    user_supplied,
-)
+from polywheel._toolchains import addresses, exports, platforms, stored, symlinks, user_supplied
+from polywheel._toolchains.catalog import select
 from polywheel._toolchains.failures import NotLockedError, OfflineError
+from polywheel._toolchains.lock import pins
 from polywheel._toolchains.model import STORE, Pin, Toolchain, ToolchainSpec
 
 OnInstall = Callable[[str], None]
@@ -225,33 +218,4 @@ def _no_source_error(spec: ToolchainSpec) -> ToolchainError:
     return ToolchainError(
         f"{spec.name} exists for {others}, and not for {spec.platform.name}",
         hint=f"{', '.join(remedies)}, or set {select.switch_name(spec.name)}=0",
-    )
-
-
-present = find_on_machine  # SHIM
-
-
-def ensure(  # SHIM
-    ctx: Context,
-    project: Project | None,
-    wanted: Sequence[ToolchainSpec],
-    starting: OnInstall,
-    locked: bool = False,
-    sites: Sequence[Path] = (),
-) -> tuple[Toolchain, ...]:
-    return fetch_for_build(
-        ctx, project, wanted, on_install=starting, locked=locked, site_dirs=sites
-    )
-
-
-def obtain(  # SHIM
-    ctx: Context,
-    project: Project | None,
-    wanted: Sequence[ToolchainSpec],
-    starting: OnInstall,
-    locked: bool = False,
-    sites: Sequence[Path] = (),
-) -> list[tuple[ToolchainSpec, Toolchain]]:
-    return fetch_toolchains(
-        ctx, project, wanted, on_install=starting, locked=locked, site_dirs=sites
     )

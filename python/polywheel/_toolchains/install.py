@@ -12,8 +12,9 @@ from polywheel._base import state, store
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._config.model import Project
-from polywheel._toolchains import addresses, pins, platforms, stored
+from polywheel._toolchains import addresses, platforms, stored
 from polywheel._toolchains.failures import OfflineError
+from polywheel._toolchains.lock import pins
 from polywheel._toolchains.model import Pin, ToolchainSpec
 from polywheel._toolchains.sources import FetchJob, source_module
 from polywheel._toolchains.streams import file_chunks

@@ -36,9 +36,6 @@ class ToolchainSpec(Struct, frozen=True, kw_only=True):
     """The folder that relative paths start from."""
 
 
-Wanted = ToolchainSpec  # SHIM
-
-
 class PinnedFile(Table, frozen=True, kw_only=True):
     """An archive, a conda package or a wheel, as the lock records it."""
 
@@ -66,8 +63,6 @@ class Pin(Table, frozen=True, kw_only=True):
     def request_key(self) -> tuple[str, str, tuple[str, ...]]:
         """What pins are looked up by. It has no name, so a renamed table keeps its pin."""
         return self.platform, self.source, self.request
-
-    question = request_key  # SHIM
 
     @property
     def downloads(self) -> tuple[str, ...]:

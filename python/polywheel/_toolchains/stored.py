@@ -63,9 +63,6 @@ def has_downloads(ctx: Context, pin: Pin) -> bool:
     return all(download_path(ctx, name).is_file() for name in pin.downloads)
 
 
-holds = has_downloads  # SHIM
-
-
 def folder_for(ctx: Context, spec: ToolchainSpec, pin: Pin) -> Path:
     """Return a toolchain's folder, whose name is a digest of all that decides its content.
 

@@ -14,7 +14,7 @@ from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
-from polywheel._toolchains import select
+from polywheel._toolchains.catalog import select
 from polywheel._toolchains.model import Toolchain
 
 
@@ -67,9 +67,6 @@ def remove_symlinks(ctx: Context, project: Project, backend: str) -> list[Path]:
         if _remove_if_made_here(ctx, project, name, recorded):
             removed.append(project.root / name)
     return removed
-
-
-remove_links = remove_symlinks  # SHIM
 
 
 def _needed_symlinks(backend: str, toolchains: Sequence[Toolchain]) -> _Record:

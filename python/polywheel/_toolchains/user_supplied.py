@@ -11,7 +11,8 @@ from pathlib import Path
 from polywheel._base import state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
-from polywheel._toolchains import exports, select
+from polywheel._toolchains import exports
+from polywheel._toolchains.catalog import select
 from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
 _MAX_FILES_IN_IDENTITY = 20_000

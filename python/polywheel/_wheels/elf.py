@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from polywheel._base.errors import AuditError
-from polywheel._base.platforms import Platform, detect_host
+from polywheel._base.platforms import Platform
 from polywheel._wheels.content import Content, head, opened
 
 if TYPE_CHECKING:
@@ -68,10 +68,6 @@ class Elf(Struct, frozen=True):
     def runs_on(self, platform: Platform) -> bool:
         """Say whether this is a library or program for the platform's processor."""
         return self.processor == platform.machine
-
-    @property
-    def is_host(self) -> bool:  # SHIM
-        return self.runs_on(detect_host())
 
     @property
     def is_module(self) -> bool:

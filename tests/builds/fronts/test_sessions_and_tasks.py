@@ -3,7 +3,7 @@
 import json
 import sys
 
-from polywheel._fronts.arguments import from_posargs
+from polywheel._fronts.cli.arguments import from_posargs
 
 TARGET = "cpu-py{}{}".format(*sys.version_info)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from polywheel._base.context import Context
-from polywheel._toolchains import platforms, select
+from polywheel._toolchains import platforms
+from polywheel._toolchains.catalog import select
 from tests.support.toolchains import TOOL, sha256, tar_gz
 from tests.support.workspace import PROJECTS
 

@@ -4,7 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from polywheel._backends import archs, cpu, cuda, cuda_archs, rocm, vendor
+from polywheel._backends import archs, cpu, vendor
+from polywheel._backends.cuda import archs as cuda_archs
+from polywheel._backends.cuda import backend as cuda
+from polywheel._backends.rocm import backend as rocm
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.backend_tables import BackendTable
 from tests.support.sdks import AARCH64, X86_64, put, resolve, script

@@ -3,10 +3,10 @@
 import pytest
 
 from polywheel._backends.choice import choose_backend
+from polywheel._backends.sdk import places
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._plan import matrix
 from polywheel._plan.options import Options
-from polywheel._sdk import places
 from tests.support.sdks import cuda_toolkit, kunlunxin_sdk, project_with, put
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from polywheel._backends.resolve import toolchains_to_fetch
+from polywheel._backends.sdk import places
 from polywheel._base.errors import ConfigError, SdkError
-from polywheel._sdk import places
 from tests.support.sdks import (
     cuda_toolkit,
     framework,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from polywheel._sdk.library_folders import for_linker
+from polywheel._backends.sdk.library_folders import for_linker
 from tests.support.sdks import put
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from polywheel._backends import rocm
+from polywheel._backends.rocm import backend as rocm
 from tests.support.sdks import framework, put, query_for, script
 
 
@@ -24,7 +24,7 @@ def find_rocm(ctx, root):
     def run(built_for=None, **variables):
         named = {"ROCM_HOME": "", "ROCM_PATH": root, "HIP_INCLUDE_DIR": ""} | variables
         given = ctx.with_env({name: str(text) for name, text in named.items()})
-        return rocm.survey(query_for(given, None, "rocm", framework=built_for))
+        return rocm.find_sdk(query_for(given, None, "rocm", framework=built_for))
 
     return run
 
@@ -40,7 +40,7 @@ def test_the_root_supplies_everything(find_rocm, root):
 def test_another_major_than_torchs_is_refused_and_nothing_is_fetched(find_rocm, tmp_path):
     found = find_rocm(framework(tmp_path, flavour="rocm", release="6.4.43482"))
     assert "is ROCm 7.2, but torch 2.13.0 was built with ROCm 6.4" in found.searches[0].problem
-    assert not found.complete and not found.fetchable
+    assert not found.complete and not found.catalog_entry
 
 
 @pytest.mark.parametrize(
@@ -49,4 +49,4 @@ def test_another_major_than_torchs_is_refused_and_nothing_is_fetched(find_rocm, 
 def test_an_unusable_variable_is_named(find_rocm, variable):
     found = find_rocm(**{variable: "/nowhere"})
     assert any(f"{variable}=/nowhere" in one.problem for one in found.searches if one.missing)
-    assert not found.fetchable
+    assert not found.catalog_entry

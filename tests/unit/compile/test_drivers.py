@@ -25,7 +25,7 @@ def test_nothing_else_in_the_engine_names_a_vendor():
         if path.parent.name == "drivers":
             continue
         for line in path.read_text().splitlines():
-            if VENDOR.search(line) and not line.endswith("# SHIM"):
+            if VENDOR.search(line):
                 mentions.append(f"{path.relative_to(ENGINE)}: {line}")
     assert mentions == []
 

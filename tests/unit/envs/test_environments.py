@@ -276,7 +276,7 @@ def test_a_path_as_people_write_it_is_installed_and_watched(ctx, tmp_path, monke
     for text in ("old", "new"):
         wheel = make_wheel(tmp_path, "beta", "1.0", {"beta.py": f"print({text!r})"})
         root = tmp_path / "links" if ".." in form else tmp_path
-        found = ensure(ctx, packages.anchored(form.format(wheel.name), root))
+        found = ensure(ctx, packages.with_absolute_path(form.format(wheel.name), root))
         assert evaluate(found.python, "import beta") == text
 
 

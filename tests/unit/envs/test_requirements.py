@@ -21,12 +21,14 @@ from polywheel._envs import packages
 def test_a_requirement_has_the_name_that_packaging_gives_it(name, extras, version, marker):
     text = name + extras + version + marker
     assert packages.name_of(text) == canonicalize_name(Requirement(text).name)
-    assert packages.anchored(text, Path("/project")) == text
+    assert packages.with_absolute_path(text, Path("/project")) == text
 
 
 @given(st.text("ab #%é$@", min_size=1).map(str.strip).filter(bool), st.sampled_from(["", "[x]"]))
 def test_a_path_in_a_requirement_stays_whole(name, extras):
-    found = Requirement(packages.anchored(f"a{extras} @ ./{name}; os_name == 'a'", Path("/a b")))
+    found = Requirement(
+        packages.with_absolute_path(f"a{extras} @ ./{name}; os_name == 'a'", Path("/a b"))
+    )
     assert (unquote(found.url), str(found.marker)) == (f"file:///a b/{name}", 'os_name == "a"')
 
 

@@ -34,7 +34,7 @@ def ctx(ctx, tmp_path):
 def with_torch(ctx, tmp_path):
     def make(name="env", version="2.9.1+cu128"):
         python = make_venv(ctx, tmp_path / name, make_torch(tmp_path, version, "12.8"))
-        return venvs.own(find_interpreter(ctx, str(python)))
+        return venvs.describe_interpreter(find_interpreter(ctx, str(python)))
 
     return make
 

@@ -5,8 +5,8 @@ import pytest
 
 from polywheel._base.errors import ConfigError
 from polywheel._config.load import load_project
-from polywheel._fronts.init import origin
-from polywheel._fronts.init.scaffold import write_project
+from polywheel._fronts.cli.init import origin
+from polywheel._fronts.cli.init.scaffold import write_project
 from tests.support.workspace import REPO
 
 URL = "git+https://example.org/polywheel@abc"

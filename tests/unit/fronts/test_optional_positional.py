@@ -3,7 +3,7 @@
 import pytest
 from invoke import Collection, Program, Task
 
-from polywheel._fronts.optional_positional import OptionalPositionalTask
+from polywheel._fronts.cli.optional_positional import OptionalPositionalTask
 
 
 def fetch(_, name="", backend=None, locked=False):

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from polywheel._base.errors import ConfigError, SdkError
 from polywheel._config.load import load_project
 from polywheel._envs.interpreters import find_interpreter
-from polywheel._fronts.pip import isolation, request
+from polywheel._fronts import isolation
+from polywheel._fronts.pip import request
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def test_the_users_torch_is_taken_and_no_other_is_asked_for(ctx, isolated, frame
     assert chosen.framework.version == "2.11.0+cu128"
     assert bool(ctx.report.warnings) == (framework != "installed")
     site = str(chosen.framework.record.parent)
-    with isolation.reaching(ctx, chosen.copies):
+    with isolation.with_hidden_packages(ctx, chosen.copies):
         assert site in sys.path
     assert site not in sys.path
 

@@ -8,7 +8,7 @@ import pytest
 
 from polywheel._base import locks, state
 from polywheel._base.errors import ToolchainError
-from polywheel._fronts.cache_tasks import all_items, remove_items, unused_items
+from polywheel._fronts.cli.cache_tasks import all_items, remove_items, unused_items
 from polywheel._steps.export import export_store
 from polywheel._toolchains import bundle, cache
 from tests.support.packages import snapshot

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from polywheel._base.errors import ConfigError, ToolchainError
-from polywheel._toolchains import catalog, exports, fetch, platforms, select
+from polywheel._toolchains import catalog, exports, fetch, platforms
+from polywheel._toolchains.catalog import select
 from polywheel._toolchains.platforms import AARCH64, X86_64
 from tests.support.toolchains import tar_gz
 

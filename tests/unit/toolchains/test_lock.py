@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from polywheel._base.errors import ConfigError, ToolchainError
-from polywheel._toolchains import lockfile, platforms, select
+from polywheel._toolchains import platforms
+from polywheel._toolchains.catalog import select
+from polywheel._toolchains.lock import lockfile
 from polywheel._toolchains.lock.update import update_lock
 from polywheel._toolchains.model import Pin, PinnedFile
 from tests.support.toolchains import Fetcher, sha256, tar_gz

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 
 from polywheel._base.errors import ConfigError, ToolchainError
-from polywheel._toolchains import exports, lockfile, symlinks
+from polywheel._toolchains import exports, symlinks
+from polywheel._toolchains.lock import lockfile
 from tests.support.packages import make_wheel
 from tests.support.toolchains import add_conda_package, commit, git, sha256, tar_gz
 

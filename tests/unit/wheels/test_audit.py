@@ -12,9 +12,8 @@ from polywheel._base.errors import AuditError, ConfigError
 from polywheel._plan.model import Module
 from polywheel._wheels.audit import audit
 from polywheel._wheels.audit.checks import build_paths
-from polywheel._wheels.audit.policy import Policy
 from tests.support.device_containers import bundle, fatbin
-from tests.support.wheel_files import library, module
+from tests.support.wheel_files import host_policy, library, module
 
 MACHINE = platform.machine()
 PLAIN = "int value(void) { return 1; }"
@@ -25,7 +24,7 @@ on_x86 = pytest.mark.skipif(MACHINE != "x86_64", reason="needs an x86-64 process
 
 def faults(ctx, members, **claims):
     with pytest.raises(AuditError) as caught:
-        audit(ctx, members, Policy(**claims))
+        audit(ctx, members, host_policy(**claims))
     return "\n".join(caught.value.details)
 
 
@@ -38,22 +37,24 @@ def arch(name, *spellings):
 
 
 def test_data_alone_has_no_platform(ctx):
-    assert audit(ctx, {"a/kernels.kpack": b"data"}, Policy()).platform is None
+    assert audit(ctx, {"a/kernels.kpack": b"data"}, host_policy()).platform is None
 
 
 def test_the_tag_follows_the_symbols_and_a_ceiling_names_them(ctx, tmp_path):
     members = {"a/lib.so": library(tmp_path / "lib.so", RECENT % 1)}
-    assert audit(ctx, members, Policy(manylinux="2_28")).platform == f"manylinux_2_26_{MACHINE}"
+    assert (
+        audit(ctx, members, host_policy(manylinux="2_28")).platform == f"manylinux_2_26_{MACHINE}"
+    )
     assert "a/lib.so needs GLIBC_2.25" in faults(ctx, members, manylinux="manylinux2014")
     assert "no more than manylinux_2_17" in faults(
         ctx, members, platform=f"manylinux2014_{MACHINE}"
     )
     with pytest.raises(ConfigError, match="names no glibc"):
-        audit(ctx, members, Policy(manylinux="new"))
+        audit(ctx, members, host_policy(manylinux="new"))
 
 
 def test_an_edit_that_needs_nothing_new_starts_no_process(ctx, tmp_path, monkeypatch):
-    policy = Policy(python="cp310", abi="abi3")
+    policy = host_policy(python="cp310", abi="abi3")
     source = RECENT + "void *PyLong_FromLong(long); void *g(void) { return PyLong_FromLong(0); }"
     first = audit(ctx, {"a.so": library(tmp_path / "a.so", source % 1)}, policy)
     edited = library(tmp_path / "a.so", source % 2)
@@ -64,9 +65,11 @@ def test_an_edit_that_needs_nothing_new_starts_no_process(ctx, tmp_path, monkeyp
 @on_x86
 def test_a_cpu_level_is_fit_only_for_the_wheel_of_that_level(ctx, tmp_path):
     members = {"a/v3.so": library(tmp_path / "v3.so", PLAIN, "-Wl,-z,x86-64-v3")}
-    assert audit(ctx, members, Policy(archs=(arch("x86-64-v3"),))).platform.startswith("manylinux")
+    assert audit(ctx, members, host_policy(archs=(arch("x86-64-v3"),))).platform.startswith(
+        "manylinux"
+    )
     assert "a/v3.so needs x86-64-v3" in faults(ctx, members, archs=(arch("x86-64-v2"),))
-    assert audit(ctx, members, Policy()).platform == "linux_x86_64"
+    assert audit(ctx, members, host_policy()).platform == "linux_x86_64"
     assert "PyPI refuses it; a/v3.so needs x86-64-v3" in ctx.report.warnings[0]
 
 
@@ -81,7 +84,7 @@ def test_binaries_for_another_processor_never_pass_as_pure(ctx, tmp_path):
     data[18] = 183 if MACHINE == "x86_64" else 62  # e_machine
     members = {"a/lib.so": bytes(data)}
     assert "its tag is any, and it holds a/lib.so" in faults(ctx, members)
-    assert audit(ctx, members, Policy(device_files=frozenset(members))).platform is None
+    assert audit(ctx, members, host_policy(device_files=frozenset(members))).platform is None
 
 
 def test_a_needed_library_is_bundled_declared_or_a_fault(ctx, tmp_path):
@@ -89,9 +92,9 @@ def test_a_needed_library_is_bundled_declared_or_a_fault(ctx, tmp_path):
     user = module(tmp_path / "m.so", "value", private, "-Wl,-rpath,$ORIGIN/../a.libs")
     members = {"a/m.so": user}
     assert "a/m.so needs libp.so.1, which is neither" in faults(ctx, members)
-    assert audit(ctx, members | {"a.libs/libp.so.1": private}, Policy()).outside == ()
+    assert audit(ctx, members | {"a.libs/libp.so.1": private}, host_policy()).outside == ()
     assert "run path does not lead to" in faults(ctx, members | {"a/libp.so.1": private})
-    for declared in (Policy(outside=("libp.so*",)), Policy(provided=("libp.so.1",))):
+    for declared in (host_policy(outside=("libp.so*",)), host_policy(provided=("libp.so.1",))):
         verdict = audit(ctx, members, declared)
         assert verdict.outside == ("libp.so.1",)
         assert verdict.platform.startswith("manylinux")
@@ -112,7 +115,7 @@ def test_only_origin_run_paths_pass(ctx, tmp_path, entry, kind):
 
 def test_a_wheel_for_this_machine_alone_gets_warnings(ctx, tmp_path):
     members = {"a/lib.so": library(tmp_path / "lib.so", PLAIN, "-Wl,-rpath,/opt/sdk")}
-    assert audit(ctx, members, Policy(local=True)).platform
+    assert audit(ctx, members, host_policy(local=True)).platform
     assert "/opt/sdk" in ctx.report.warnings[0]
 
 
@@ -120,12 +123,12 @@ def test_a_wheel_for_this_machine_alone_gets_warnings(ctx, tmp_path):
 def test_a_module_for_another_python_is_named(ctx, abi):
     name = "a/_C.cpython-312-x86_64-linux-gnu.so"
     assert f"{name} is for cp312 alone" in faults(ctx, {name: b""}, python="cp311", abi=abi)
-    audit(ctx, {name: b""}, Policy(python="cp312", abi="cp312"))
+    audit(ctx, {name: b""}, host_policy(python="cp312", abi="cp312"))
 
 
 def test_abi3_is_judged_by_the_symbols_and_the_oldest_python(ctx, tmp_path):
     members = {"a/m.abi3.so": module(tmp_path / "m.abi3.so", "PyType_GetName")}
-    audit(ctx, members, Policy(python="cp311", abi="abi3"))
+    audit(ctx, members, host_policy(python="cp311", abi="abi3"))
     assert "PyType_GetName (new in 3.11)" in faults(ctx, members, python="cp310", abi="abi3")
     assert "is a CPython module, and the wheel says py3-none" in faults(ctx, members)
     module(tmp_path / "m.abi3.so", "PyCode_NewEmpty")
@@ -145,12 +148,13 @@ def test_abi3_is_judged_by_the_symbols_and_the_oldest_python(ctx, tmp_path):
 )
 def test_torchs_cxx_symbols_break_the_stable_abi(ctx, tmp_path, symbol, shown):
     members = {"a/m.so": module(tmp_path / "m.so", symbol)}
-    audit(ctx, members, Policy(modules=compiled("a/m.so")))
+    audit(ctx, members, host_policy(modules=compiled("a/m.so")))
     stable = compiled("a/m.so", stable_abi="2.10")
     assert f"a/m.so uses {shown}, outside" in faults(ctx, members, modules=stable)
     module(tmp_path / "m.so", "aoti_torch_get_numel")
     assert (
-        b'"a/m.so"' in audit(ctx, members, Policy(modules=stable)).dist_info_files["polywheel.json"]
+        b'"a/m.so"'
+        in audit(ctx, members, host_policy(modules=stable)).dist_info_files["polywheel.json"]
     )
 
 
@@ -158,11 +162,11 @@ def test_a_build_path_fails_our_code_and_is_reported_in_a_vendors(ctx, tmp_path)
     members = {"a/m.so": b"\0/home/dev/acme/plugin/k.c\0"}
     claims = {"build_paths": ("/home/dev/acme",), "modules": compiled("a/m.so")}
     assert faults(ctx, members, **claims) == "a/m.so holds the build path /home/dev/acme/plugin/k.c"
-    audit(ctx, members, Policy(**claims, allow_build_paths=("**/*.so",)))
+    audit(ctx, members, host_policy(**claims, allow_build_paths=("**/*.so",)))
     assert not ctx.report.warnings
     archive = tmp_path / "libk.a"
     archive.write_bytes(members["a/m.so"])
-    audit(ctx, members, Policy(**claims, prebuilt=(archive,)))
+    audit(ctx, members, host_policy(**claims, prebuilt=(archive,)))
     assert "polywheel did not compile" in ctx.report.warnings[0]
 
 
@@ -193,13 +197,13 @@ def test_each_archs_code_must_be_there(ctx, wanted, code, missing):
     if missing:
         found = faults(ctx, {"a/k": code}, archs=(wanted,))
         assert re.match(f"it has no device code for {re.escape(missing)};", found)
-    audit(ctx, {"a/k": code}, Policy(archs=(wanted,), archs_required=not missing))
+    audit(ctx, {"a/k": code}, host_policy(archs=(wanted,), archs_required=not missing))
     assert bool(ctx.report.warnings) == bool(missing)
 
 
 def test_device_files_count_unless_they_are_plainly_for_another_arch(ctx):
     claims = {"archs": (arch("gfx942"),), "device_files": frozenset({"a/.kpack/k"})}
-    audit(ctx, {"a/.kpack/k": b"KPAK"}, Policy(**claims))
+    audit(ctx, {"a/.kpack/k": b"KPAK"}, host_policy(**claims))
     assert "it has only gfx90a" in faults(ctx, {"a/.kpack/k": bundle("gfx90a")}, **claims)
 
 
@@ -207,4 +211,4 @@ def test_a_library_that_is_cut_short_is_named(ctx, tmp_path):
     whole = library(tmp_path / "lib.so", PLAIN).read_bytes()
     for size in (10, 100, len(whole) - 100):
         with pytest.raises(AuditError, match=r"a/lib\.so is a damaged ELF file"):
-            audit(ctx, {"a/lib.so": whole[:size]}, Policy())
+            audit(ctx, {"a/lib.so": whole[:size]}, host_policy())

@@ -11,10 +11,9 @@ from polywheel._backends.model import Arch
 from polywheel._base.errors import AuditError, ConfigError
 from polywheel._plan.model import Module
 from polywheel._wheels.audit import audit
-from polywheel._wheels.audit.policy import Policy
 from polywheel._wheels.audit.wheel_file import Demands, audit_file
 from tests.support.device_containers import fatbin
-from tests.support.wheel_files import hand_packed, library, module
+from tests.support.wheel_files import hand_packed, host_policy, library, module
 
 PURE = "acme-1.0-py3-none-any.whl"
 NATIVE = f"acme-1.0-py3-none-linux_{platform.machine()}.whl"
@@ -96,7 +95,7 @@ def test_what_passed_in_a_build_passes_again_by_its_own_claims(ctx, tmp_path):
     sibling = library(tmp_path / "libk.so", "", "-Wl,-soname,libk.so")
     members = {"acme/ops.so": module(tmp_path / "ops.so", "PyLong_FromLong", sibling)}
     members["acme/k"] = fatbin("sm_80")
-    policy = Policy(
+    policy = host_policy(
         provided=("libk.so",),
         modules={"acme/ops.so": Module("acme.ops", Path(), "none", True, "2.10")},
         archs=(Arch("xpu3", "xpu3", ("xpu3",)), Arch("sm_80", "sm80", ("8.0",))),

@@ -9,8 +9,7 @@ import pytest
 
 from polywheel._base.errors import SdkError
 from polywheel._wheels.audit import audit, manylinux
-from polywheel._wheels.audit.policy import Policy
-from tests.support.wheel_files import hand_packed, library, module
+from tests.support.wheel_files import hand_packed, host_policy, library, module
 
 MACHINE = platform.machine()
 MUSL = f"libc.musl-{MACHINE}.so.1"
@@ -47,21 +46,21 @@ def auditwheels_tag(folder, binary, tag):
 )
 def test_each_kind_of_need_narrows_the_tag(ctx, tmp_path, soname, symbol, version, expected):
     binary = needing(tmp_path, soname, symbol, version)
-    tag = audit(ctx, {"acme/m.so": binary}, Policy(not_imported=("acme/m.so",))).platform
+    tag = audit(ctx, {"acme/m.so": binary}, host_policy(not_imported=("acme/m.so",))).platform
     assert tag == f"{expected}_{MACHINE}"
     assert tag == auditwheels_tag(tmp_path, binary, tag)
 
 
 def test_the_loaders_versions_do_not_count(ctx, tmp_path):
     binary = needing(tmp_path, "ld-linux-x86-64.so.2", "f", "GLIBC_PRIVATE")
-    tag = audit(ctx, {"acme/m.so": binary}, Policy()).platform
+    tag = audit(ctx, {"acme/m.so": binary}, host_policy()).platform
     assert tag.startswith("manylinux")
     assert tag == auditwheels_tag(tmp_path, binary, tag)
 
 
 def test_a_module_that_needs_no_c_library_is_judged_by_its_name(ctx, tmp_path):
     binary = module(tmp_path / "m.so", "f", "-nostdlib")
-    policy = Policy(python="cp312", abi="cp312")
+    policy = host_policy(python="cp312", abi="cp312")
     for libc, family in (("gnu", "manylinux"), ("musl", "musllinux")):
         members = {f"m.cpython-312-{MACHINE}-linux-{libc}.so": binary}
         assert audit(ctx, members, policy).platform.startswith(family)

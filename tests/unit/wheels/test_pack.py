@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from polywheel._base.errors import AuditError, BuildError, ConfigError
-from polywheel._config.declared_tables import ShippingSettings
 from polywheel._config.limits import limit_problems, parse_budget
+from polywheel._config.wheel_tables import ShippingSettings
 from polywheel._wheels.pack import pack, writer
 from tests.support.wheel_files import record_row
 

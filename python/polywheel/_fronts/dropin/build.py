@@ -16,13 +16,13 @@ from polywheel._base import files, store
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
 from polywheel._base.state import key_of
-from polywheel._compile.compilers import CACHES, words_of
+from polywheel._compile.settings import CACHES, words_of
 from polywheel._config.model import Project, default_work_folder
 from polywheel._envs import environments
 from polywheel._frameworks.model import Framework
 from polywheel._fronts.dropin.conversion import Converter, names_its_archs, needs_toolkit
-from polywheel._fronts.dropin.surroundings import TORCH, gpu_backend, with_torch
-from polywheel._fronts.pip.isolation import admits, check_same, copies_of
+from polywheel._fronts.dropin.torch_setup import TORCH, gpu_backend, with_torch
+from polywheel._fronts.isolation import admits, check_same_abi, copies_of
 from polywheel._plan import matrix
 from polywheel._plan.request import Request
 from polywheel._steps import pipeline
@@ -121,7 +121,7 @@ def _check_isolation(ctx: Context, command: Any, extensions: Sequence[Any]) -> N
     requirements = command.distribution.install_requires or ()
     pip_keeps_users_torch = copies.hidden and admits(requirements, copies.hidden)
     if pip_keeps_users_torch and not all(map(_serves_any_torch, extensions)):
-        check_same(copies)
+        check_same_abi(copies)
 
 
 def _serves_any_torch(extension: Any) -> bool:

@@ -14,17 +14,17 @@ from msgspec.structs import replace
 from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.flags import Flags
-from polywheel._compile.compilers import default_flags, environment_flags
-from polywheel._compile.facts import SHARED_LIBRARY
-from polywheel._compile.options import inside
-from polywheel._compile.recipes import arch_flags
+from polywheel._compile.commands.default_flags import default_flags, environment_flags
+from polywheel._compile.commands.flags import project_path
+from polywheel._compile.drivers import names_archs
+from polywheel._compile.model import SHARED_LIBRARY
 from polywheel._config.extensions import Extension, FrameworkFlags
 from polywheel._envs.model import Interpreter
 from polywheel._frameworks.flags import extension_flags
 from polywheel._frameworks.model import Framework
 from polywheel._frameworks.torch import module_name_macro
 from polywheel._fronts.dropin.extensions import NEEDS_TOOLKIT
-from polywheel._fronts.dropin.handover import MODULE, configured, options_in, usual_options
+from polywheel._fronts.dropin.handover import MODULE, options_in, python_setting, usual_options
 
 _DEVICE_SUFFIXES = (".cu", ".hip")
 _SYSTEM_HEADERS = "/usr/include"
@@ -39,7 +39,7 @@ def needs_toolkit(extension: Any) -> bool:
 
 def names_its_archs(extension: Any) -> bool:
     """Say whether an extension's own nvcc flags choose the GPU archs."""
-    return bool(arch_flags(_compile_args(extension, "nvcc")))
+    return names_archs(_compile_args(extension, "nvcc"))
 
 
 class Converter:
@@ -91,7 +91,7 @@ class Converter:
         )
 
     def _relative(self, paths: Iterable[Any]) -> tuple[str, ...]:
-        return tuple(inside(self._root, path) for path in paths)
+        return tuple(project_path(self._root, path) for path in paths)
 
     def _project_flags(self, extension: Any) -> Flags:
         """Return the flags that the extension and the command's options ask for."""
@@ -135,7 +135,7 @@ class Converter:
             kept = self._compiler.compiler_so[1:]
             cpython_flags = tuple(flag for flag in cpython_flags if flag in kept)
         # CPython's library folders hold a conda environment's libraries. Its run path is left out.
-        library_folders = [flag for flag in configured("LDSHARED") if flag.startswith("-L")]
+        library_folders = [flag for flag in python_setting("LDSHARED") if flag.startswith("-L")]
         debug = ("-g",) if self._command.debug else ()
         edits = Flags(
             c_flags=(*self._added_to("compiler_so"), *debug),

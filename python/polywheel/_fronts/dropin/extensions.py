@@ -83,13 +83,13 @@ def home(name: str) -> str | None:
         return value
     backend = name.removesuffix("_HOME").lower()
     with boundary() as ctx:
-        from polywheel._fronts.dropin import surroundings
+        from polywheel._fronts.dropin import torch_setup
 
-        with surroundings.with_torch(ctx) as (ctx, torch):
+        with torch_setup.with_torch(ctx) as (ctx, torch):
             # As in torch, a CPU build has neither home: projects read that as "build no GPU code".
             if torch is None or torch.flavour != backend:
                 return None
-            search = surroundings.toolkit(ctx, torch, backend)
+            search = torch_setup.toolkit(ctx, torch, backend)
             # The build refuses a toolkit that the user named wrongly, and says why.
             toolkit = search.found or search.refused
             if toolkit is None:
@@ -138,9 +138,9 @@ def _find_paths(*, torch_dirs: bool, toolkit_dirs: bool) -> _Paths:
     library_dirs: list[Path] = []
     with boundary() as ctx:
         # The engine needs Linux, and this module must import everywhere.
-        from polywheel._fronts.dropin import surroundings
+        from polywheel._fronts.dropin import torch_setup
 
-        with surroundings.with_torch(ctx) as (ctx, torch):
+        with torch_setup.with_torch(ctx) as (ctx, torch):
             if torch and torch_dirs:
                 include_dirs.append(torch.root / "include")
                 include_dirs.append(torch.root / "include/torch/csrc/api/include")
@@ -159,11 +159,11 @@ def _find_paths(*, torch_dirs: bool, toolkit_dirs: bool) -> _Paths:
 
 def _toolkit_dirs(ctx: Context, torch: Framework | None) -> tuple[list[Path], list[Path]]:
     """Return the toolkit's header and library folders, with those that torch's variables add."""
-    from polywheel._fronts.dropin import surroundings
+    from polywheel._fronts.dropin import torch_setup
 
     include_dirs: list[Path] = []
     library_dirs: list[Path] = []
-    toolkit = surroundings.toolkit(ctx, torch, surroundings.gpu_backend(torch)).found
+    toolkit = torch_setup.toolkit(ctx, torch, torch_setup.gpu_backend(torch)).found
     if toolkit:
         include_dirs += toolkit.include_dirs
         library_dirs += toolkit.library_dirs

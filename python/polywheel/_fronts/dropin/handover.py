@@ -157,7 +157,7 @@ def _real_program(name: str) -> str:
     return os.path.realpath(shutil.which(name) or name)
 
 
-def configured(name: str) -> list[str]:
+def python_setting(name: str) -> list[str]:
     """Return the words of a setting that Python was built with, such as `CFLAGS`."""
     return shlex.split(sysconfig.get_config_var(name) or "")
 
@@ -181,5 +181,5 @@ def usual_options(env: Mapping[str, str]) -> set[tuple[str, ...]]:
     for name in _USER_VARIABLES:
         options.update(options_in(shlex.split(env.get(name, ""))))
     for name in _PYTHON_SETTINGS:
-        options.update(options_in(configured(name)))
+        options.update(options_in(python_setting(name)))
     return options

@@ -13,9 +13,9 @@ from polywheel._config.backend_tables import BackendTable
 from polywheel._config.extensions import declared_extensions
 from polywheel._config.model import Project
 from polywheel._envs import environments
-from polywheel._envs.packages import Installed, anchored, name_of
+from polywheel._envs.packages import Installed, name_of, with_absolute_path
 from polywheel._frameworks.installed import INSTALLED, requested
-from polywheel._fronts.pip.isolation import Copies, admits, check_same, copies_of
+from polywheel._fronts.isolation import Copies, admits, check_same_abi, copies_of
 from polywheel._plan.request import NO_BACKEND, BuildMode, Packaging, Request, steps_up_to
 
 
@@ -57,7 +57,7 @@ def for_build(ctx: Context, project: Project) -> Choice:
     choice = _choose_framework(ctx, project, choose_backend(ctx, project))
     if not choice.configured:
         return choice
-    check_same(choice.copies)
+    check_same_abi(choice.copies)
     installed = choice.framework
     if installed is None:
         wanted = "torch or Paddle" if choice.configured[0] == INSTALLED else choice.configured[0]
@@ -106,7 +106,7 @@ def build_requirements(ctx: Context, project: Project) -> list[str]:
                 f"build-requires has {tool}, and pip takes no build requirement without a name",
                 hint=f'write it as "NAME @ {tool}"',
             )
-        requirements.append(anchored(tool, project.root))
+        requirements.append(with_absolute_path(tool, project.root))
     return requirements
 
 

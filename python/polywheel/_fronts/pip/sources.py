@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from polywheel._base import globs, process
 from polywheel._base.context import Context
 from polywheel._config.model import Project
-from polywheel._plan.build_files import generated_folders
+from polywheel._plan.plugin_inputs import generated_folders
 
 # Files that builds and tools leave among the sources.
 _NEVER_SHIPPED = (

@@ -10,8 +10,8 @@ from pathlib import Path
 from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._config.model import Project
+from polywheel._fronts.isolation import with_hidden_packages
 from polywheel._fronts.pip import request
-from polywheel._fronts.pip.isolation import reaching
 from polywheel._plan.model import PlannedWheel, Target
 from polywheel._plan.wheels import with_version
 from polywheel._steps import hooks, pipeline
@@ -25,7 +25,7 @@ from polywheel._wheels.model import StagedWheel, Wheel
 def build(ctx: Context, project: Project, folder: Path, *, editable: bool) -> Path:
     """Return a wheel in `folder`, where no other run can replace it."""
     choice = request.for_build(ctx, project)
-    with reaching(ctx, choice.copies) as ctx:
+    with with_hidden_packages(ctx, choice.copies) as ctx:
         pip_request = request.request_for(ctx, project, choice, editable=editable)
         with pipeline.compiled(ctx, pip_request) as target:
             if editable:

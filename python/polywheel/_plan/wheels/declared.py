@@ -15,8 +15,8 @@ from packaging.utils import InvalidName, canonicalize_name
 from polywheel._backends.definitions import variable_stem
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError, near_match
-from polywheel._config.declared_tables import DeclaredWheel
 from polywheel._config.decode import dotted
+from polywheel._config.wheel_tables import DeclaredWheel
 from polywheel._plan.model import Module, PlannedWheel, Target, escape_name
 from polywheel._plan.wheels import naming, requirements
 from polywheel._plan.wheels.placeholders import NAME, Placeholders

@@ -14,7 +14,7 @@ from polywheel._base.freshness import Digests, Stamp
 from polywheel._base.state import key_of
 from polywheel._compile.engine import script_variables
 from polywheel._config.model import PluginTable
-from polywheel._plan import build_files
+from polywheel._plan import plugin_inputs
 from polywheel._plan.model import PluginRun, Target
 from polywheel._steps.plugin import script
 from polywheel._steps.plugin.intermediates import Intermediates, untouched_intermediates
@@ -80,7 +80,7 @@ class _PluginBuilder:
 
     def _digest_sources(self) -> dict[str, str]:
         """Return the digest of each input file, by its path in the project."""
-        names = build_files.list_files(self._ctx, self._project, self._table).inputs
+        names = plugin_inputs.list_files(self._ctx, self._project, self._table).inputs
         intermediates = untouched_intermediates(self._ctx, self._project)
         digests = {}
         for name in names:
@@ -108,7 +108,7 @@ class _PluginBuilder:
         for pattern in table.inputs:
             if not globs.expand(project.root, pattern):
                 ctx.report.warn(f"tool.polywheel.plugin.inputs: nothing matches {pattern}")
-        path = build_files.script_path(ctx, project, table)
+        path = plugin_inputs.script_path(ctx, project, table)
         out_dir = checked_out_dir(ctx, project)
         if out_dir:
             files.fresh_folder(out_dir)
@@ -191,7 +191,7 @@ class _PluginBuilder:
         for name in untouched_intermediates(self._ctx, self._project):
             self._sources.pop(name, None)
         for name, digest in self._digest_sources().items():
-            is_new_result = name not in self._sources and not build_files.SOURCE.search(name)
+            is_new_result = name not in self._sources and not plugin_inputs.SOURCE.search(name)
             if is_new_result or name in written:
                 written.add(name)
                 self._sources[name] = digest

@@ -20,7 +20,7 @@ from polywheel._base import files, state
 from polywheel._base.context import Context
 from polywheel._base.freshness import Digests, Stamp
 from polywheel._config.model import Project
-from polywheel._plan import build_files
+from polywheel._plan import plugin_inputs
 from polywheel._plan.model import PluginRun, Target
 from polywheel._steps.removal import is_inside
 
@@ -115,7 +115,7 @@ class Intermediates:
     def _candidates(self) -> dict[str, int]:
         """Return the project's CMake caches and the plugin's objects, with their timestamps."""
         root = self._project.root
-        listing = build_files.list_files(self._ctx, self._project, self._table)
+        listing = plugin_inputs.list_files(self._ctx, self._project, self._table)
         names = []
         for name in listing.inputs:
             if name.endswith(".o") or os.path.basename(name) in self._output_names:
@@ -128,8 +128,8 @@ class Intermediates:
 
     def _reset_files_in_project(self, written: set[str]) -> None:
         """Make the script build everything again. Only files that it wrote are removed."""
-        script = build_files.script_path(self._ctx, self._project, self._table)
-        script_words = build_files.words_in(script.read_text(errors="replace"))
+        script = plugin_inputs.script_path(self._ctx, self._project, self._table)
+        script_words = plugin_inputs.words_in(script.read_text(errors="replace"))
         for name in self._candidates():
             path = self._project.root / name
             if path.name == _CMAKE_CACHE:

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from polywheel._base.context import Context
 from polywheel._base.errors import ToolchainError
 from polywheel._config.model import Project
-from polywheel._toolchains import catalog, install, lockfile, pins
+from polywheel._toolchains import catalog, install
+from polywheel._toolchains.lock import lockfile, pins
 from polywheel._toolchains.model import ANY_PLATFORM, Pin, ToolchainSpec
 
 _PinsByTable = Mapping[tuple[str, str], Pin]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from polywheel._base import files, process
 from polywheel._base.context import Context
 from polywheel._base.errors import CommandError, ToolchainError
-from polywheel._base.secrets import redact
+from polywheel._base.events import redact
 from polywheel._toolchains import addresses, stored
 from polywheel._toolchains.failures import BadContent, OfflineError
 from polywheel._toolchains.model import Pin

@@ -35,10 +35,6 @@ class Verdict(Struct, frozen=True):
     device_code: tuple[str, ...] = ()
     """The archs that the wheel has code for, such as `sm_80` and `sm_80 PTX`."""
 
-    @property
-    def record(self) -> dict[str, bytes]:  # SHIM
-        return self.dist_info_files
-
 
 def audit(ctx: Context, members: Members, policy: Policy) -> Verdict:
     """Run every check, and raise one error that lists all the faults."""

@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from polywheel._backends.model import Arch
-from polywheel._base.platforms import detect_host
 from polywheel._frameworks import flags as framework_flags
 from polywheel._plan.model import Module, PlannedWheel, Target
 
@@ -22,7 +21,7 @@ _LINUX_TAG = re.compile(r"(?:many|musl)?linux(?:_[0-9]+_[0-9]+|1|2010|2014)?_(?P
 class Policy(Struct, frozen=True, kw_only=True):
     """What one wheel must live up to."""
 
-    machine: str = field(default_factory=lambda: detect_host().machine)  # SHIM: no default.
+    machine: str
     """The processor that the wheel is for, unless `platform` names another."""
     wheel: str = "the wheel"
     """Its name, for messages."""

@@ -68,6 +68,8 @@ def audit_file(ctx: Context, path: Path, demands: Demands) -> Verdict:
         archs = [Arch(name, name, ()) for name in claimed.archs]
         archs += [_parse_arch(text) for text in demands.archs]
         policy = Policy(
+            # For a wheel whose tag names no processor.
+            machine=ctx.host.machine,
             wheel=path.name,
             python=file_name.python,
             abi=file_name.abi,

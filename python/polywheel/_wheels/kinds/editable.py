@@ -11,9 +11,9 @@ from polywheel._base import files
 from polywheel._base.context import Context
 from polywheel._base.freshness import Stamp
 from polywheel._base.state import own_code
-from polywheel._envs import pinning, symlink_tree
+from polywheel._envs import import_finder, symlink_tree
+from polywheel._plan.import_names import import_name
 from polywheel._plan.model import Target
-from polywheel._plan.wheel_names import import_name
 from polywheel._wheels.make import make
 from polywheel._wheels.metadata import dist_info, tables
 from polywheel._wheels.model import Draft, StagedWheel, Wheel
@@ -99,14 +99,14 @@ def _site_files(ctx: Context, target: Target, tree: Path) -> dict[str, bytes]:
 
     # The finder also looks in the sources, for modules that were added after the build.
     source_folders = {}
-    for name in pinning.import_names(os.listdir(tree)):
+    for name in import_finder.import_names(os.listdir(tree)):
         source_folders[name] = [overlay / name for overlay in overlays]
         source_folders[name].append(packages.get(name, tree / name))
-    site_files = pinning.finder_files(project.name, tree, source_folders)
+    site_files = import_finder.finder_files(project.name, tree, source_folders)
 
     # addsitedir also runs the .pth files that the project ships.
     lines = f"import site; site.addsitedir({str(tree)!a})\n"
     if str(tree).isascii() and str(tree).isprintable():
         lines += f"{tree}\n"  # For editors, which run no code.
-    site_files[pinning.starter_name(project.name)] += lines.encode()
+    site_files[import_finder.pth_name(project.name)] += lines.encode()
     return site_files

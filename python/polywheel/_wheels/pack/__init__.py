@@ -34,7 +34,8 @@ def pack(
     path: Path,
     members: Members,
     dist_info: str,
-    jobs: int | None = None,  # SHIM: `jobs` and `budget` are to be keyword-only.
+    *,
+    jobs: int | None = None,
     budget: str | None = None,
 ) -> str:
     """Write the members and their RECORD to `path`, whole or not at all. Return its SHA-256."""

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from polywheel._base import globs
 from polywheel._base.errors import BuildError, ConfigError
-from polywheel._config.declared_tables import DeclaredFiles
 from polywheel._config.model import Project
+from polywheel._config.wheel_tables import DeclaredFiles
 from polywheel._plan.model import PlannedWheel
 from polywheel._plan.wheels.declared import declaration_of
 

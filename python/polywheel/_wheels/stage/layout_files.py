@@ -9,8 +9,8 @@ from pathlib import Path
 from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.errors import BuildError, ConfigError
+from polywheel._plan.import_names import import_name, main_package
 from polywheel._plan.model import PluginRun, Target
-from polywheel._plan.wheel_names import import_name, main_package
 from polywheel._wheels.stage import extra_files, packages
 from polywheel._wheels.stage.contents import BACKEND, Contents, ShippedFile
 

@@ -10,7 +10,7 @@ from polywheel._base import globs
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
-from polywheel._plan.wheel_names import import_name
+from polywheel._plan.import_names import import_name
 from polywheel._wheels.stage.contents import BACKEND, FRONT, Contents, ShippedFile
 
 _LITTER = re.compile(

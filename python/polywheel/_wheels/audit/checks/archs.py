@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from polywheel._backends.model import Arch
+from polywheel._plan.wheels.extras import has_ptx
 from polywheel._wheels import device_code
 from polywheel._wheels.audit.findings import AuditedWheel, Findings, short_list
 from polywheel._wheels.audit.policy import Policy
-from polywheel._wheels.family import has_ptx
 
 _CPU_LEVEL = re.compile(r"x86-64-v([0-9])")
 

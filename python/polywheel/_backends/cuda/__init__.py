@@ -1,0 +1,1 @@
+"""NVIDIA's GPUs. Start reading at `backend`."""

@@ -1,0 +1,221 @@
+"""The cuda backend: nvcc, its host compiler, and the CUDA runtime."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from polywheel._backends.archs import refuse_unsupported
+from polywheel._backends.cuda import archs as cuda_archs
+from polywheel._backends.cuda import toolkit as cuda_toolkits
+from polywheel._backends.device_compiler import if_used, library_variables, with_compiler
+from polywheel._backends.interface import BackendQuery, Draft
+from polywheel._backends.model import Arch, Backend
+from polywheel._backends.sdk.library_folders import for_linker
+from polywheel._backends.sdk.model import FoundPart
+from polywheel._backends.sdk.places import system_include_dirs
+from polywheel._backends.toolkits import configured_major
+from polywheel._base import process, state
+from polywheel._base.context import Context
+from polywheel._base.errors import SdkError
+from polywheel._base.flags import Flags
+from polywheel._compile.drivers.detect import identify
+from polywheel._compile.drivers.nvcc import Nvcc
+from polywheel._compile.model import Compiler, DeviceCompiler
+from polywheel._compile.settings import words_of
+from polywheel._config.backend_tables import BackendTable
+
+find_sdk = cuda_toolkits.find_sdk
+
+# The host compilers to try when nvcc refuses the usual one, the newest first.
+_OTHER_HOSTS = ("g++", *(f"g++-{major}" for major in range(16, 7, -1)))
+_ALLOW_ANY_HOST = ("-allow-unsupported-compiler", "--allow-unsupported-compiler")
+
+
+def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
+    """Return archs in one spelling and order."""
+    return cuda_archs.parse(words)
+
+
+def devices(ctx: Context, table: BackendTable) -> list[str]:
+    """Return the arch of each NVIDIA GPU that this process may use."""
+    # Imported here, since a build that names its archs need not ask for devices.
+    from polywheel._runtime.devices import nvidia_gpus
+
+    return list(nvidia_gpus(ctx.env))
+
+
+def wheel_suffix(name: str, table: BackendTable) -> str:
+    """Return the likely suffix, such as `cuda13` if the config mentions `cu130`."""
+    return name + configured_major(table, r"\bcu(\d\d)\d\b", cuda_toolkits.DEFAULT_MAJOR)
+
+
+def finish(draft: Draft) -> Backend:
+    """Add nvcc, its host compiler and the CUDA runtime to a backend whose toolkit was found."""
+    query, backend = draft.query, draft.backend
+    ctx, platform = query.ctx, query.platform
+    search = draft.sdk.searches[0]
+    toolkit = search.found
+    assert toolkit
+    nvcc = identify(ctx, toolkit.programs, toolkit.place.origin)
+    title = f"nvcc {toolkit.version} ({toolkit.root})"
+    supported = cuda_toolkits.supported_archs(ctx, toolkit.programs[0])
+    refuse_unsupported(backend.archs, supported, title)
+    host, notes = _host_compiler(query, nvcc, title, draft.compilers.cxx)
+    for rejection in search.rejections:
+        # A toolkit that was passed over for its version.
+        if rejection.reason.startswith("is CUDA"):
+            notes.append(f"using CUDA {toolkit.version} at {toolkit.root}: {rejection}")
+
+    include_dirs, library_folders = _folders(query, toolkit)
+    library_dirs = for_linker(ctx, platform, library_folders)
+    runtime = _runtime(query, library_folders)
+    # The stubs let a binary link against the driver's library on a machine that has no driver.
+    stub_dirs = filter(Path.is_dir, [folder / "stubs" for folder in toolkit.library_dirs])
+    flags = Flags(
+        system_include_dirs=include_dirs,
+        library_dirs=(*library_dirs, *map(str, stub_dirs)),
+        defines=backend.flags.defines,
+    )
+    major, minor = toolkit.version.split(".")
+    origins = {"toolkit": f"CUDA {toolkit.version}, {toolkit.place}", "host compiler": host.argv[0]}
+    backend = replace(
+        backend,
+        local_label=f"cu{major}{minor}",
+        wheel_suffix=f"cuda{major}",
+        identity=state.key_of(backend.identity, host.identity),
+        flags=flags + if_used(runtime),
+        variables=backend.variables | _cmake_variables(ctx, nvcc, host, library_dirs),
+        origins=backend.origins | origins,
+        notes=(*backend.notes, *notes),
+    )
+
+    # nvcc reads variables of its own, and runs the host compiler. Both shape its output.
+    variables = [ctx.value(name) for name in Nvcc.variables]
+    device = DeviceCompiler(
+        compiler=replace(nvcc, identity=state.key_of(nvcc.identity, host.identity, variables)),
+        driver=Nvcc.name,
+        language="cuda",
+        suffixes=(".cu",),
+        flags=Nvcc.host_compiler_flags(host),
+        archs=cuda_archs.for_compiler(backend.archs),
+        link=runtime,
+    )
+    return with_compiler(
+        backend,
+        device,
+        script_flags=("-Xcompiler=-fPIC", *query.table.cuda_flags),
+        for_compiler=cuda_archs.for_compiler,
+        arch_variables=cuda_archs.script_variables,
+    )
+
+
+def _folders(query: BackendQuery, toolkit: FoundPart) -> tuple[tuple[str, ...], list[Path]]:
+    """Return the include and library folders: the toolkit's, then those that came with torch."""
+    include_dirs = list(toolkit.include_dirs)
+    # CUDA 13 keeps Thrust, CUB and libcu++ in this subfolder.
+    include_dirs += [folder / "cccl" for folder in toolkit.include_dirs]
+    library_dirs = list(toolkit.library_dirs)
+    if query.framework and query.framework.flavour == "cuda":
+        nvidia_wheels = query.framework.root.parent / "nvidia"  # cuBLAS and the like.
+        include_dirs += sorted(nvidia_wheels.glob("*/include"))
+        library_dirs += sorted(nvidia_wheels.glob("*/lib"))
+    usable = []
+    for folder in dict.fromkeys(include_dirs):
+        if folder.is_dir() and folder not in system_include_dirs(query.platform):
+            usable.append(str(folder))
+    return tuple(usable), list(dict.fromkeys(library_dirs))
+
+
+def _runtime(query: BackendQuery, library_folders: Sequence[Path]) -> Flags:
+    """Return the flags that link the CUDA runtime."""
+    # A CUDA build of the framework brings the runtime. Without one the wheel carries its own.
+    if query.framework and query.framework.flavour == "cuda":
+        return Flags(libraries=("cudart",))
+    if any((folder / "libcudart_static.a").exists() for folder in library_folders):
+        return Flags(libraries=("cudart_static", "dl", "rt", "pthread"))
+    return Flags(libraries=("cudart",))
+
+
+def _cmake_variables(
+    ctx: Context, nvcc: Compiler, host: Compiler, library_dirs: Sequence[str]
+) -> dict[str, str]:
+    """Return the variables by which a plugin's CMake finds the compilers and the libraries."""
+    cuda_flags = list(words_of(ctx, "CUDAFLAGS"))
+    if library_dirs:
+        # nvcc looks for its libraries in lib64, which PyPI's layout lacks.
+        cuda_flags.insert(0, f"-L{library_dirs[0]}")
+    return library_variables(ctx, "CUDA_LIB_DIR", library_dirs) | {
+        "CUDACXX": nvcc.argv[0],
+        "CUDAHOSTCXX": host.argv[0],
+        "CUDAFLAGS": shlex.join(cuda_flags),
+    }
+
+
+def _host_compiler(
+    query: BackendQuery, nvcc: Compiler, title: str, cxx: Compiler
+) -> tuple[Compiler, list[str]]:
+    """Return the first host compiler that nvcc accepts, and a note if it refused another."""
+    refusals: list[str] = []
+    for host in _host_candidates(query.ctx, cxx):
+        refusal = _refusal(query, nvcc, host)
+        if refusal:
+            refusals.append(f"{host.argv[0]} ({host.family} {host.version}): {refusal}")
+        elif refusals:
+            return host, [f"nvcc uses {host.argv[0]}, as it refuses {refusals[0]}"]
+        else:
+            return host, []
+    raise SdkError(
+        f"{title} does not work with the host compiler",
+        details=refusals,
+        hint="install a g++ that this toolkit supports, and set CUDAHOSTCXX to it",
+    )
+
+
+def _host_candidates(ctx: Context, cxx: Compiler) -> Iterator[Compiler]:
+    """Yield the host compilers to try. One that the user named is never replaced."""
+    for variable in ("CUDAHOSTCXX", "NVCC_CCBIN"):
+        program = ctx.value(variable)
+        if program:
+            if ctx.expand(program).is_dir():  # nvcc takes a folder too.
+                program = str(ctx.expand(program) / "g++")
+            yield identify(ctx, [program], variable)
+            return
+    yield cxx
+    if ctx.value("CXX"):
+        return
+    for name in filter(ctx.which, _OTHER_HOSTS):
+        candidate = identify(ctx, [name], "PATH")
+        if candidate.identity != cxx.identity:
+            yield candidate
+
+
+def _refusal(query: BackendQuery, nvcc: Compiler, host: Compiler) -> str:
+    """Return why nvcc refuses a host compiler, or an empty string if it accepts it.
+
+    nvcc itself is asked, since each release has its own limits.
+    """
+    ctx = query.ctx
+    overrides = [flag for flag in query.table.cuda_flags if flag in _ALLOW_ANY_HOST]
+    argv = [*nvcc.argv, *Nvcc.host_compiler_flags(host), *overrides, "-E", "-x", "cu", os.devnull]
+
+    def probe() -> str:
+        trial = process.capture(ctx, argv, check=False)
+        if not trial.code:
+            return ""
+        lines = trial.errors.splitlines() or [process.describe_exit(trial.code)]
+        errors = [line for line in lines if "error" in line or "fatal" in line]
+        first = (errors or lines)[0]
+        return first.rpartition("#error")[2].strip(" -")
+
+    variables = {name: text for name, text in ctx.env.items() if name.startswith("NVCC_")}
+    key = (argv, nvcc.identity, host.identity, variables)
+    refusal = state.cached_probe(ctx, str, key, (), probe)
+    if refusal and "unsupported" not in refusal:
+        # Any other failure may have had a passing cause, such as a full disk.
+        return probe()
+    return refusal

@@ -1,0 +1,132 @@
+"""The interface of a backend's module: the functions that it has, and what they take and give."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from polywheel._backends.model import Arch, Backend
+from polywheel._backends.sdk.model import PartSearch, Place
+from polywheel._base.context import Context
+from polywheel._base.platforms import Platform
+from polywheel._compile.model import Compilers
+from polywheel._config.backend_tables import BackendTable
+from polywheel._config.extensions import Extension, runs_plugin_script
+from polywheel._config.model import Project
+from polywheel._envs.model import Environment
+from polywheel._frameworks.model import Framework
+from polywheel._toolchains.model import Toolchain
+
+
+class BackendQuery(Struct, frozen=True, kw_only=True):
+    """One backend, with all that is known before its SDK is looked for."""
+
+    ctx: Context
+    project: Project | None
+    """None where there is no table, as when `doctor` runs outside a project."""
+    platform: Platform
+    """What the backend's binaries are to run on."""
+    name: str
+    table: BackendTable
+    """The vendor's data, with the project's table laid over it."""
+    framework: Framework | None = None
+    environment: Environment | None = None
+    """The build environment, once it exists."""
+    toolchains: tuple[Toolchain, ...] = ()
+    extensions: tuple[Extension, ...] = ()
+    """The extensions that are to be built for the backend."""
+
+    @property
+    def root(self) -> Path:
+        """The folder to which the table's paths are relative."""
+        return self.project.root if self.project else Path.cwd()
+
+    @property
+    def site_dirs(self) -> tuple[Path, ...]:
+        """The folders of Python packages that may hold an SDK, the framework's first."""
+        folders = []
+        if self.framework:
+            folders.append(self.framework.root.parent)
+        if self.environment:
+            folders += self.environment.site_dirs
+        return tuple(dict.fromkeys(folders))
+
+    @property
+    def only_ships_files(self) -> bool:
+        """Whether the backend compiles nothing and packs ready-made files, so needs no SDK."""
+        if self.project is None or self.extensions:
+            return False
+        project_table = self.project.settings.backends.get(self.name)
+        if project_table is None or not project_table.device_files:
+            return False
+        return not runs_plugin_script(self.project, self.name)
+
+    @property
+    def fetch_sdk(self) -> bool | None:
+        """Whether to always or never use a fetched toolkit. None: only if no local one fits."""
+        switch = self.ctx.switch("POLYWHEEL_FETCH_SDK")
+        if switch is None:
+            return self.table.fetch_sdk
+        return switch
+
+
+class SdkSearch(Struct, frozen=True, kw_only=True):
+    """The outcome of looking for every part of a backend's SDK."""
+
+    searches: tuple[PartSearch, ...] = ()
+    """One for each part."""
+    catalog_entry: str | None = None
+    """The catalog entry that supplies the toolkit, or would if it were fetched."""
+    fix: str = ""
+    """A command that installs a missing part, where setting a variable is not the usual remedy."""
+
+    @property
+    def complete(self) -> bool:
+        """Whether every part that the build needs was found."""
+        return not any(search.missing for search in self.searches)
+
+    @property
+    def detected_at(self) -> Place | None:
+        """The first place that shows that the machine has this SDK, or that the user says so."""
+        for search in self.searches:
+            outcome = search.found or search.refused
+            # A place with no root is the system's search path. A stray header there is no SDK.
+            if outcome and (outcome.place.explicit or outcome.place.root):
+                return outcome.place
+        return None
+
+
+class Draft(Struct, frozen=True, kw_only=True):
+    """A backend as far as its table and its SDK's parts define it, for its module to finish."""
+
+    backend: Backend
+    query: BackendQuery
+    sdk: SdkSearch
+    """No part of it is missing."""
+    compilers: Compilers
+    """The host's C and C++ compilers."""
+
+
+class BackendModule(Protocol):
+    """The functions that do for a backend what its table cannot say as data.
+
+    `cpu`, `cuda.backend` and `rocm.backend` each have them, and `vendor` does for all others.
+    """
+
+    def find_sdk(self, query: BackendQuery) -> SdkSearch:
+        """Look for the SDK. Its absence is not an error here."""
+
+    def parse_archs(self, table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
+        """Return archs in one spelling and order, or raise ArchError."""
+
+    def devices(self, ctx: Context, table: BackendTable) -> list[str]:
+        """Return the arch of each of this machine's devices that the process may use."""
+
+    def wheel_suffix(self, name: str, table: BackendTable) -> str:
+        """Predict `Backend.wheel_suffix` from the config alone, with no SDK."""
+
+    def finish(self, draft: Draft) -> Backend:
+        """Return the draft's backend with its device compiler, labels and variables added."""

@@ -1,0 +1,53 @@
+"""Makes a toolkit's library folders fit to hand to a linker.
+
+Two kinds of folder are not. Wheels hold `libcudart.so.13` and no `libcudart.so`, so `-lcudart`
+would fail. A conda prefix holds its own libstdc++, which would make the wheel need a newer one
+than the system's. The linker is given a folder of symlinks in place of either.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from polywheel._backends.sdk.places import system_library_dirs
+from polywheel._backends.sdk.search import shortest_first
+from polywheel._base import state, store
+from polywheel._base.context import Context
+from polywheel._base.platforms import Platform
+
+# A library's file name. The linker name, which `-l` looks for, is that name less any version.
+_LIBRARY = re.compile(r"(?P<linker_name>lib.+?\.(?:so|a))(\.\d+)*")
+# The libraries that must come from the host compiler, and never from a toolkit's folder.
+_COMPILER_RUNTIME = re.compile(r"lib(stdc\+\+|gcc_s|gomp|atomic|quadmath|[alt]san|ubsan)\.")
+
+
+def for_linker(ctx: Context, platform: Platform, folders: Iterable[Path]) -> tuple[str, ...]:
+    """Return the folders to pass with `-L`. Those that the linker searches anyway are left out."""
+    implicit = system_library_dirs(platform)
+    return tuple(str(_fit_for_linker(ctx, folder)) for folder in folders if folder not in implicit)
+
+
+def _fit_for_linker(ctx: Context, folder: Path) -> Path:
+    """Return the folder itself if it will do, or else a folder of symlinks in the store."""
+    names = os.listdir(folder)
+    has_compiler_runtime = False
+    files_by_linker_name: dict[str, str] = {}
+    for name in shortest_first(names):
+        library = _LIBRARY.fullmatch(name)
+        if _COMPILER_RUNTIME.match(name):
+            has_compiler_runtime = True
+        elif library:
+            files_by_linker_name.setdefault(library["linker_name"], name)
+    has_every_linker_name = set(names).issuperset(files_by_linker_name)
+    if has_every_linker_name and not has_compiler_runtime:
+        return folder
+
+    def make_symlinks(destination: Path) -> None:
+        for linker_name, name in files_by_linker_name.items():
+            (destination / linker_name).symlink_to(folder / name)
+
+    entry = store.entry(ctx, "facts", f"symlinks-{state.key_of(folder, files_by_linker_name)}")
+    return store.publish(ctx, entry, f"the symlinks to {folder}", make_symlinks)

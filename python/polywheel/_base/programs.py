@@ -1,4 +1,0 @@
-# SHIM: import `own_program` from `process`.
-from polywheel._base.process import own_program
-
-__all__ = ["own_program"]

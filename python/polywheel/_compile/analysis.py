@@ -1,2 +1,0 @@
-# SHIM
-from polywheel._compile.report.analysis import advise as advise

@@ -1,2 +1,0 @@
-# SHIM
-from polywheel._compile.model import SHARED_LIBRARY as SHARED_LIBRARY

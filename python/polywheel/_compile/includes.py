@@ -1,2 +1,0 @@
-# SHIM
-from polywheel._compile.dependencies.includes import reach as reach

@@ -1,2 +1,0 @@
-# SHIM
-from polywheel._compile.run.machine import measure as measure

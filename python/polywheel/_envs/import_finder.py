@@ -1,0 +1,56 @@
+"""Writes the import finder that makes a project's modules come from one folder.
+
+Otherwise another copy that is earlier on `sys.path`, such as the sources in the current folder,
+would be imported in place of the wheel under test or the editable install.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from polywheel._envs.packages import canonical
+
+STANDALONE_SCRIPTS = Path(__file__).with_name("standalone")
+"""The folder of scripts that run in an environment where polywheel is not installed."""
+# A package's folder, NAME.py, NAME.so, or NAME.TAG.so with a tag such as abi3.
+_IMPORTABLE = re.compile(r"(?P<name>\w+)(\.py|\.(?:[\w-]+\.)?so)?")
+
+
+def import_names(entries: Iterable[str]) -> list[str]:
+    """Return the names that can be imported from a folder with these top-level entries."""
+    names = set()
+    for entry in entries:
+        match = _IMPORTABLE.fullmatch(entry)
+        if match and match["name"] != "__pycache__":
+            names.add(match["name"])
+    return sorted(names)
+
+
+def pth_name(distribution: str) -> str:
+    """Return the name of the `.pth` file that installs a project's finder when Python starts."""
+    return f"{_finder_module(distribution)}.pth"
+
+
+def finder_files(
+    distribution: str, folder: Path, sources: Mapping[str, Sequence[Path]]
+) -> dict[str, bytes]:
+    """Return a finder and the `.pth` file that installs it, by their paths in site-packages.
+
+    The keys of `sources` are the top-level names to import from `folder`. Its values are the
+    source folders in which modules that were added since the last build are looked for.
+    """
+    module = _finder_module(distribution)
+    source_folders = {name: list(map(os.fspath, folders)) for name, folders in sources.items()}
+    # `!a` escapes all but ASCII, so any path survives as a literal.
+    call = f"\n\ninstall({str(folder)!a}, {source_folders!a})\n"
+    return {
+        f"{module}.py": (STANDALONE_SCRIPTS / "finder.py").read_bytes() + call.encode(),
+        pth_name(distribution): f"import {module}\n".encode(),
+    }
+
+
+def _finder_module(distribution: str) -> str:
+    return "_polywheel_" + canonical(distribution).replace("-", "_")

@@ -1,0 +1,1 @@
+"""The front of nox sessions, invoke tasks and the `polywheel` command."""

@@ -1,0 +1,105 @@
+"""Runs a step for a nox session or an invoke task, and closes with the summary."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from polywheel._base.context import Context
+from polywheel._base.events import amount
+from polywheel._fronts.boundary import boundary, open_project
+from polywheel._fronts.cli import arguments
+from polywheel._fronts.console import Console
+
+if TYPE_CHECKING:
+    from polywheel._config.model import Project
+    from polywheel._plan.options import Options
+    from polywheel._steps.pipeline import Outcome
+
+STEPS = {
+    "clean": "Remove what was built, and what `clean` in the config names.",
+    "fetch": "Make the build environment and download the toolchains.",
+    "plugin": "Run the plugin's build script.",
+    "compile": "Compile the extensions.",
+    "wheel": "Stage, audit and pack the wheels.",
+    "test": "Test the wheels in an environment of their own.",
+    "build": "Run the whole chain, from fetch to test.",
+}
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector off imported modules, which saves a fifth of a no-change build."""
+    gc.freeze()
+    yield
+    gc.freeze()
+
+
+def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **flags: Any) -> None:
+    """Run a step and all those before it. `flags` are those of `arguments.options`."""
+    with boundary(verbose) as ctx:
+        # Imported here, so that `nox -l` and `--help` stay quick and need no dependencies.
+        with importing():
+            from polywheel._plan import matrix
+            from polywheel._plan.request import steps_up_to
+            from polywheel._steps import pipeline
+
+        options = arguments.options(**flags)
+        ctx, project = open_project(ctx, start)
+        if step == "clean":
+            _clean(ctx, project, options)
+            return
+        steps = steps_up_to("test" if step == "build" else step)
+        if options.pytest_args and "test" not in steps:
+            # nox hands the same arguments to every session of a run, so this is no error.
+            ctx.report.warn(f"{step} runs no tests, and ignores {' '.join(options.pytest_args)}")
+        outcomes = pipeline.run(ctx, project, matrix.requests(ctx, project, options, steps))
+
+        assert isinstance(ctx.report, Console)
+        _print_summary(ctx.report, outcomes)
+        _print_errors(ctx.report, outcomes)
+        if any(outcome.error for outcome in outcomes):
+            raise SystemExit(1)
+
+
+def _clean(ctx: Context, project: Project, options: Options) -> None:
+    """Clean the named backends, or else all of them, with any that the config has since dropped."""
+    from polywheel._plan import matrix
+    from polywheel._steps import work_area
+    from polywheel._steps.clean import clean
+
+    with work_area.held(ctx, project):
+        backends = list(matrix.backend_names(project, options))
+        if not options.backends:
+            backends += work_area.claimed(project)
+        for backend in dict.fromkeys(backends):
+            clean(ctx, project, backend)
+
+
+def _print_summary(console: Console, outcomes: list[Outcome]) -> None:
+    """Print each target's result, the time of its steps, and its wheels."""
+    lines = [] if outcomes else ["this shard has no target"]
+    for outcome in outcomes:
+        target_id = outcome.request.cell.id
+        result = "FAILED" if outcome.error else outcome.tests or "ok"
+        lines.append(f"{target_id}: {result}")
+        seconds = console.seconds.get(target_id, {})
+        lines.append("  " + ", ".join(f"{step} {time:.2f} s" for step, time in seconds.items()))
+        for wheel in outcome.wheels:
+            lines.append(f"  {os.path.relpath(wheel.path)}  {amount(wheel.size)}")
+    print("", *lines, sep="\n", file=sys.stdout, flush=True)
+
+
+def _print_errors(console: Console, outcomes: list[Outcome]) -> None:
+    """Print each distinct error once, after the targets that it stopped."""
+    targets_by_error: dict[str, list[str]] = {}
+    for outcome in outcomes:
+        if outcome.error:
+            targets_by_error.setdefault(str(outcome.error), []).append(outcome.request.cell.id)
+    for text, target_ids in targets_by_error.items():
+        console.error(f"{', '.join(target_ids)}: {text}" if len(outcomes) > 1 else text)

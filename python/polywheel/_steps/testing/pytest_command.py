@@ -1,0 +1,175 @@
+"""Builds pytest's command line and variables."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from polywheel._base import globs
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._compile.run import machine
+from polywheel._config.model import Project
+from polywheel._envs.import_finder import STANDALONE_SCRIPTS
+from polywheel._envs.model import Environment
+from polywheel._plan.model import Target
+from polywheel._steps import run_variables
+
+# Each worker imports the framework, so past this more workers cost more than they save.
+_MOST_WORKERS = 8
+# Of Python's own variables, these cannot change which code a test imports or runs.
+_HARMLESS = (
+    "PYTHONBREAKPOINT",
+    "PYTHONFAULTHANDLER",
+    "PYTHONHASHSEED",
+    "PYTHONIOENCODING",
+    "PYTHONUTF8",
+)
+# pytest's options whose value could be mistaken for the path of a test.
+_TAKES_A_VALUE = [
+    "-c",
+    "-k",
+    "-m",
+    "-o",
+    "-p",
+    "-W",
+    "--basetemp",
+    "--confcutdir",
+    "--config-file",
+    "--cov",
+    "--cov-config",
+    "--deselect",
+    "--ignore",
+    "--ignore-glob",
+    "--junit-xml",
+    "--junitxml",
+    "--log-file",
+    "--pythonwarnings",
+    "--rootdir",
+]
+_PYTEST_CONFIGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+# Options that need the terminal. `-s` may be joined with other short options, as in `-xsv`.
+_INTERACTIVE = re.compile(r"--pdb|--trace|--capture=no|-[lqvx]*s[lqvx]*")
+
+
+def variables(ctx: Context, target: Target, environment: Environment) -> dict[str, str]:
+    """Return the caller's variables, less those that change what Python and pytest would do."""
+    env = {}
+    for name, text in ctx.env.items():
+        if name in _HARMLESS or not name.startswith(("PYTHON", "PYTEST_")):
+            env[name] = text
+    if ctx.value("PYTEST_ADDOPTS"):
+        ctx.report.note("the tests ignore PYTEST_ADDOPTS; give pytest's options after `--`")
+    project = target.project
+    if target.cell.environment_spec.layered:
+        # A vendor's set-up script puts parts of its framework there. The wheels still come first.
+        kept = [path for path in ctx.paths("PYTHONPATH") if not path.is_relative_to(project.root)]
+        if kept:
+            env["PYTHONPATH"] = os.pathsep.join(map(str, kept))
+    for path in project.settings.test.paths:
+        # Tests that lie inside a package are imported from the wheel, like the rest of it.
+        if globs.matches(os.path.normpath(path), project.settings.package):
+            env["PY_IGNORE_IMPORTMISMATCH"] = "1"
+    env["PYTHONUNBUFFERED"] = "1"
+    return run_variables.variables(ctx, target, environment, env)
+
+
+def pytest_arguments(target: Target) -> list[str] | None:
+    """Return the tests to run and the caller's options, or None when the project has no tests."""
+    project = target.project
+    arguments, names_tests = _callers_arguments(project.root, target.request.pytest_args)
+    if names_tests:
+        return arguments
+    if project.settings.test.paths:
+        return [*_configured_tests(project), *arguments]
+    if _has_testpaths(project):
+        return arguments
+    if (project.root / "tests").is_dir():
+        return ["tests", *arguments]
+    return None
+
+
+def _callers_arguments(root: Path, words: Sequence[str]) -> tuple[list[str], bool]:
+    """Return the caller's words as they read from `root`, and whether any of them names tests."""
+    arguments = list(words)
+    names_tests = False
+    for index, word in enumerate(words):
+        is_value = index > 0 and words[index - 1] in _TAKES_A_VALUE
+        file, separator, test_name = word.partition("::")
+        if word.startswith("-") or is_value or not file:
+            continue
+        # pytest runs in the project's folder, and the caller may be standing in another.
+        if os.path.exists(file) and Path.cwd() != root:
+            file = os.path.abspath(file)
+            arguments[index] = file + separator + test_name
+        path = root / file
+        if file.endswith(".py") or path.is_dir() or (separator and path.exists()):
+            names_tests = True
+    return arguments, names_tests
+
+
+def _configured_tests(project: Project) -> list[str]:
+    """Expand `test.paths`, whose items are files, folders, patterns or `FILE::TEST`."""
+    tests = []
+    for item in project.settings.test.paths:
+        file, separator, test_name = item.partition("::")
+        file = os.path.expanduser(file)
+        if (project.root / file).exists():
+            tests.append(file + separator + test_name)
+            continue
+        matches = globs.expand(project.root, file)
+        if not matches:
+            raise ConfigError(
+                f"tool.polywheel.test.paths has {item}, which does not exist",
+                hint=f"paths are relative to {project.root}",
+            )
+        tests += matches
+    return tests
+
+
+def _has_testpaths(project: Project) -> bool:
+    """Say whether pytest's own config says where the tests are."""
+    for name in _PYTEST_CONFIGS:
+        config = project.root / name
+        text = config.read_text(errors="replace") if config.is_file() else ""
+        if re.search(r"^\s*testpaths\s*[=:]", text, re.MULTILINE):
+            return True
+    return False
+
+
+def command(
+    ctx: Context, target: Target, python: Path, arguments: Sequence[str], device_count: int
+) -> list[str]:
+    """Return the command that runs pytest, by way of pytest_runner.py."""
+    settings = {"workers": _workers(ctx, target, device_count), "counts": str(counts_file(target))}
+    argv = [str(python), str(STANDALONE_SCRIPTS / "pytest_runner.py"), json.dumps(settings)]
+    # Without its cache plugin, pytest does not know the option.
+    if "no:cacheprovider" not in arguments:
+        argv += ["-o", f"cache_dir={target.work / 'pytest-cache'}"]
+    return [*argv, *arguments]
+
+
+def counts_file(target: Target) -> Path:
+    """Return where pytest_runner.py writes how many tests had each result."""
+    return target.work / "test-counts.json"
+
+
+def is_interactive(arguments: Sequence[str]) -> bool:
+    return any(map(_INTERACTIVE.fullmatch, arguments))
+
+
+def _workers(ctx: Context, target: Target, device_count: int) -> list[str]:
+    """Return xdist's description of each worker. With devices, each sees one of its own."""
+    if not device_count:
+        return ["popen"] * (target.request.jobs or min(machine.measure().cpus, _MOST_WORKERS))
+    # Variables such as CUDA_VISIBLE_DEVICES. One that the caller has set limits the choice.
+    names = target.backend.devices.visible if target.backend.devices else ()
+    if not names:
+        return ["popen"] * device_count
+    variable = next(filter(ctx.value, names), names[0])
+    allowed = ctx.value(variable)
+    device_ids = allowed.split(",") if allowed else list(map(str, range(device_count)))
+    return [f"popen//env:{variable}={device.strip()}" for device in device_ids[:device_count]]

@@ -1,0 +1,143 @@
+"""The environment for tests: this run's wheels, their requirements, and the tests' own."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from polywheel._base import files
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError
+from polywheel._config.model import Project
+from polywheel._envs import environments, import_finder, packages, venvs
+from polywheel._envs.installing import install_exactly
+from polywheel._envs.model import Environment, EnvironmentSpec
+from polywheel._plan.model import Target
+from polywheel._plan.request import Cell
+from polywheel._wheels.metadata import dynamic
+from polywheel._wheels.model import Wheel
+
+_TEST_TOOLS = ("pytest>=7", "pytest-xdist>=3")
+_EXTRA_MARKER = re.compile(r"""\bextra *== *['"]([^'"]+)['"]""")
+
+_ExtrasByName = dict[str, dict[str, list[str]]]
+"""The requirements of each extra, for each distribution that the project itself makes."""
+
+
+def test_requirements(ctx: Context, project: Project, cell: Cell) -> tuple[str, ...]:
+    """Return what tests need besides the built wheels, as far as the config alone tells."""
+    table = dynamic.project_table(ctx, project)
+    requirements = []
+    if cell.framework and not cell.environment_spec.layered:
+        requirements.append(cell.framework)
+    requirements += table.get("dependencies", ())
+    if cell.backend in project.settings.backends:
+        requirements += project.settings.backends[cell.backend].requires
+    requirements += _test_tools(project)
+    extras = {packages.canonical(project.name): table.get("optional-dependencies", {})}
+    return _without_own_distributions(requirements, extras)
+
+
+def environment_spec(target: Target, requirements: Iterable[str]) -> EnvironmentSpec:
+    """Describe an environment with these packages and the very framework that the build used."""
+    spec, framework_pins = target.cell.environment_spec, []
+    if target.framework and not spec.layered:
+        name = target.framework.distribution
+        version = packages.versions(target.environment.site_dirs)[name]
+        framework_pins = [target.cell.framework or name, f"{name}=={version}"]
+    return replace(spec, requirements=tuple(dict.fromkeys([*framework_pins, *requirements])))
+
+
+def prepare(
+    ctx: Context, target: Target, wheels: Sequence[Wheel], starting: Callable[[str], None]
+) -> Environment:
+    """Install the wheels in a new layer over their requirements, which are kept in the store."""
+    requirements, extras = _read_requirements(wheels)
+    wanted = _without_own_distributions([*requirements, *_test_tools(target.project)], extras)
+    base = environments.ensure(ctx, environment_spec(target, wanted), starting)
+
+    # The layer is made anew each time, so that nothing of an earlier wheel or test is left.
+    folder, python = target.work / "test-env", target.cell.python
+    venvs.create(ctx, folder, python, base)
+    files.remove(venvs.bytecode_folder(ctx) / folder.relative_to(folder.anchor))
+    environment = venvs.describe_folder(folder, python, base)
+    site = environment.site_dirs[0]
+    before = set(os.listdir(site))
+    if wheels:
+        install_exactly(ctx, environment, [wheel.path for wheel in wheels])
+
+    # pytest puts the project's folder first on sys.path, where a package's sources would win.
+    import_names = import_finder.import_names(set(os.listdir(site)) - before)
+    finder = import_finder.finder_files(target.project.name, site, dict.fromkeys(import_names, ()))
+    for name, content in finder.items():
+        files.write(site / name, content)
+    venvs.wrap_base_scripts(folder, base)
+    return environment
+
+
+def _test_tools(project: Project) -> list[str]:
+    """Return pytest, and what `test.requires` lists."""
+    listed = project.settings.test.requires
+    return [*_TEST_TOOLS, *(packages.with_absolute_path(item, project.root) for item in listed)]
+
+
+def _read_requirements(wheels: Sequence[Wheel]) -> tuple[list[str], _ExtrasByName]:
+    """Return what the wheels always require, and what their extras do."""
+    # Imported here, since `develop` uses this module on every run and reads no wheel.
+    import email
+    import zipfile
+
+    requirements: list[str] = []
+    extras_by_name: _ExtrasByName = {}
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel.path) as archive:
+            name = next(n for n in archive.namelist() if re.fullmatch(r"[^/]+-info/METADATA", n))
+            metadata = email.message_from_string(archive.read(name).decode())
+        extras = extras_by_name[packages.canonical(wheel.distribution)] = {}
+        for requirement in metadata.get_all("Requires-Dist", []):
+            extra = _EXTRA_MARKER.search(requirement)
+            if extra is None:
+                requirements.append(requirement)
+                continue
+            # An install has no extra to test, so that part of the marker is made true.
+            always_true = _EXTRA_MARKER.sub('python_version >= "3"', requirement)
+            extras.setdefault(extra[1], []).append(always_true)
+    return requirements, extras_by_name
+
+
+def _without_own_distributions(
+    requirements: Iterable[str], extras_by_name: _ExtrasByName
+) -> tuple[str, ...]:
+    """Replace each requirement on the project itself by those of the extras that it names.
+
+    An installer would otherwise fetch a published release of the project from an index.
+    """
+    pending = list(dict.fromkeys(requirements))
+    others = []
+    for requirement in pending:  # The list grows as extras are expanded.
+        extras = extras_by_name.get(packages.name_of(requirement) or "")
+        if extras is None:
+            others.append(requirement)
+            continue
+        named_extras = _extras_of(requirement)
+        for extra, extra_requirements in extras.items():
+            if packages.canonical(extra) in named_extras:
+                pending += [item for item in extra_requirements if item not in pending]
+    return tuple(others)
+
+
+def _extras_of(requirement: str) -> set[str]:
+    # Imported here: it is slow to load, and few projects require themselves.
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        return set(map(packages.canonical, Requirement(requirement).extras))
+    except InvalidRequirement as error:
+        raise ConfigError(
+            f"{requirement!r} is not a valid requirement",
+            details=str(error).splitlines(),
+            hint="correct it in pyproject.toml",
+        ) from None

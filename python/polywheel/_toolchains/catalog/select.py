@@ -1,0 +1,193 @@
+"""Chooses the toolchains that a backend uses, from the config and the catalog alone.
+
+Several toolchains can fill one *role*: `llvm`, `ascend-llvm` and `hcu-llvm` all have the role
+`llvm`. A backend gets one toolchain for each role, merged from the tables that apply to it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from polywheel._base.context import Context
+from polywheel._base.errors import ConfigError, near_match
+from polywheel._base.platforms import Platform
+from polywheel._config.model import Project
+from polywheel._config.toolchain_tables import ToolchainTable
+from polywheel._toolchains import catalog
+from polywheel._toolchains.catalog.layers import Layer, merge
+from polywheel._toolchains.model import ToolchainSpec
+
+
+def needed(
+    ctx: Context,
+    project: Project | None,
+    backend: str,
+    extra: Sequence[str] = (),
+    *,
+    platform: Platform,
+) -> tuple[ToolchainSpec, ...]:
+    """Return what a build of this backend uses: all that is switched on, and `extra` by name."""
+    chosen = {}
+    for spec, top_layer in _candidates(project, backend, platform):
+        if _switched_on(ctx, spec, default=top_layer.table.enabled):
+            chosen[spec.name] = spec
+    for name in extra:
+        spec = named(project, name, backend, platform=platform)
+        chosen.setdefault(spec.name, spec)
+    return tuple(chosen.values())
+
+
+def applicable(project: Project | None, backend: str, platform: Platform) -> list[ToolchainSpec]:
+    """Return every toolchain that applies to a backend, whether it is switched on or not."""
+    return [spec for spec, _ in _candidates(project, backend, platform)]
+
+
+def to_lock(
+    ctx: Context, project: Project, backend: str, platform: Platform
+) -> list[ToolchainSpec]:
+    """Return what the lock should pin. A switch that is off here may be on for someone else."""
+    specs = []
+    for spec, top_layer in _candidates(project, backend, platform):
+        in_project = top_layer.name in project.settings.toolchains
+        if in_project or top_layer.table.enabled or _switched_on(ctx, spec, default=False):
+            specs.append(spec)
+    return specs
+
+
+def off_by_default(
+    ctx: Context, project: Project | None, backend: str, platform: Platform
+) -> list[ToolchainSpec]:
+    """Return the catalog's toolchains that a backend leaves out only because nobody asked."""
+    specs = []
+    for spec, top_layer in _candidates(project, backend, platform):
+        if top_layer.table is not catalog.entries().get(top_layer.name):
+            continue
+        is_on = _switched_on(ctx, spec, default=top_layer.table.enabled)
+        turned_off = not _switched_on(ctx, spec, default=True)
+        if not is_on and not turned_off:
+            specs.append(spec)
+    return specs
+
+
+def llvm(project: Project | None, backend: str, platform: Platform) -> ToolchainSpec:
+    """Return a backend's LLVM, whether it is switched on or not."""
+    layers = _layers(project, "llvm", backend)
+    if layers:
+        return merge(layers, backend, platform, _base_folder(project))
+    details = []
+    others = ", ".join(spec.name for spec in applicable(project, backend, platform))
+    if others:
+        details.append(f"it has {others}, which `invoke fetch NAME` takes")
+    raise ConfigError(
+        f"the catalog has no LLVM for the backend {backend}",
+        details=details,
+        hint="add a [tool.polywheel.toolchains.llvm] table, or run `invoke fetch llvm`",
+    )
+
+
+def named(
+    project: Project | None, name: str, backend: str = "", *, platform: Platform
+) -> ToolchainSpec:
+    """Return the toolchain that has this name or role."""
+    name = _full_name(project, name, backend)
+    role = role_of(name)
+    if role != name:
+        backend = name.removesuffix(f"-{role}")
+    layers = _layers(project, role, backend, requested_name=name)
+    return merge(layers, backend, platform, _base_folder(project))
+
+
+def role_of(name: str) -> str:
+    """Return `llvm` for `ascend-llvm`. A name that belongs to no backend is its own role."""
+    entry = catalog.entries().get(name)
+    if entry and entry.platforms and len(entry.backends) == 1:
+        return name.removeprefix(f"{entry.backends[0]}-")
+    return name
+
+
+def switch_name(name: str) -> str:
+    """Return the variable that switches a toolchain on or off."""
+    return "USE_" + re.sub("[^A-Z0-9]", "_", name.upper())
+
+
+def _full_name(project: Project | None, name: str, backend: str) -> str:
+    """Complete a role to a table's name: `llvm` for the backend `ascend` is `ascend-llvm`."""
+    tables = {**catalog.entries(), **_project_tables(project)}
+    backend_name = f"{backend}-{name}"
+    if backend_name in tables and role_of(backend_name) == name:
+        return backend_name
+    if name in tables:
+        return name
+    with_role = [other for other in tables if role_of(other) == name]
+    if len(with_role) != 1:
+        raise ConfigError(
+            f"there is no toolchain named {name}{near_match(name, tables)}",
+            hint=f"use one of {', '.join(with_role or tables)}",
+        )
+    return with_role[0]
+
+
+def _candidates(
+    project: Project | None, backend: str, platform: Platform
+) -> Iterator[tuple[ToolchainSpec, Layer]]:
+    """Yield each toolchain that applies to a backend, with the last table that describes it."""
+    names = (*catalog.entries(), *_project_tables(project))
+    for role in dict.fromkeys(role_of(name) for name in names):
+        layers = _layers(project, role, backend)
+        if layers:
+            yield merge(layers, backend, platform, _base_folder(project)), layers[-1]
+
+
+def _layers(
+    project: Project | None, role: str, backend: str, requested_name: str = ""
+) -> list[Layer]:
+    """Return a role's tables, the most general first, or none if the backend has no such role."""
+    names = [name for name in (role, f"{backend}-{role}") if role_of(name) == role]
+    catalog_layers = _layers_named(names, catalog.entries())
+    catalog_can_serve = backend and catalog_layers
+    project_layers = []
+    for layer in _layers_named(names, _project_tables(project)):
+        # A table for other backends serves whoever asks for it by name, if nothing else would.
+        last_resort = layer.name == requested_name and not catalog_can_serve
+        if _applies(layer, backend) or last_resort:
+            project_layers.append(layer)
+    if project_layers or requested_name:
+        return catalog_layers + project_layers
+    # A catalog entry with no `backends`, such as ccache, waits until somebody asks for it.
+    for layer in catalog_layers:
+        if layer.table.backends and _applies(layer, backend):
+            return catalog_layers
+    return []
+
+
+def _layers_named(names: Sequence[str], tables: Mapping[str, ToolchainTable]) -> list[Layer]:
+    return [Layer(name, tables[name]) for name in names if name in tables]
+
+
+def _applies(layer: Layer, backend: str) -> bool:
+    """Say whether a table is meant for a backend, by its name or by its `backends`."""
+    role = role_of(layer.name)
+    if role != layer.name:
+        return layer.name == f"{backend}-{role}"
+    return not layer.table.backends or backend in map(str.lower, layer.table.backends)
+
+
+def _switched_on(ctx: Context, spec: ToolchainSpec, *, default: bool) -> bool:
+    """Read a toolchain's switches: its `unless`, then `USE_<NAME>`, then `USE_<ROLE>`."""
+    if spec.table.unless and ctx.switch(spec.table.unless):
+        return False
+    for name in (spec.name, role_of(spec.name)):
+        choice = ctx.switch(switch_name(name))
+        if choice is not None:
+            return choice
+    return default
+
+
+def _project_tables(project: Project | None) -> Mapping[str, ToolchainTable]:
+    return project.settings.toolchains if project else {}
+
+
+def _base_folder(project: Project | None) -> Path:
+    return project.root if project else Path.cwd()

@@ -1,4 +1,0 @@
-# SHIM
-from polywheel._wheels.elf import ORIGIN
-
-__all__ = ["ORIGIN"]
