@@ -82,3 +82,13 @@ def test_commands_name_real_sessions_tasks_and_flags(page):
             known = {a.names[0] for a in ns[name].get_arguments(ignore_unknown_help=True)}
             used = {word[2:].partition("=")[0] for word in words if word.startswith("--")}
             assert used <= known | {"help"}, command
+
+
+def test_the_architecture_names_real_modules_and_folders():
+    package = REPO / "python" / "polywheel"
+    existing = [f"{path}/" if path.is_dir() else str(path) for path in package.rglob("*")]
+    text = (REPO / "docs" / "architecture.md").read_text().partition("## On disk")[0]
+    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", text)) - {"_native.py", "setup.py"}
+    named = {name for name in named if not name.startswith("tests/")}
+    assert len(named) > 50
+    assert [name for name in named if not any(p.endswith(f"/{name}") for p in existing)] == []
