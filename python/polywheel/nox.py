@@ -33,7 +33,7 @@ def register() -> None:
     if frame and frame.f_back and frame.f_back.f_globals.get("__file__"):
         start = Path(frame.f_back.f_globals["__file__"]).absolute().parent
 
-    with _boundary.boundary() as ctx, _runner.importing():
+    with _boundary.boundary() as ctx, _boundary.importing():
         from polywheel._config.load import find_root, load_project
 
         project = load_project(ctx, find_root(start) or Path.cwd())

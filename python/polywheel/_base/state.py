@@ -57,15 +57,19 @@ def own_code() -> str:
 
     Projects pin polywheel by commit, and many commits share a version, so that will not do.
     """
-    digest = hashlib.sha256()
-    package = Path(__file__).parents[1]
-    for folder, subfolders, names in os.walk(package):
+    # Every build pays for this. BLAKE2 and `os.read` take half the time of SHA-256 and `open`.
+    digest = hashlib.blake2b()
+    folders = [str(Path(__file__).parents[1])]
+    for folder in folders:  # The list grows as folders are found.
         # Sorted, so that the key does not depend on the order in which the disk lists them.
-        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-        for name in sorted(names):
-            if name.endswith(".py") and not name.startswith("."):
-                with open(f"{folder}/{name}", "rb", buffering=0) as file:
-                    digest.update(file.read())
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if entry.name.endswith(".py") and not entry.name.startswith("."):
+                descriptor = os.open(entry.path, os.O_RDONLY)
+                while block := os.read(descriptor, 1 << 16):
+                    digest.update(block)
+                os.close(descriptor)
+            elif entry.name != "__pycache__" and entry.is_dir():
+                folders.append(entry.path)
     return digest.hexdigest()[:_KEY_LENGTH]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -101,6 +102,22 @@ def _how_to_install() -> str:
         return "install polywheel again from where you got it, with its dependencies"
     command = shlex.join([sys.executable, "-m", "pip", "install", str(checkout)])
     return f"run `{command}`"
+
+
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Keep the garbage collector off the modules that a block imports, then and afterwards.
+
+    They are never garbage, and walking them would take a fifth of a build with no change.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def open_project(ctx: Context, start: Path | None = None) -> tuple[Context, Project]:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from polywheel._base.context import Context
 from polywheel._base.events import amount
-from polywheel._fronts.boundary import boundary, open_project
+from polywheel._fronts.boundary import boundary, importing, open_project
 from polywheel._fronts.cli import arguments
 from polywheel._fronts.console import Console
 
@@ -30,14 +27,6 @@ STEPS = {
     "test": "Test the wheels in an environment of their own.",
     "build": "Run the whole chain, from fetch to test.",
 }
-
-
-@contextlib.contextmanager
-def importing() -> Iterator[None]:
-    """Keep the garbage collector off imported modules, which saves a fifth of a no-change build."""
-    gc.freeze()
-    yield
-    gc.freeze()
 
 
 def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **flags: Any) -> None:
