@@ -1,4 +1,4 @@
-"""Copies this repository, so that a test can build it as a contributor would."""
+"""Installations this repository, so that a test can build it as a contributor would."""
 
 import os
 import shutil

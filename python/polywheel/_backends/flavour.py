@@ -8,7 +8,7 @@ import re
 from polywheel._backends.interface import BackendQuery
 from polywheel._base import state
 from polywheel._base.errors import SdkError
-from polywheel._compile.dependencies.includes import reach
+from polywheel._compile.dependencies.includes import find_included_files
 from polywheel._config.extensions import Extension, source_files
 from polywheel._frameworks.model import Framework
 
@@ -114,7 +114,7 @@ def _first_gpu_include(query: BackendQuery, sources: list[str], include_dirs: li
     """Describe the first unconditional include of a GPU header, or return an empty string."""
 
     def scan() -> str:
-        files, _ = reach(query.root, sources, include_dirs, certain=True)
+        files, _ = find_included_files(query.root, sources, include_dirs, certain=True)
         for path, headers in files.items():
             for header in headers:
                 if _DEVICE_HEADER.fullmatch(header):

@@ -44,7 +44,7 @@ def remove(path: Path) -> None:
     try:
         shutil.rmtree(path)
     except PermissionError:
-        # Copies of read-only trees keep their modes, and such a folder cannot be emptied.
+        # Installations of read-only trees keep their modes, and such a folder cannot be emptied.
         _make_folders_writable(path)
         shutil.rmtree(path)
 

@@ -11,7 +11,7 @@ from types import CodeType, FrameType
 
 
 @contextlib.contextmanager
-def held() -> Iterator[None]:
+def deferred() -> Iterator[None]:
     """Put off Ctrl-C until the block ends.
 
     Inside `Popen`, an interrupt would lose a process that has already started.

@@ -75,16 +75,16 @@ def run(
     what: str = "",
     hint: str = "",
     check: bool = True,
-    on_line: Callable[[str], None] | None = None,
-    watch: Callable[[str], None] | None = None,
+    show_line: Callable[[str], None] | None = None,
+    inspect_line: Callable[[str], None] | None = None,
 ) -> Finished:
     """Run a command quietly, log it, and replay the end of its output if it fails.
 
     stdout and stderr are merged. `env` replaces the context's variables. `what` and `hint` word
-    the error. `on_line` shows each line to the user, so a failure does not replay the output.
-    `watch` also gets each line, but leaves the showing and replaying as they are.
+    the error. `show_line` shows each line to the user, so a failure does not replay the output.
+    `inspect_line` also gets each line, but leaves the showing and replaying as they are.
     """
-    show_line = on_line or ctx.report.detail
+    report_line = show_line or ctx.report.detail
     lines = []
     with (
         _logged(ctx, argv) as log,
@@ -95,12 +95,12 @@ def run(
             line = redact(raw_line.decode(errors="replace").rstrip("\r\n"))
             lines.append(line)
             log(line)
-            show_line(line)
-            if watch:
-                watch(line)
+            report_line(line)
+            if inspect_line:
+                inspect_line(line)
         code = child.wait()
     if check and code:
-        replayed = [] if on_line else lines
+        replayed = [] if show_line else lines
         raise _failure(ctx, what or os.fspath(argv[0]), code, output=replayed, hint=hint)
     return Finished(code=code, output="\n".join(lines))
 
@@ -206,7 +206,7 @@ def _child(
 
     # The cleanups run backwards: stop the child after an error, wait for it, dismiss the watchdog.
     with contextlib.ExitStack() as cleanups:
-        with interrupts.held():
+        with interrupts.deferred():
             watchdog = _start_watchdog()
             cleanups.callback(_dismiss, watchdog)
             with _explaining_start_errors(argv):
@@ -242,7 +242,7 @@ def _start_watchdog() -> subprocess.Popen[bytes]:
 
 def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
     """Let the watchdog end without stopping anything, and wait for it."""
-    with interrupts.held():
+    with interrupts.deferred():
         # Two lines, since it is still waiting for its first if the child did not start.
         watchdog.communicate(b"\n\n")
 

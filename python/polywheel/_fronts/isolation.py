@@ -21,8 +21,8 @@ from polywheel._envs.packages import Installed
 from polywheel._frameworks.installed import frameworks_in
 
 
-class Copies(Struct, frozen=True):
-    """The copies of one framework that a build can reach."""
+class Installations(Struct, frozen=True):
+    """The installations of one framework that a build can reach."""
 
     visible: Installed | None
     """The copy that this process would import."""
@@ -30,9 +30,9 @@ class Copies(Struct, frozen=True):
     """The copy in the environment that pip installs into, which its isolation hides."""
 
 
-def copies_of(ctx: Context, name: str | None) -> Copies:
-    """Find the copies of `torch` or `paddle`. With no name, either framework will do."""
-    return Copies(
+def find_installations(ctx: Context, name: str | None) -> Installations:
+    """Find the installations of `torch` or `paddle`. With no name, either framework will do."""
+    return Installations(
         visible=_framework_in(environments.running(ctx).site_dirs, name),
         hidden=_framework_in(_hidden_site_dirs(ctx), name),
     )
@@ -56,9 +56,9 @@ def _hidden_site_dirs(ctx: Context) -> tuple[Path, ...]:
     return tuple(folder for folder in site_dirs if os.path.realpath(folder) not in on_path)
 
 
-def check_same_abi(copies: Copies) -> None:
+def check_same_abi(installations: Installations) -> None:
     """Raise if isolation has brought a build of the framework whose ABI is not the user's."""
-    visible, hidden = copies.visible, copies.hidden
+    visible, hidden = installations.visible, installations.hidden
     if visible and hidden and _abi_of(visible) != _abi_of(hidden):
         raise SdkError(
             f"pip's build isolation brought {visible.name} {visible.version}, but the result "
@@ -77,9 +77,9 @@ def _abi_of(package: Installed) -> tuple[str, int, int, str | None]:
 
 
 @contextlib.contextmanager
-def with_hidden_packages(ctx: Context, copies: Copies) -> Iterator[Context]:
+def with_hidden_packages(ctx: Context, installations: Installations) -> Iterator[Context]:
     """Make the user's packages importable, after the isolated ones, if the framework is hidden."""
-    if copies.visible or not copies.hidden:
+    if installations.visible or not installations.hidden:
         yield ctx
         return
     # pip hides the user's packages through its own entry in PYTHONPATH, which generate commands

@@ -25,16 +25,16 @@ def plan_runs(ctx: Context, request: Request, tools: Tools) -> tuple[PluginRun, 
     table = project.settings.plugin
     if table is None or not runs_plugin_script(project, backend.name):
         return ()
-    mentions = plugin_inputs.find_mentions(ctx, project, table)
+    dependencies = plugin_inputs.find_script_dependencies(ctx, project, table)
     prebuilt = find_prebuilt_plugin(ctx, request, tools)
-    identities = _identities(ctx, request, tools, mentions.variables)
-    programs = _programs_on_path(ctx.with_env(tools.variables), tools, mentions.words)
+    identities = _identities(ctx, request, tools, dependencies.variables)
+    programs = _programs_on_path(ctx.with_env(tools.variables), tools, dependencies.words)
 
     # A script is told only of the axes that it reads, so targets that differ in others share a run.
     axis_variables: dict[str, str] = {}
-    if "python" in mentions.axes:
+    if "python" in dependencies.axes:
         axis_variables |= python_variables(request, tools)
-    if "framework" in mentions.axes and tools.framework:
+    if "framework" in dependencies.axes and tools.framework:
         axis_variables |= script_variables(tools.framework)
         identities["the framework"] = tools.framework.identity
 

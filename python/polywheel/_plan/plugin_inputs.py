@@ -16,7 +16,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import PluginTable, Project
 
-SOURCE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hip|xpu|h|hh|hpp|inc|inl|s|S|py|sh)$")
+HANDWRITTEN_FILE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hip|xpu|h|hh|hpp|inc|inl|s|S|py|sh)$")
 """The names of files that people write by hand, and that a build must not take for its own."""
 
 _BUILD_FILE = re.compile(r"(CMakeLists\.txt|[Mm]akefile|meson\.build|\.(sh|bash|cmake|mk|py))$")
@@ -53,7 +53,7 @@ class PluginFiles(Struct, frozen=True):
     """The CMake build trees in the script's folder."""
 
 
-class Mentions(Struct, frozen=True):
+class ScriptDependencies(Struct, frozen=True):
     """What the text of the script and of its build files names."""
 
     variables: tuple[str, ...]
@@ -121,7 +121,9 @@ def _folders_to_skip(ctx: Context, project: Project, script_folder: Path) -> set
     return skip
 
 
-def find_mentions(ctx: Context, project: Project, plugin: PluginTable) -> Mentions:
+def find_script_dependencies(
+    ctx: Context, project: Project, plugin: PluginTable
+) -> ScriptDependencies:
     """Search the script and its build files for what else could change their result."""
     script = _without_comments(script_path(ctx, project, plugin))
     texts = [script]
@@ -134,7 +136,7 @@ def find_mentions(ctx: Context, project: Project, plugin: PluginTable) -> Mentio
     axes: tuple[str, ...] | None = plugin.depends_on
     if axes is None:
         axes = _likely_axes(project, text.lower())
-    return Mentions(
+    return ScriptDependencies(
         variables=tuple(sorted({*_ALWAYS_READ, *named, *plugin.variables})),
         words=words_in(script),
         axes=axes,

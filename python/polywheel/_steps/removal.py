@@ -10,7 +10,7 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._base.state import key_of
 from polywheel._config.model import PluginTable, Project
-from polywheel._plan.plugin_inputs import SOURCE, generated_folders
+from polywheel._plan.plugin_inputs import HANDWRITTEN_FILE, generated_folders
 
 
 def is_inside(project: Project, path: Path) -> bool:
@@ -55,7 +55,7 @@ def _refuse_source_folder(folder: Path, plugin: PluginTable) -> None:
     """Refuse a folder that holds a source and shows no sign of having been built in."""
     names = list(globs.walk(folder))
     signs_of_a_build = {"CMakeCache.txt", "build.ninja", *map(os.path.basename, plugin.outputs)}
-    sources = [name for name in names if SOURCE.search(name)]
+    sources = [name for name in names if HANDWRITTEN_FILE.search(name)]
     if sources and signs_of_a_build.isdisjoint(map(os.path.basename, names)):
         raise ConfigError(
             f"tool.polywheel.plugin.out-dir: refusing to remove {folder}, which holds {sources[0]}",

@@ -1,6 +1,6 @@
 """The include scanner."""
 
-from polywheel._compile.dependencies.includes import reach, scan
+from polywheel._compile.dependencies.includes import find_included_files, scan
 
 HEADER = """\
 #ifndef GUARD_H
@@ -27,13 +27,13 @@ def test_a_scan_reports_whatever_might_be_read():
     assert scan("#include NAME\n").has_computed_include
 
 
-def test_reach_follows_only_real_include_lines(workspace):
+def test_the_scanner_follows_only_real_include_lines(workspace):
     root = workspace.root
     source = workspace.write("a.c", '#include "a.h"\n')
     header = workspace.write("include/a.h", HEADER)
     cyclic = workspace.write("include/maybe.h", '#include "a.h"\n')
 
-    files, tried = reach(root, ["a.c", "absent.c"], ["include"])
+    files, tried = find_included_files(root, ["a.c", "absent.c"], ["include"])
     assert files == {
         str(source): ["a.h"],
         str(header): ["always.h", "maybe.h", "after.h"],
@@ -41,5 +41,5 @@ def test_reach_follows_only_real_include_lines(workspace):
     }
     assert {str(root / name) for name in ("absent.c", "a.h", "include/always.h")} <= tried
 
-    files, _ = reach(root, ["a.c"], ["include"], certain=True)
+    files, _ = find_included_files(root, ["a.c"], ["include"], certain=True)
     assert files == {str(source): ["a.h"], str(header): ["always.h", "after.h"]}

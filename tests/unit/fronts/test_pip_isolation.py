@@ -47,7 +47,7 @@ def test_the_users_torch_is_taken_and_no_other_is_asked_for(ctx, isolated, frame
     assert chosen.framework.version == "2.11.0+cu128"
     assert bool(ctx.report.warnings) == (framework != "installed")
     site = str(chosen.framework.record.parent)
-    with isolation.with_hidden_packages(ctx, chosen.copies):
+    with isolation.with_hidden_packages(ctx, chosen.installations):
         assert site in sys.path
     assert site not in sys.path
 

@@ -18,7 +18,7 @@ from polywheel._base import files, globs, process, state
 from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._base.freshness import Digests, Stamp
-from polywheel._compile.dependencies.includes import reach
+from polywheel._compile.dependencies.includes import find_included_files
 from polywheel._compile.model import Binary
 from polywheel._frameworks.model import Framework
 
@@ -96,7 +96,9 @@ def translate(ctx: Context, translation: Translation, python: Path) -> None:
     stamp = Stamp(ctx, translation.folder / "stamp.json", digests, inputs)
     if stamp.why_stale():
         stamp.forget()
-        included, searched = reach(translation.root, translation.sources, translation.include_dirs)
+        included, searched = find_included_files(
+            translation.root, translation.sources, translation.include_dirs
+        )
         # Paths that were searched in vain count too, since a new header there would be included.
         discovered = {path: digests.of(path) for path in searched}
         names = [os.path.relpath(path, translation.root) for path in included]

@@ -122,7 +122,7 @@ def walk(sources: Iterable[str], headers_of: Callable[[str], Iterable[str]]) -> 
     return paths
 
 
-def reach(
+def find_included_files(
     root: Path, sources: Iterable[str], include_dirs: Sequence[str], *, certain: bool = False
 ) -> tuple[dict[str, list[str]], set[str]]:
     """Follow real include lines, and not those in comments, through the project's own files.

@@ -121,7 +121,7 @@ def run(
     lines: list[str] = []
     statuses = []
 
-    def on_line(line: str) -> None:
+    def show_line(line: str) -> None:
         marker = _MARKER.fullmatch(line)
         if marker is None:
             lines.append(line)
@@ -146,7 +146,7 @@ def run(
     # The caller logs each job, so the markers between them stay out of the log.
     quiet = ctx.changed(log=None)
     with sampler:
-        ninja = process.run(quiet, argv, cwd=root, env=env, check=False, on_line=on_line)
+        ninja = process.run(quiet, argv, cwd=root, env=env, check=False, show_line=show_line)
     if ninja.code and not any(statuses):  # No job failed, so ninja itself did.
         raise BuildError(
             f"ninja {process.describe_exit(ninja.code)}",

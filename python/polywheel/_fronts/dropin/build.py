@@ -21,8 +21,8 @@ from polywheel._config.model import Project, default_work_folder
 from polywheel._envs import environments
 from polywheel._frameworks.model import Framework
 from polywheel._fronts.dropin.conversion import Converter, names_its_archs, needs_toolkit
-from polywheel._fronts.dropin.torch_setup import TORCH, gpu_backend, with_torch
-from polywheel._fronts.isolation import admits, check_same_abi, copies_of
+from polywheel._fronts.dropin.torch_setup import TORCH, find_torch, gpu_backend
+from polywheel._fronts.isolation import admits, check_same_abi, find_installations
 from polywheel._plan import matrix
 from polywheel._plan.request import Request
 from polywheel._steps import pipeline
@@ -39,7 +39,7 @@ def build(ctx: Context, command: Any, extensions: Sequence[Any]) -> None:
     for destination in destinations:  # An optional one that fails must not ship its last binary.
         files.remove(destination)
     _check_isolation(ctx, command, extensions)
-    with with_torch(ctx) as (ctx, torch):
+    with find_torch(ctx) as (ctx, torch):
         ctx = _with_torchs_variables(ctx, command)
         if torch is None and any("torch" in extension.libraries for extension in extensions):
             raise SdkError(
@@ -63,7 +63,7 @@ def _request(
     torch: Framework | None,
 ) -> Request:
     """Describe the build in the terms that every front uses."""
-    installed = copies_of(ctx, TORCH).visible
+    installed = find_installations(ctx, TORCH).visible
     framework = f"{TORCH}=={installed.version}" if installed else None
     cell = matrix.running_cell(ctx, project, _backend(torch, command.extensions), framework)
     if len(extensions) < len(command.extensions):
@@ -117,11 +117,11 @@ def _project(ctx: Context, name: str) -> Iterator[Project]:
 
 def _check_isolation(ctx: Context, command: Any, extensions: Sequence[Any]) -> None:
     """Refuse to build against another torch than the one that the result will run with."""
-    copies = copies_of(ctx, TORCH)
+    installations = find_installations(ctx, TORCH)
     requirements = command.distribution.install_requires or ()
-    pip_keeps_users_torch = copies.hidden and admits(requirements, copies.hidden)
+    pip_keeps_users_torch = installations.hidden and admits(requirements, installations.hidden)
     if pip_keeps_users_torch and not all(map(_serves_any_torch, extensions)):
-        check_same_abi(copies)
+        check_same_abi(installations)
 
 
 def _serves_any_torch(extension: Any) -> bool:

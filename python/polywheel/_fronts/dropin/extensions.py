@@ -85,7 +85,7 @@ def home(name: str) -> str | None:
     with boundary() as ctx:
         from polywheel._fronts.dropin import torch_setup
 
-        with torch_setup.with_torch(ctx) as (ctx, torch):
+        with torch_setup.find_torch(ctx) as (ctx, torch):
             # As in torch, a CPU build has neither home: projects read that as "build no GPU code".
             if torch is None or torch.flavour != backend:
                 return None
@@ -140,7 +140,7 @@ def _find_paths(*, torch_dirs: bool, toolkit_dirs: bool) -> _Paths:
         # The engine needs Linux, and this module must import everywhere.
         from polywheel._fronts.dropin import torch_setup
 
-        with torch_setup.with_torch(ctx) as (ctx, torch):
+        with torch_setup.find_torch(ctx) as (ctx, torch):
             if torch and torch_dirs:
                 include_dirs.append(torch.root / "include")
                 include_dirs.append(torch.root / "include/torch/csrc/api/include")

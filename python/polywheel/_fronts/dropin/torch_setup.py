@@ -12,21 +12,21 @@ from polywheel._base.context import Context
 from polywheel._envs import environments
 from polywheel._frameworks.model import Framework
 from polywheel._frameworks.probe import probe
-from polywheel._fronts.isolation import copies_of, with_hidden_packages
+from polywheel._fronts.isolation import find_installations, with_hidden_packages
 
 TORCH = "torch"
 
 
 @contextlib.contextmanager
-def with_torch(ctx: Context) -> Iterator[tuple[Context, Framework | None]]:
+def find_torch(ctx: Context) -> Iterator[tuple[Context, Framework | None]]:
     """Yield a context that reaches the user's torch, even past pip's isolation, and that torch.
 
     torch may be absent, since an sdist, metadata and a plain C extension need none.
     """
-    copies = copies_of(ctx, TORCH)
-    with with_hidden_packages(ctx, copies) as ctx:
+    installations = find_installations(ctx, TORCH)
+    with with_hidden_packages(ctx, installations) as ctx:
         torch = None
-        if copies.visible or copies.hidden:
+        if installations.visible or installations.hidden:
             torch = probe(ctx, environments.running(ctx), TORCH)
         yield ctx, torch
 

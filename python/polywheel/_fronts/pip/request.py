@@ -15,7 +15,7 @@ from polywheel._config.model import Project
 from polywheel._envs import environments
 from polywheel._envs.packages import Installed, name_of, with_absolute_path
 from polywheel._frameworks.installed import INSTALLED, requested
-from polywheel._fronts.isolation import Copies, admits, check_same_abi, copies_of
+from polywheel._fronts.isolation import Installations, admits, check_same_abi, find_installations
 from polywheel._plan.request import NO_BACKEND, BuildMode, Packaging, Request, steps_up_to
 
 
@@ -25,12 +25,12 @@ class Choice(Struct, frozen=True):
     backend: str
     configured: tuple[str, ...]
     """The frameworks that the config names for this backend."""
-    copies: Copies
+    installations: Installations
 
     @property
     def framework(self) -> Installed | None:
         """The installed framework that the build will use."""
-        return self.copies.visible or self.copies.hidden
+        return self.installations.visible or self.installations.hidden
 
 
 def request_for(ctx: Context, project: Project, choice: Choice, *, editable: bool) -> Request:
@@ -57,7 +57,7 @@ def for_build(ctx: Context, project: Project) -> Choice:
     choice = _choose_framework(ctx, project, choose_backend(ctx, project))
     if not choice.configured:
         return choice
-    check_same_abi(choice.copies)
+    check_same_abi(choice.installations)
     installed = choice.framework
     if installed is None:
         wanted = "torch or Paddle" if choice.configured[0] == INSTALLED else choice.configured[0]
@@ -113,18 +113,18 @@ def build_requirements(ctx: Context, project: Project) -> list[str]:
 def _choose_framework(ctx: Context, project: Project, backend: str | None) -> Choice:
     """Take the first of the backend's frameworks that is installed."""
     if backend is None:
-        return Choice(NO_BACKEND, (), Copies(None, None))
+        return Choice(NO_BACKEND, (), Installations(None, None))
     configured = project.settings.backends[backend].framework
     if configured is None:
         configured = project.settings.framework
     for name in dict.fromkeys(map(requested, configured)):
-        copies = copies_of(ctx, name)
-        if not (copies.visible or copies.hidden):
+        installations = find_installations(ctx, name)
+        if not (installations.visible or installations.hidden):
             continue
-        if copies.hidden and not admits(_dependencies(project), copies.hidden):
-            copies = replace(copies, hidden=None)  # pip is about to replace it.
-        return Choice(backend, configured, copies)
-    return Choice(backend, configured, Copies(None, None))
+        if installations.hidden and not admits(_dependencies(project), installations.hidden):
+            installations = replace(installations, hidden=None)  # pip is about to replace it.
+        return Choice(backend, configured, installations)
+    return Choice(backend, configured, Installations(None, None))
 
 
 def _dependencies(project: Project) -> list[str]:

@@ -25,7 +25,7 @@ from polywheel._wheels.model import StagedWheel, Wheel
 def build(ctx: Context, project: Project, folder: Path, *, editable: bool) -> Path:
     """Return a wheel in `folder`, where no other run can replace it."""
     choice = request.for_build(ctx, project)
-    with with_hidden_packages(ctx, choice.copies) as ctx:
+    with with_hidden_packages(ctx, choice.installations) as ctx:
         pip_request = request.request_for(ctx, project, choice, editable=editable)
         with pipeline.compiled(ctx, pip_request) as target:
             if editable:

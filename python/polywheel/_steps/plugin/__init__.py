@@ -123,7 +123,7 @@ class _PluginBuilder:
                 env=env,
                 what=f"the plugin script {table.script}",
                 hint="its output is above; correct the cause and run the step again",
-                watch=lambda line: self._show_diagnostic(line, path.parent, out_dir),
+                inspect_line=lambda line: self._show_diagnostic(line, path.parent, out_dir),
             )
         if were_kept and _FAILURE.search(finished.output):
             # A script with no `set -e` goes on after an error, and hands over its last result.
@@ -191,7 +191,9 @@ class _PluginBuilder:
         for name in untouched_intermediates(self._ctx, self._project):
             self._sources.pop(name, None)
         for name, digest in self._digest_sources().items():
-            is_new_result = name not in self._sources and not plugin_inputs.SOURCE.search(name)
+            is_new_result = name not in self._sources and not plugin_inputs.HANDWRITTEN_FILE.search(
+                name
+            )
             if is_new_result or name in written:
                 written.add(name)
                 self._sources[name] = digest

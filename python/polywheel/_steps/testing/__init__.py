@@ -91,7 +91,7 @@ class _Tester:
             status = process.attach(ctx, argv, cwd=root, env=env)
         else:
             show = ctx.report.output
-            status = process.run(ctx, argv, cwd=root, env=env, check=False, on_line=show).code
+            status = process.run(ctx, argv, cwd=root, env=env, check=False, show_line=show).code
         counts = state.load(ctx, counts_file, _Counts)
         sanitizer_errors = run_variables.show_sanitizer_reports(ctx, target)
 
