@@ -41,12 +41,12 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
         console.error(str(error))
         raise SystemExit(1) from None
     except ModuleNotFoundError as error:
-        # Installing a dependency would not mend these, so they keep their traceback.
+        # A missing module of polywheel's own is a bug, so it keeps its traceback.
         if not error.name or error.name.startswith("polywheel"):
             raise
         console.error(f"{error.name} is not installed: {_how_to_install()}")
         raise SystemExit(1) from None
-    except BrokenPipeError:  # As in `polywheel plan | head`: the reader has all that it wants.
+    except BrokenPipeError:  # As in `polywheel plan | head`: `head` has stopped reading.
         # Python flushes stdout as it exits, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise SystemExit(_BROKEN_PIPE) from None
@@ -64,7 +64,7 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
 
 
 def _console(ctx: Context, verbose: bool) -> Console:
-    """Return a console that uses bars and colour only where someone can watch them."""
+    """Return a console that uses progress bars and colour only on a terminal."""
     is_terminal = sys.stderr.isatty() and ctx.value("TERM") != "dumb"
     return Console(
         verbose=verbose,
@@ -106,9 +106,9 @@ def _how_to_install() -> str:
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
-    """Keep the garbage collector off the modules that a block imports, then and afterwards.
+    """Pause garbage collection in a block of imports, and exempt what it made from then on.
 
-    They are never garbage, and walking them would take a fifth of a build with no change.
+    Modules are never garbage, and scanning them would take a fifth of a build with no change.
     """
     was_enabled = gc.isenabled()
     gc.disable()
@@ -130,7 +130,7 @@ def open_project(ctx: Context, start: Path | None = None) -> tuple[Context, Proj
 
 
 def optional_project(ctx: Context) -> tuple[Context, Project | None]:
-    """Open the project around the current folder, for a task that also works outside any."""
+    """Open the project around the current folder, for a task that also works without one."""
     from polywheel._config.load import find_root
 
     if find_root(Path.cwd()) is None:

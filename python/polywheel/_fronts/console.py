@@ -1,6 +1,6 @@
 """Shows events: a live bar on a terminal, and plain lines everywhere else.
 
-It writes to stderr, so that stdout holds only a task's answer.
+It writes to stderr, so that stdout holds only a task's result, such as a path or JSON.
 """
 
 from __future__ import annotations

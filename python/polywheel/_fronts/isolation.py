@@ -1,4 +1,4 @@
-"""Sees past pip's build isolation, to the framework that the built wheel will run with."""
+"""Finds the user's own torch or Paddle, even when pip's build isolation hides it from the build."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from polywheel._frameworks.installed import frameworks_in
 
 
 class Installations(Struct, frozen=True):
-    """The installations of one framework that a build can reach."""
+    """The installations of one framework that matter to a build."""
 
     visible: Installed | None
     """The copy that this process would import."""
@@ -39,7 +39,7 @@ def find_installations(ctx: Context, name: str | None) -> Installations:
 
 
 def _framework_in(site_dirs: tuple[Path, ...], name: str | None) -> Installed | None:
-    """Return the framework of this name in these folders, or with no name the first there is."""
+    """Return the framework of this name in these folders, or any framework if `name` is None."""
     frameworks = frameworks_in(site_dirs)
     if name:
         return frameworks.get(name)
@@ -57,7 +57,7 @@ def _hidden_site_dirs(ctx: Context) -> tuple[Path, ...]:
 
 
 def check_same_abi(installations: Installations) -> None:
-    """Raise if isolation has brought a build of the framework whose ABI is not the user's."""
+    """Raise if pip installed a framework for the build whose ABI differs from the user's copy."""
     visible, hidden = installations.visible, installations.hidden
     if visible and hidden and _abi_of(visible) != _abi_of(hidden):
         raise SdkError(

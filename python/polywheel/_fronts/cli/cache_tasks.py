@@ -150,7 +150,7 @@ def all_items(ctx: Context) -> list[Item]:
 
 
 def unused_items(ctx: Context, project: Project | None, days: float) -> list[Item]:
-    """List leftovers and what has gone unused, less all that the project's lock names."""
+    """List leftovers and what has gone unused, except what the project's lock names."""
     from polywheel._base import store_inventory
     from polywheel._toolchains import cache
 

@@ -31,7 +31,7 @@ _TASKS = {
 
 
 def _task(name: str) -> Task[Any]:
-    """Make `develop` or `run`, which take the same flags. invoke reads them off `body`."""
+    """Make `develop` or `run`, which take the same flags. invoke reads `body`'s signature."""
 
     def body(
         _: InvokeContext,
@@ -89,7 +89,7 @@ def _develop(ctx: Context, flags: dict[str, Any], replace: bool, command: list[s
 
 
 def _as_words(flags: dict[str, Any]) -> list[str]:
-    """Spell parsed flags again, as the user would type them."""
+    """Turn parsed flags back into command-line words."""
     words = []
     for name, value in flags.items():
         if value is True:

@@ -129,7 +129,7 @@ class _BackendCheck:
 
     def run(self, options: Options) -> Section:
         """Return the backend's section."""
-        # A problem with the framework must not hide what there is of the SDK.
+        # The SDK is examined even if the framework has a problem.
         with self._noting_errors():
             self._examine_framework(options)
         with self._noting_errors():
@@ -249,7 +249,7 @@ class _BackendCheck:
         return all(search.part.fallback and not search.refused for search in _missing_parts(sdk))
 
     def _note_choices(self, ctx: Context) -> None:
-        """Note what a build would choose for the backend, if enough is here to tell."""
+        """Note the archs and compiler that a build would choose, if that can be told yet."""
         if not (self._project and self._environment and self._compilers):
             return
         query = backend_query(

@@ -1,4 +1,4 @@
-"""Runs a step for a nox session or an invoke task, and closes with the summary."""
+"""Runs a step for a nox session or an invoke task, and prints the summary."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **f
 
 
 def _clean(ctx: Context, project: Project, options: Options) -> None:
-    """Clean the named backends, or else all of them, with any that the config has since dropped."""
+    """Clean the named backends. With none named, clean all, even those no longer in the config."""
     from polywheel._plan import matrix
     from polywheel._steps import work_area
     from polywheel._steps.clean import clean

@@ -184,7 +184,7 @@ def _backend(ctx: Context, project: Project | None, flag: str | None) -> str:
 
     if flag:
         name = flag.strip().lower()
-        table_of(ctx, project, name)  # Refuses a name that nothing knows.
+        table_of(ctx, project, name)  # Raises for an unknown name.
         return name
     if project and len(project.settings.backends) == 1:
         (only_backend,) = project.settings.backends
@@ -232,7 +232,7 @@ def _all_to_lock(
 def _toolchains_to_export(
     ctx: Context, project: Project | None, backend: str, platform: Platform, *, locked: bool
 ) -> list[Toolchain]:
-    """Fetch a backend's toolchains, and add those off by default that the machine has anyway.
+    """Fetch a backend's toolchains. Add any that are off by default but already downloaded.
 
     So `invoke env` after `invoke fetch-llvm` exports that LLVM, with no `USE_LLVM=1`.
     """
@@ -249,7 +249,7 @@ def _toolchains_to_export(
         if toolchain is None:
             continue
         if locked and toolchain.origin == STORE:
-            pins.best_known(ctx, project, spec, locked=True)  # Refuses what is not pinned.
+            pins.best_known(ctx, project, spec, locked=True)  # Raises if it is not in the lock.
         toolchains.append(toolchain)
     return toolchains
 
@@ -276,7 +276,7 @@ def _fetch_and_print_roots(
     for spec, toolchain in fetched:
         if toolchain.origin != STORE:
             ctx.report.note(f"{spec.name} comes from {toolchain.origin}, so nothing is fetched")
-        elif not installed_any and spec.source and spec.source.note:  # An install shows it itself.
+        elif not installed_any and spec.source and spec.source.note:  # An install prints it too.
             ctx.report.note(f"{spec.name}: {spec.source.note}")
         print(toolchain.root)
 

@@ -34,9 +34,9 @@ _TEMPORARY_CHECKOUT = re.compile(
 
 
 def build(ctx: Context, command: Any, extensions: Sequence[Any]) -> None:
-    """Build some of a `build_ext` command's extensions, and put them where it expects them."""
+    """Build these extensions of a `build_ext` command, and copy them to where it expects them."""
     destinations = [Path(command.get_ext_fullpath(extension.name)) for extension in extensions]
-    for destination in destinations:  # An optional one that fails must not ship its last binary.
+    for destination in destinations:  # Or a failed optional extension would ship its old binary.
         files.remove(destination)
     _check_isolation(ctx, command, extensions)
     with find_torch(ctx) as (ctx, torch):
@@ -62,12 +62,13 @@ def _request(
     extensions: Sequence[Any],
     torch: Framework | None,
 ) -> Request:
-    """Describe the build in the terms that every front uses."""
+    """Return the planner's request for these extensions."""
     installed = find_installations(ctx, TORCH).visible
     framework = f"{TORCH}=={installed.version}" if installed else None
     cell = matrix.running_cell(ctx, project, _backend(torch, command.extensions), framework)
     if len(extensions) < len(command.extensions):
-        # A target drops the objects that it no longer uses, so each part is a target of its own.
+        # A target deletes the objects that it no longer uses. So extensions that are built one
+        # at a time each get a target of their own, or they would delete each other's.
         cell = replace(cell, id=f"{cell.id}-{extensions[0].name}")
 
     converter = Converter(ctx, project.root, command, cell.python, torch)
@@ -82,13 +83,14 @@ def _request(
         environment=environments.running(ctx),
         work_label="pip",
         device_compiler=("PYTORCH_NVCC", nvcc) if nvcc else None,
-        # The notes name the default archs, which the project's own flags replace.
+        # A backend's notes announce its default archs, which such an extension does not use.
         show_backend_notes=not any(map(names_its_archs, extensions)),
         jobs=jobs or None,
     )
 
 
 def _backend(torch: Framework | None, extensions: Sequence[Any]) -> str:
+    """Choose the backend from the kinds of source and the build of torch."""
     for extension in extensions:
         if any(os.fspath(source).endswith(".hip") for source in extension.sources):
             return "rocm"
@@ -101,8 +103,8 @@ def _backend(torch: Framework | None, extensions: Sequence[Any]) -> str:
 def _project(ctx: Context, name: str) -> Iterator[Project]:
     """Yield the project in the current folder.
 
-    Its work is kept in the store when that folder will not last, or is read-only. Its lock lies
-    with the work, since a setup.py's own folder is not ours to add files to.
+    The work folder is in the store if the project's folder is temporary or read-only.
+    polywheel.lock is always in the work folder, so that no file appears among the sources.
     """
     root = Path.cwd()
     with contextlib.ExitStack() as locks:
@@ -131,7 +133,7 @@ def _serves_any_torch(extension: Any) -> bool:
 
 
 def _with_torchs_variables(ctx: Context, command: Any) -> Context:
-    """Give torch's variables the meaning that its builder gives them, unless ours are set."""
+    """Apply torch's variables as its builder would, unless polywheel's own are set."""
     if ctx.value("TORCH_NO_COMPILER_WRAPPER") and not ctx.value("POLYWHEEL_COMPILER_CACHE"):
         ctx = ctx.with_env({"POLYWHEEL_COMPILER_CACHE": "none"})
 

@@ -25,7 +25,7 @@ class BuildFailedError(CompileError, RuntimeError):
 
 
 class BuildExtension(build_ext):
-    """Builds all extensions as one ninja graph, with precompiled headers and kept objects."""
+    """Builds all extensions as one ninja graph, with precompiled headers, and incrementally."""
 
     # torch's options. `with_options` sets them, through setuptools' constructor.
     no_python_abi_suffix = False
@@ -77,7 +77,7 @@ class BuildExtension(build_ext):
         if together:
             self._build(together)
         for extension in alone:
-            # setuptools' own filter, which makes a warning of an optional extension's failure.
+            # setuptools' own filter, which turns an optional extension's failure into a warning.
             with self._filter_build_errors(extension):  # type: ignore[attr-defined]
                 self.build_extension(extension)
 
@@ -97,7 +97,7 @@ class BuildExtension(build_ext):
         return bool(extension.optional) or self._may_link_to_another(extension)
 
     def _may_link_to_another(self, extension: Extension) -> bool:
-        """Say whether an extension's link names the folder in which earlier ones are put."""
+        """Say whether an extension links from `build_lib`, where the other extensions end up."""
         absolute = os.path.abspath(self.build_lib)
         relative = os.path.relpath(self.build_lib)
         link_arguments = (

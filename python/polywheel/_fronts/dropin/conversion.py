@@ -1,4 +1,4 @@
-"""Puts a setuptools extension in the planner's terms, as torch's builder would compile it."""
+"""Converts a setuptools extension to the planner's `Extension`, with the flags torch would use."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Converter:
         self._ctx = ctx
         self._root = root
         self._command = command
-        # It holds what came from the command line, from setup.cfg or from a subclass.
+        # setuptools' compiler object holds options from the command line, setup.cfg or a subclass.
         self._compiler = command.compiler
         self._python = python
         self._torch = torch
@@ -97,7 +97,7 @@ class Converter:
         """Return the flags that the extension and the command's options ask for."""
         compiler = self._compiler
         defines, undefines = _macros(compiler, extension)
-        # Repeated as flags, they override CPython's and the caller's, as they do in setuptools.
+        # The macros are also given as flags, to override CPython's and CFLAGS, as in setuptools.
         host_flags = [f"-D{define}" for define in defines] + [f"-U{name}" for name in undefines]
         host_flags += _compile_args(extension, "cxx")
         nvcc_flags = _compile_args(extension, "nvcc")
@@ -120,21 +120,22 @@ class Converter:
         objects = [*map(os.fspath, extension.extra_objects), *self._compiler.objects]
         if not any(item.startswith("-") or SHARED_LIBRARY.search(item) for item in objects):
             return flags, tuple(self._root / item for item in objects)
-        # Flags such as --whole-archive hide among them, and a shared library that has no SONAME
-        # is found by this path at run time. The libraries that they call must come after them.
+        # Projects also put flags (--whole-archive) and shared libraries in `extra_objects`. Pass
+        # such a list verbatim: a library with no SONAME is found by this path at run time. The
+        # `-l` flags are repeated after it, since the linker resolves symbols from left to right.
         libraries = [f"-l{name}" for name in flags.libraries]
         return Flags(link_flags=(*objects, *libraries)) + flags, ()
 
     def _base_flags(self) -> Flags:
         """Return CPython's flags and the caller's, with a subclass's edits to the compiler's."""
         ctx = self._ctx
-        # Keep those of CPython's flags that a subclass has not removed. CFLAGS makes setuptools
-        # drop them all, which is not a subclass's doing.
+        # Leave out any of CPython's flags that a subclass removed from the compiler's command.
+        # With CFLAGS set, setuptools itself drops them all, so their absence then means nothing.
         cpython_flags = self._python.cflags
         if not ctx.value("CFLAGS"):
             kept = self._compiler.compiler_so[1:]
             cpython_flags = tuple(flag for flag in cpython_flags if flag in kept)
-        # CPython's library folders hold a conda environment's libraries. Its run path is left out.
+        # Keep the -L flags of CPython's link command, which find a conda environment's libraries.
         library_folders = [flag for flag in python_setting("LDSHARED") if flag.startswith("-L")]
         debug = ("-g",) if self._command.debug else ()
         edits = Flags(
@@ -156,12 +157,12 @@ class Converter:
         return words
 
     def _added_for_cxx(self, attribute: str) -> list[str]:
-        """Return the words added to a command and to its C++ twin, as a project may edit either."""
+        """Return the words added to `attribute` and `attribute_cxx`. Projects edit either one."""
         for_c, for_cxx = self._added_to(attribute), self._added_to(f"{attribute}_cxx")
         return for_c if for_cxx == for_c else for_c + for_cxx
 
     def _torch_flags(self, name: str, project_flags: Flags) -> FrameworkFlags:
-        """Return torch's macros, standard and headers. The extension names its libraries itself."""
+        """Return torch's macros, `-std` and headers. `CppExtension` has added its libraries."""
         torch = self._torch
         if torch is None:
             return FrameworkFlags(module_defines=(module_name_macro(name),))
@@ -219,7 +220,7 @@ class Converter:
 
 
 def _compile_args(extension: Any, compiler: str) -> tuple[str, ...]:
-    """Return the flags for `cxx`, `nvcc` or `nvcc_dlink`. A list serves the first two."""
+    """Return one compiler's `extra_compile_args`. A plain list is for cxx and nvcc."""
     by_compiler = extension.extra_compile_args or ()
     if not isinstance(by_compiler, dict):
         by_compiler = {"cxx": by_compiler, "nvcc": by_compiler}

@@ -86,11 +86,11 @@ def home(name: str) -> str | None:
         from polywheel._fronts.dropin import torch_setup
 
         with torch_setup.find_torch(ctx) as (ctx, torch):
-            # As in torch, a CPU build has neither home: projects read that as "build no GPU code".
+            # As in torch, a CPU build gives None, which projects read as "build no GPU code".
             if torch is None or torch.flavour != backend:
                 return None
             search = torch_setup.toolkit(ctx, torch, backend)
-            # The build refuses a toolkit that the user named wrongly, and says why.
+            # Return even an unusable folder that the user named. The build will say what is wrong.
             toolkit = search.found or search.refused
             if toolkit is None:
                 return None
@@ -99,7 +99,7 @@ def home(name: str) -> str | None:
 
 def _is_handed_over() -> bool:
     """Say whether torch does every build on this machine, and so must make the extensions too."""
-    # Not in `boundary`, which refuses the platforms that are handed over.
+    # Not inside `boundary`, which exits on systems other than Linux. torch builds there.
     try:
         return reason_for_machine(Context(dict(os.environ))) is not None
     except PolywheelError as error:

@@ -1,4 +1,4 @@
-"""Says when a build belongs to torch's own builder, so that switching breaks nobody's install."""
+"""Decides when to leave a build to torch's own builder, because the engine could get it wrong."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ def _patched_in_memory() -> str | None:
 
 
 def _patched_on_disk(torch: packages.Installed) -> str | None:
-    """Return what shows that the installed torch's builder is not upstream's, if anything does."""
+    """Return evidence that a vendor or a user changed torch's builder on disk, or None."""
     label = torch.version.partition("+")[2]
     if not _UPSTREAM_LABEL.fullmatch(label):
         return f"torch {torch.version} is a vendor's build"
@@ -113,7 +113,7 @@ def _patched_on_disk(torch: packages.Installed) -> str | None:
 
 
 def _differs_from_record(code: bytes, record: Path) -> bool:
-    """Say whether torch's RECORD has a digest for its builder's file, which this code fails."""
+    """Say whether `code` differs from the builder's file as torch's RECORD describes it."""
     if not record.is_file():
         return False
     entries = record.read_bytes()

@@ -19,9 +19,9 @@ TORCH = "torch"
 
 @contextlib.contextmanager
 def find_torch(ctx: Context) -> Iterator[tuple[Context, Framework | None]]:
-    """Yield a context that reaches the user's torch, even past pip's isolation, and that torch.
+    """Yield `(ctx, torch)`. With `ctx`, torch can be imported even under pip's build isolation.
 
-    torch may be absent, since an sdist, metadata and a plain C extension need none.
+    `torch` is None if it is not installed. An sdist, metadata and plain C extensions need none.
     """
     installations = find_installations(ctx, TORCH)
     with with_hidden_packages(ctx, installations) as ctx:
@@ -42,12 +42,12 @@ def toolkit(ctx: Context, torch: Framework | None, backend: str) -> PartSearch:
         framework=torch,
         environment=environments.running(ctx),
     )
-    # The toolkit is the first part of both backends.
+    # cuda and rocm both list the toolkit as the first part of their SDK.
     return backend_module(backend).find_sdk(query).searches[0]
 
 
 def gpu_backend(torch: Framework | None) -> str:
-    """Return the backend behind what this torch calls `cuda`, which may be AMD's GPUs."""
+    """Return `rocm` for a ROCm build of torch, and else `cuda`. torch calls both `cuda`."""
     if torch and torch.flavour == "rocm":
         return "rocm"
     return "cuda"

@@ -34,12 +34,12 @@ def _opened(command: Any) -> Iterator[tuple[Context, Project]]:
 
 
 class DistInfo(dist_info):
-    """Answers with the wheel's own metadata, as pip resolves dependencies from this answer."""
+    """Writes the metadata that the wheel will have, since pip resolves dependencies from it."""
 
     dist_info_dir: str
 
     def run(self) -> None:
-        # The backend expects the egg-info that this leaves beside the result.
+        # `setuptools.build_meta` expects the egg-info that the base class writes.
         super().run()
         with _opened(self) as (ctx, project):
             choice = request.for_metadata(ctx, project)
@@ -78,7 +78,7 @@ def _make_wheel(command: Any, run_setuptools: Callable[[], None], *, editable: b
         with _opened(command) as (ctx, project):
             wheel = wheels.build(ctx, project, Path(temporary), editable=editable)
         if _has_files_for_setuptools(distribution):
-            # setuptools' wheel is only an ingredient, so it is kept from the caller.
+            # setuptools' wheel is merged into polywheel's, so it goes to a temporary folder.
             command.dist_dir = Path(temporary, "setuptools")
             run_setuptools()
             (from_setuptools,) = command.dist_dir.glob("*.whl")
@@ -104,7 +104,7 @@ class Sdist(sdist):
     """Builds an sdist that holds everything which the wheel's build reads."""
 
     def make_distribution(self) -> None:
-        """List the files. MANIFEST.in can prune the project's, but none that the config names."""
+        """List the sdist's files. MANIFEST.in cannot remove those that the config names."""
         with _opened(self) as (ctx, project):
             self.filelist.extend(sources.project_files(ctx, project))
             if os.path.exists(self.template):

@@ -42,7 +42,7 @@ def setup_arguments(
     distribution_class = arguments.get("distclass") or setuptools.Distribution
     arguments["distclass"] = _with_polywheel_commands(distribution_class)
 
-    # A kept build/lib ships files whose sources are gone, and an egg-info litters the sources.
+    # Both are temporary: an old build/lib would ship deleted files, and an egg-info is clutter.
     options = dict(arguments.get("options") or {})
     build_base = os.path.join(temporary_folder, "build")
     options["build"] = {"build_base": build_base, **options.get("build", {})}

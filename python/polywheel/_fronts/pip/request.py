@@ -53,7 +53,10 @@ def request_for(ctx: Context, project: Project, choice: Choice, *, editable: boo
 
 
 def for_build(ctx: Context, project: Project) -> Choice:
-    """Choose and announce. The user's framework wins over the config's, since it is what runs."""
+    """Choose the backend and the framework, and tell the user.
+
+    The installed framework wins over the config's version, since the wheel will run with it.
+    """
     choice = _choose_framework(ctx, project, choose_backend(ctx, project))
     if not choice.configured:
         return choice
@@ -83,7 +86,7 @@ def for_build(ctx: Context, project: Project) -> Choice:
 
 
 def for_metadata(ctx: Context, project: Project) -> Choice:
-    """Choose as the build will, but quietly, and go on where it will stop for want of an SDK."""
+    """Choose as `for_build` would, but quietly. If no SDK is found, warn and assume no backend."""
     try:
         backend = choose_backend(ctx.changed(report=Reporter()), project)
     except SdkError as error:
@@ -93,7 +96,7 @@ def for_metadata(ctx: Context, project: Project) -> Choice:
 
 
 def build_requirements(ctx: Context, project: Project) -> list[str]:
-    """Return what an isolated build must install. A framework that is at hand is not among it."""
+    """Return what an isolated build must install. An installed framework is left out."""
     choice = for_metadata(ctx, project)
     requirements = []
     if choice.framework is None:
@@ -122,7 +125,7 @@ def _choose_framework(ctx: Context, project: Project, backend: str | None) -> Ch
         if not (installations.visible or installations.hidden):
             continue
         if installations.hidden and not admits(_dependencies(project), installations.hidden):
-            installations = replace(installations, hidden=None)  # pip is about to replace it.
+            installations = replace(installations, hidden=None)  # pip will replace it.
         return Choice(backend, configured, installations)
     return Choice(backend, configured, Installations(None, None))
 

@@ -29,16 +29,16 @@ _NOT_BELOW_ROOT = re.compile(r"[/~]|\.\.?(/|$)")
 
 
 def project_files(ctx: Context, project: Project) -> list[str]:
-    """Return every file that a build may read, since scripts and includes reach beyond the config.
+    """Return every file that a build may read, not only those that the config names.
 
-    Hidden files at the top are left out unless git tracks them: that is where secrets lie.
+    Hidden files at the top are left out unless git tracks them: they often hold secrets.
     """
     skip = _output_folders(ctx, project) | {str(project.root / "build")}
     tracked = _git_files(ctx, project, "--cached", "--recurse-submodules")
     if "pyproject.toml" in tracked:
         untracked = _git_files(ctx, project, "--others", "--exclude-standard")
     else:
-        # No checkout tracks this project, even if one surrounds it, so every file counts.
+        # The project is not tracked by git, although a folder above it may be. Take every file.
         tracked = []
         untracked = os.listdir(project.root)
     names = tracked + [name for name in untracked if not name.startswith(".")]

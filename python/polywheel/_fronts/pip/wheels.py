@@ -23,7 +23,7 @@ from polywheel._wheels.model import StagedWheel, Wheel
 
 
 def build(ctx: Context, project: Project, folder: Path, *, editable: bool) -> Path:
-    """Return a wheel in `folder`, where no other run can replace it."""
+    """Build the wheel and copy it to `folder`, where no other run can replace it."""
     choice = request.for_build(ctx, project)
     with with_hidden_packages(ctx, choice.installations) as ctx:
         pip_request = request.request_for(ctx, project, choice, editable=editable)

@@ -40,7 +40,7 @@ def recorded_url(record: dict[str, Any]) -> str:
     url = str(record["url"])
     vcs = record.get("vcs_info")
     if vcs:
-        # A query would swallow the commit that follows it.
+        # The query is dropped, since an `@COMMIT` after it would be read as part of it.
         repository = url.partition("?")[0]
         url = f"{vcs['vcs']}+{repository}@{vcs['commit_id']}"
     if record.get("subdirectory"):

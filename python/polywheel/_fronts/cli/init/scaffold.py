@@ -32,10 +32,10 @@ _FILES = {
     "tests/test_scale.py": "test_scale.py",
 }
 _PLACEHOLDER = re.compile("##([A-Z]+)##")
-# A new repository often has these already, and the build works with any content.
+# If these exist, as they often do in a new repository, they are left as they are.
 _OPTIONAL = ("README.md", ".gitignore")
 _RESERVED_NAMES = {
-    # The package's name is also the namespace of its ops, and torch has these.
+    # The package's name is also the namespace of its ops, and torch already uses these.
     *("aten", "prim", "prims"),
     # The package would hide these modules, or be hidden by them.
     *("torch", "numpy", "pytest", "test", "tests"),
