@@ -88,7 +88,7 @@ def test_the_architecture_names_real_modules_and_folders():
     package = REPO / "python" / "polywheel"
     existing = [f"{path}/" if path.is_dir() else str(path) for path in package.rglob("*")]
     text = (REPO / "docs" / "architecture.md").read_text().partition("## On disk")[0]
-    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", text)) - {"_native.py", "setup.py"}
-    named = {name for name in named if not name.startswith("tests/")}
+    named = set(re.findall(r"`([\w/]+(?:\.py|/))`", text)) - {"_native.py", "dist/"}
+    named = {name for name in named if not (REPO / name).exists()}
     assert len(named) > 50
     assert [name for name in named if not any(p.endswith(f"/{name}") for p in existing)] == []
