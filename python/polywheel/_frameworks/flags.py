@@ -33,8 +33,8 @@ def extension_flags(
         hip_flags=_standard_flag(framework, project_flags.hip_flags),
         library_dirs=framework.library_dirs,
     )
-    particular = KINDS[framework.name].extension_flags(framework, extension, device_language)
-    return replace(particular, flags=common + particular.flags)
+    specific = KINDS[framework.name].extension_flags(framework, extension, device_language)
+    return replace(specific, flags=common + specific.flags)
 
 
 def _standard_flag(framework: Framework, project_flags: tuple[str, ...]) -> tuple[str, ...]:
@@ -45,7 +45,7 @@ def _standard_flag(framework: Framework, project_flags: tuple[str, ...]) -> tupl
 
 
 def script_variables(framework: Framework) -> dict[str, str]:
-    """Return variables for the plugin script. None names an environment, so runs can be shared."""
+    """Return the plugin script's variables. They hold no environment's path, so runs are shared."""
     return {
         "POLYWHEEL_FRAMEWORK": framework.name,
         "POLYWHEEL_FRAMEWORK_VERSION": framework.version,
@@ -56,5 +56,5 @@ def script_variables(framework: Framework) -> dict[str, str]:
 
 
 def outside(framework: Framework) -> tuple[str, ...]:
-    """Return patterns of the libraries that the framework brings, which no wheel may bundle."""
+    """Return SONAME patterns of the framework's own libraries, which stay outside every wheel."""
     return KINDS[framework.name].OUTSIDE

@@ -1,6 +1,6 @@
 """Keeps a copy of a framework's headers at a path that depends on their content alone.
 
-Precompiled headers and compiler caches then hold across environments. It is a copy because a
+Precompiled headers and compiler caches then stay valid across environments. It is a copy because a
 symlink would follow an edit to the original, or dangle once pip deletes its build environment.
 """
 
@@ -23,11 +23,11 @@ _FIXED_MTIME = 1_000_000_000
 def stored_copy(ctx: Context, name: str, folders: Mapping[str, Path], build_key: object) -> Path:
     """Return the store's copy of a framework's header folders, and make it if it is absent.
 
-    `folders` has each folder by its relative path in the copy, which is empty for the top.
+    `folders` maps a relative path in the copy to the folder to copy there. "" is the copy's root.
     `build_key` changes when the framework is installed anew.
     """
     if all(environments.is_in_store(ctx, folder) for folder in folders.values()):
-        # Nobody edits the store's own environments, which spares a look at each of 10,000 files.
+        # Nobody edits the store's own environments, so skip checking their 10,000 headers.
         edits_key = None
     else:
         edits_key = _change_times_key(folders)
@@ -43,7 +43,7 @@ def _headers(folders: Mapping[str, Path]) -> Iterator[tuple[str, str]]:
 
     Symlinks are followed, since conda's packages are made of them.
     """
-    # Each folder to visit has its prefix in the copy, and the inodes above it to detect a loop.
+    # Each item is (prefix in the copy, folder, inodes of its ancestors). The inodes detect loops.
     pending: list[tuple[str, str, tuple[int, ...]]] = []
     for relative_path, original in sorted(folders.items()):
         pending.append((f"{relative_path}/".lstrip("/"), str(original), ()))
@@ -63,7 +63,8 @@ def _headers(folders: Mapping[str, Path]) -> Iterator[tuple[str, str]]:
 def _change_times_key(folders: Mapping[str, Path]) -> str:
     """Return a key that changes when a header is edited, added, renamed or removed.
 
-    Every build pays for this, so names are looked up from open folders and nothing is sorted.
+    This runs on every build. For speed, it uses folder descriptors rather than full paths, and
+    does not sort.
     """
     change_times: list[int] = []
 

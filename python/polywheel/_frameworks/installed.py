@@ -12,7 +12,7 @@ from polywheel._envs import interpreters, packages
 from polywheel._envs.model import Interpreter
 
 INSTALLED = "installed"
-"""Stands in place of a framework's requirement, for whichever one the interpreter has."""
+"""The `framework` value that means whichever framework the interpreter already has."""
 
 
 def frameworks_in(site_dirs: Iterable[Path]) -> dict[str, packages.Installed]:

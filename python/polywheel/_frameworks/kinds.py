@@ -10,27 +10,27 @@ from polywheel._frameworks.model import Framework
 
 
 class Kind(Protocol):
-    """What the module of each framework defines."""
+    """The names that torch.py and paddle.py both define. Properties make them read-only."""
 
     @property
     def VERSION_FILE(self) -> str:
-        """The file in its package that names the release and its commit."""
+        """The file in the framework's package that names the release and its commit."""
 
     @property
     def LIBRARY_DIRS(self) -> tuple[str, ...]:
-        """The folders in its package that hold its libraries."""
+        """The folders in the framework's package that hold shared libraries."""
 
     @property
     def INCLUDE_DIRS(self) -> tuple[str, ...]:
-        """Its header folders, relative to the package's `include`. A release may lack some."""
+        """The header folders, relative to the package's `include`. A release may lack some."""
 
     @property
     def OUTSIDE(self) -> tuple[str, ...]:
-        """Patterns of the SONAMEs that it brings, which no wheel may bundle."""
+        """SONAME patterns of the framework's own libraries, which stay outside every wheel."""
 
     @property
     def PROBE(self) -> str:
-        """Code that imports it and leaves a description of the build in `answer`."""
+        """A snippet that imports the framework and sets `answer` to the fields of `_BuildInfo`."""
 
     def extension_flags(
         self, framework: Framework, extension: Extension, device_language: str | None

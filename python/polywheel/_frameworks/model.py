@@ -6,8 +6,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from polywheel._base.flags import Flags
-
 
 class Framework(Struct, frozen=True):
     """An installed build of torch or Paddle."""
@@ -19,7 +17,7 @@ class Framework(Struct, frozen=True):
     version: str
     """In full, such as `2.13.0+cpu`."""
     flavour: str
-    """`cpu`, `cuda`, `rocm` or `xpu`."""
+    """`cpu`, `cuda`, `rocm`, `sycl` (torch on Intel GPUs) or `xpu` (Paddle)."""
     flavour_version: str | None
     """The CUDA or ROCm release that it was built with."""
     cxx11_abi: bool
@@ -34,16 +32,4 @@ class Framework(Struct, frozen=True):
     identity: str
     """Changes with its headers and its release, and not with the environment that holds it."""
     defines: tuple[str, ...] = ()
-    """Macros that this build needs in every extension, to agree with it on pybind11's ABI."""
-
-
-class Contribution(Struct, frozen=True):
-    """What a framework adds to one extension."""
-
-    flags: Flags
-    module_defines: tuple[str, ...]
-    """Macros that hold the module's name, and so differ between extensions."""
-    precompile: tuple[str, ...]
-    """The framework's headers that are worth precompiling."""
-    stable_abi: str | None
-    """The oldest torch that the extension serves through the stable ABI, such as `2.10`."""
+    """Macros that every extension needs in order to match the framework's pybind11 ABI."""

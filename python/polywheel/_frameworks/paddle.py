@@ -57,7 +57,8 @@ def extension_flags(
             defines=tuple(defines),
             cuda_flags=tuple(cuda_flags),
             hip_flags=tuple(hip_flags),
-            # Ops use symbols of the libraries that libpaddle needs, and perhaps none of its own.
+            # Force the link to libpaddle, which `--as-needed` would drop if an op uses only the
+            # symbols of libpaddle's dependencies.
             link_flags=("-Wl,--push-state,--no-as-needed,-lpaddle,--pop-state",),
         ),
         module_defines=(f"PADDLE_EXTENSION_NAME={extension.name.rpartition('.')[2]}",),

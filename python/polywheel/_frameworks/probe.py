@@ -19,8 +19,9 @@ from polywheel._frameworks.kinds import KINDS, Kind
 from polywheel._frameworks.model import Framework
 from polywheel._frameworks.snippets import run_snippet
 
-# A label keeps the bounds in the order in which they were written, which `packaging` does not
-# promise. The first pattern finds MAJOR.MINOR after `==` or `~=`, or in the file name of a URL.
+# `label` parses requirements with these patterns because it keeps the bounds in their written
+# order, which `packaging` does not promise. `_PINNED_RELEASE` finds MAJOR.MINOR after `==` or `~=`,
+# or in the file name of a URL.
 _PINNED_RELEASE = re.compile(r"(?:==|~=|@.*/\w+-)\s*(\d+(?:\.\d+)?)")
 _BOUND = re.compile(r"(>=|<=|!=|>|<)\s*([\d.]*\d)")
 _OPERATOR_NAMES = {">=": "ge", ">": "gt", "<=": "le", "<": "lt", "!=": "ne"}
@@ -28,7 +29,7 @@ _FIND_PACKAGE = "import importlib.util; answer = importlib.util.find_spec(argume
 
 
 class _BuildInfo(Struct, frozen=True):
-    """What only an import of the framework can tell. `Framework` explains the fields."""
+    """The facts that require importing the framework. `Framework` documents the fields."""
 
     version: str
     flavour: str
@@ -62,7 +63,7 @@ def probe(ctx: Context, environment: Environment, requirement: str) -> Framework
     kind = KINDS[name]
     root = _package_folder(ctx, environment, name, package)
 
-    # The key has no path, so environments that hold the same build share one import.
+    # The key has no path, so the framework is imported once for all environments with this build.
     version_file = (root / kind.VERSION_FILE).read_text(errors="replace")
     build_key = (version_file, _library_signatures(root, kind))
 
@@ -158,7 +159,7 @@ def _header_folders(name: str, root: Path) -> dict[str, Path]:
         )
     folders = {"": include}
     if name == "torch":
-        # conda's and Debian's builds leave these to packages of their own, beside the interpreter.
+        # conda's and Debian's builds of torch leave these headers to separate packages.
         for library in ("pybind11", "fmt"):
             if (include / library).is_dir():
                 continue

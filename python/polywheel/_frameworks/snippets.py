@@ -14,8 +14,9 @@ from polywheel._envs.model import Environment
 
 # Frameworks and vendors' plugins print banners of their own, so the answer's line is marked.
 _MARK = "polywheel-answer:"
-# -I hides the folders that pip's isolation adds, so they are put back by name: after the standard
-# library, and before the interpreter's own packages. `os._exit` skips the framework's shutdown.
+# `python -I` hides the folders that pip's build isolation adds, so the script inserts `site_dirs`
+# after the standard library and before the interpreter's own packages. `os._exit` skips the
+# framework's shutdown.
 _SCRIPT = """
 import json, os, sys
 site_dirs, argument = json.loads(sys.argv[1])
@@ -39,11 +40,11 @@ def run_snippet(
 ) -> Any:
     """Run a snippet in a process of its own, and return the value that it assigns to `answer`.
 
-    The snippet can use `argument`, `json`, `os` and `sys`. Both values travel as JSON.
+    The snippet can use `argument`, `json`, `os` and `sys`. `argument` and `answer` travel as JSON.
     """
     site_dirs = [str(folder) for folder in environment.site_dirs]
     argv = [str(environment.python), "-I"]
-    # The environment may be the user's, where nothing is written, bytecode included.
+    # The environment may be the user's own, so not even bytecode may be written into it.
     argv += ["-X", f"pycache_prefix={venvs.bytecode_folder(ctx)}"]
     argv += ["-c", _SCRIPT.format(snippet=snippet, mark=_MARK), json.dumps([site_dirs, argument])]
     lines = process.capture(ctx, argv, env=env, what=what, hint=hint).output.splitlines()

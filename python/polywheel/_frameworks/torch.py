@@ -32,8 +32,15 @@ answer = {
 }
 """
 
-_UMBRELLAS = ("torch/extension.h", "torch/torch.h", "torch/script.h", "torch/all.h", "ATen/ATen.h")
-# The next three are what torch's own builder passes. An integration test compares them with it.
+_UMBRELLA_HEADERS = (
+    "torch/extension.h",
+    "torch/torch.h",
+    "torch/script.h",
+    "torch/all.h",
+    "ATen/ATen.h",
+)
+# `_NVCC_FLAGS`, `_HIP_DEFINES` and `_HIP_FLAGS` are what torch's own builder passes. An integration
+# test compares them with that builder's.
 _NVCC_FLAGS = (
     "-D__CUDA_NO_HALF_OPERATORS__",
     "-D__CUDA_NO_HALF_CONVERSIONS__",
@@ -48,7 +55,7 @@ _HIP_FLAGS = (
     "-D__HIP_NO_HALF_CONVERSIONS__=1",
     "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
 )
-_FIRST_STABLE = (2, 9)
+_FIRST_STABLE_RELEASE = (2, 9)
 
 Release = tuple[int, int]
 """A major and a minor version."""
@@ -60,7 +67,8 @@ def extension_flags(
     """Return the macros and libraries that torch's own builder would give an extension."""
     macro_release = _release_in_target_macro(extension)
     stable_release = _stable_release(framework, extension, macro_release)
-    # A CPU build has no device libraries, and kernels behind a C header need none.
+    # Link torch's GPU libraries only if torch has them and the extension itself has device sources.
+    # Kernels that it calls through a C header do not need them.
     on_device = (framework.flavour, device_language) in (("cuda", "cuda"), ("rocm", "hip"))
     defines: list[str] = []
     if on_device and device_language == "hip":
@@ -71,8 +79,11 @@ def extension_flags(
         libraries = ["torch_cpu"]
         if on_device:
             libraries.append(f"torch_{device_language}")
-            defines.append("USE_CUDA")  # It declares the stream functions, for HIP too.
+            defines.append(
+                "USE_CUDA"
+            )  # torch declares its stream functions under this, on HIP too.
         if macro_release is None:
+            # The top byte is the major version and the next is the minor: 0x020a000000000000.
             defines.append(f"TORCH_TARGET_VERSION={major << 56 | minor << 48:#018x}")
     else:
         libraries = ["c10", "torch", "torch_cpu"]
@@ -90,9 +101,9 @@ def extension_flags(
             libraries=tuple(libraries),
         ),
         module_defines=(module_name_macro(extension.name),),
-        # The stable ABI has small headers of its own, and may not include these.
-        precompile=() if stable_release else _UMBRELLAS,
-        stable_abi=_spelled(stable_release) if stable_release else None,
+        # Stable-ABI code uses small headers of its own, and must not include the umbrella headers.
+        precompile=() if stable_release else _UMBRELLA_HEADERS,
+        stable_abi=_format_release(stable_release) if stable_release else None,
     )
 
 
@@ -126,6 +137,7 @@ def _parse_target_version(expression: str) -> Release | None:
     if re.fullmatch(r"(?i)0x[0-9a-f]+|[1-9][0-9]*", text):
         number = int(text, 0)
         return number >> 56, number >> 48 & 0xFF
+    # The other forms are `(0ULL + 2) << 56 | (0ULL + 10) << 48` and `TORCH_VERSION_2_10_0`.
     shifted = re.fullmatch(r"(?:0\+)?(\d+)<<56[|+](?:0\+)?(\d+)<<48", text)
     parts = shifted or re.fullmatch(r"TORCH_VERSION_(\d+)_(\d+)_\d+", text)
     if parts:
@@ -136,15 +148,15 @@ def _parse_target_version(expression: str) -> Release | None:
 def _stable_release(
     framework: Framework, extension: Extension, macro_release: Release | None
 ) -> Release | None:
-    """Return the oldest torch to serve through the stable ABI, by `stable-abi` or by the macro."""
+    """Return the stable ABI's release, from `stable-abi` or TORCH_TARGET_VERSION, else None."""
     name, setting = extension.name, extension.stable_abi
     if setting is not None:
-        release, shown = _release_of(setting), setting
+        release, shown = _parse_release(setting), setting
     elif macro_release is not None:
-        release, shown = macro_release, _spelled(macro_release)
+        release, shown = macro_release, _format_release(macro_release)
     else:
         return None
-    if release is None or release < _FIRST_STABLE:
+    if release is None or release < _FIRST_STABLE_RELEASE:
         raise ConfigError(
             f"extension {name}: torch {shown} has no stable ABI",
             hint='write the oldest torch to serve, 2.9 or later, as in stable-abi = "2.10"',
@@ -152,23 +164,23 @@ def _stable_release(
     if macro_release and macro_release != release:
         raise ConfigError(
             f"extension {name} has stable-abi {setting} and a TORCH_TARGET_VERSION for "
-            f"{_spelled(macro_release)}",
+            f"{_format_release(macro_release)}",
             hint="remove the macro; stable-abi sets it",
         )
-    installed = _release_of(framework.version)
+    installed = _parse_release(framework.version)
     if installed and release > installed:
         raise ConfigError(
-            f"extension {name} targets the stable ABI of torch {_spelled(release)}, "
+            f"extension {name} targets the stable ABI of torch {_format_release(release)}, "
             f"but is built against {framework.version}",
             hint="build against that release or a later one",
         )
     return release
 
 
-def _release_of(version: str) -> Release | None:
+def _parse_release(version: str) -> Release | None:
     match = re.match(r"(\d+)\.(\d+)", version.strip())
     return (int(match[1]), int(match[2])) if match else None
 
 
-def _spelled(release: Release) -> str:
+def _format_release(release: Release) -> str:
     return "{}.{}".format(*release)

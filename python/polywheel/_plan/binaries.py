@@ -88,7 +88,10 @@ class BinaryPlanner:
         return not extension.feature or extension.feature in enabled
 
     def _add_kernel_library(self, run: PluginRun) -> None:
-        """Link a run's archives whole. All archs share one SONAME, so the loader can pick one."""
+        """Plan a shared library that holds every object of a plugin run's archives.
+
+        Every arch's library has the same SONAME, so the loader can load whichever suits the GPU.
+        """
         archives = _outputs_matching(run, _ARCHIVE_OR_OBJECT)
         if not archives:
             return
@@ -98,7 +101,7 @@ class BinaryPlanner:
         arch = run.archs[0] if run.archs else None
 
         flags = self._default_flags + backend.flags + self._flags_for_plugin_archives()
-        # A sanitizer's runtime is preloaded, and so is undefined at the link.
+        # `-z defs` rejects undefined symbols. A sanitizer's are undefined until it is preloaded.
         if not self._request.mode.sanitize:
             flags += Flags(link_flags=("-Wl,-z,defs",))
         binary = Binary(
@@ -122,9 +125,10 @@ class BinaryPlanner:
         plugin_inputs, plugin_flags = self._plugin_for(extension)
         link_inputs = (*plugin_inputs, *extension.link_inputs)
 
-        # Targets that agree on all of these get the same file, which is then linked once.
+        # Targets with the same `folder_key` share one output file, which is then linked only once.
         mode = self._request.mode
-        axes = (python.abi_tag, framework and framework.root, self._tools.backend.archs)
+        framework_root = framework.root if framework else None
+        axes = (python.abi_tag, framework_root, self._tools.backend.archs)
         folder_key = key_of((*axes, plugin_inputs), mode.debug, mode.sanitize)[:8]
         binary = Binary(
             name=extension.name,
@@ -156,7 +160,7 @@ class BinaryPlanner:
             self._result.framework_include_dirs += framework.include_dirs
 
     def _python_for(self, extension: Extension) -> Interpreter:
-        """Return the Python to compile against. A module that serves several takes the oldest."""
+        """Return the Python to compile against: the oldest, unless the ABI is `cpython`."""
         cell = self._request.cell
         python = cell.python if extension.abi == "cpython" else cell.oldest_python
         has_headers = any(Path(folder, "Python.h").exists() for folder in python.include_dirs)
@@ -171,14 +175,15 @@ class BinaryPlanner:
     def _framework_for(
         self, extension: Extension, sources: tuple[str, ...]
     ) -> tuple[Framework | None, FrameworkFlags]:
-        """Return the framework that an extension is compiled against, and what that adds."""
+        """Return the framework that an extension is compiled against, and the flags for it."""
         framework = self._tools.framework
         if extension.framework_flags is not None:
             return framework, extension.framework_flags
         if framework is None or not extension.use_framework:
             return None, FrameworkFlags()
 
-        device, device_language = self._tools.compilers.device, None
+        device = self._tools.compilers.device
+        device_language = None
         if device and any(source.endswith(device.suffixes) for source in sources):
             device_language = device.language
         flags = extension_flags(framework, extension, device_language)
@@ -208,7 +213,7 @@ class BinaryPlanner:
         return kernels + _outputs_matching(run, _SHARED_LIBRARY), flags
 
     def _flags_for_plugin_archives(self) -> Flags:
-        """Return the libraries that the plugin's archives need, which they cannot name."""
+        """Return link flags for the libraries that the plugin's static archives depend on."""
         table = self._project.settings.plugin
         assert table is not None
         needs = FlagsTable(libraries=table.libraries, link_flags=table.link_flags)
@@ -218,18 +223,18 @@ class BinaryPlanner:
         self, extension: Extension, framework_flags: Flags, plugin_flags: Flags
     ) -> Flags:
         """Join all of an extension's flags. Where two disagree, the later one wins."""
-        first, last = self._default_flags, self._caller_flags
+        base_flags, caller_flags = self._default_flags, self._caller_flags
         if extension.base_flags is not None:
-            first, last = extension.base_flags, Flags()
+            base_flags, caller_flags = extension.base_flags, Flags()
         project_flags = extension.flags + extension.backend_flags
 
-        flags = first + self._limited_api_flags(extension, project_flags) + framework_flags
+        flags = base_flags + self._limited_api_flags(extension, project_flags) + framework_flags
         if extension.use_sdk:
             flags += self._tools.backend.flags
         for feature in self._tools.features:
             if feature.name == extension.feature:
                 flags += feature.flags
-        flags += project_flags + plugin_flags + last
+        flags += project_flags + plugin_flags + caller_flags
         if extension.compile_c_as_cxx:
             flags = replace(flags, c_flags=("-x", "c++", *flags.cxx_flags))
         return flags
@@ -250,7 +255,7 @@ class BinaryPlanner:
         return Flags(defines=(f"Py_LIMITED_API=0x{major:02X}{minor:02X}0000",))
 
     def _translated(self, binary: Binary) -> Binary:
-        """Where CUDA sources must become HIP, plan that and compile the translations instead."""
+        """If the binary needs hipify, plan that and return it with the translated sources."""
         framework = self._tools.framework
         if framework is None or not hipify.is_needed(self._tools.backend, framework, binary):
             return binary

@@ -14,7 +14,7 @@ def import_name(package: str) -> str:
 
 
 def main_package(project: Project) -> str | None:
-    """Return the package that gets `_native.py`: the first that is a folder."""
+    """Return the first `package` item that is not a `.py` file. `_native.py` goes into it."""
     for package in project.settings.package:
         name = import_name(package)
         if not name.endswith(".py"):

@@ -39,6 +39,9 @@ class _Combination(Struct, frozen=True):
     origins: dict[str, str]
 
 
+"""As in `Cell.origins`."""
+
+
 def requests(
     ctx: Context, project: Project, options: Options, steps: tuple[str, ...]
 ) -> list[Request]:
@@ -89,13 +92,14 @@ def running_cell(ctx: Context, project: Project, backend: str, framework: str | 
 
 
 def targets_for_ci(ctx: Context, project: Project, options: Options) -> list[dict[str, str]]:
-    """List the targets for other machines to build. A Python named by version need not be here."""
+    """List the targets for a CI matrix. A Python given as a version need not be installed here."""
     by_id = {}
     for combination in _combinations(ctx, project, options):
-        numbered = re.fullmatch(r"(3\.\d+)(?:\.\d+)?(t?)", combination.python or "")
-        if numbered:
+        version_match = re.fullmatch(r"(3\.\d+)(?:\.\d+)?(t?)", combination.python or "")
+        if version_match:
+            # The running Python stands in, and is used only to label an `installed` framework.
             python = find_interpreter(ctx, None)
-            version = numbered[1] + numbered[2]
+            version = version_match[1] + version_match[2]
         else:
             python = _find_interpreter(ctx, project, options, combination.python)
             version = _minor_version(python)
@@ -138,17 +142,17 @@ def _combinations_of_backend(
     """Return a backend's Pythons times its frameworks, and what `matrix.include` adds."""
     settings = project.settings
     if backend == NO_BACKEND:
-        return [_Combination(backend, next(iter(options.pythons), None), None, {})]
+        first_python = options.pythons[0] if options.pythons else None
+        return [_Combination(backend, python=first_python, framework=None, origins={})]
 
-    configured, framework_key = (
-        settings.backends[backend].framework,
-        f"backends.{backend}.framework",
-    )
-    if configured is None:
-        configured, framework_key = settings.framework, "framework"
+    configured_frameworks = settings.backends[backend].framework
+    framework_key = f"backends.{backend}.framework"
+    if configured_frameworks is None:
+        configured_frameworks = settings.framework
+        framework_key = "framework"
     pythons, python_origin = _axis("--python", options.pythons, "python", settings.python)
     frameworks, framework_origin = _axis(
-        "--framework", options.frameworks, framework_key, configured
+        "--framework", options.frameworks, framework_key, configured_frameworks
     )
 
     combinations = []
@@ -160,7 +164,7 @@ def _combinations_of_backend(
     if options.pythons or options.frameworks:
         return combinations
 
-    origins = dict.fromkeys(origins, _INCLUDE_KEY)
+    origins = {"python": _INCLUDE_KEY, "framework": _INCLUDE_KEY}
     for entry in settings.matrix.include:
         if entry.backend and entry.backend.lower() != backend:
             continue
@@ -194,7 +198,11 @@ def _find_interpreter(
 def _find_interpreters(
     ctx: Context, project: Project, options: Options, combinations: list[_Combination]
 ) -> dict[str | None, Interpreter]:
-    """Find each Python once. A contributor may lack some configured ones, but CI may not."""
+    """Find each Python once, and return the interpreters by the name that asked for them.
+
+    A missing Python is skipped with a warning. It is an error in CI, with `--python`, or if no
+    Python is found at all.
+    """
     interpreters, missing = {}, {}
     for name in dict.fromkeys(combination.python for combination in combinations):
         try:
@@ -202,7 +210,7 @@ def _find_interpreters(
         except MissingInterpreterError as error:
             missing[name] = error
     for name, problem in missing.items():
-        if options.only and interpreters and not _could_match(options.only, name):
+        if options.only and interpreters and not _only_could_select(options.only, name):
             continue
         if options.pythons or ctx.in_ci or not interpreters:
             raise problem
@@ -210,8 +218,8 @@ def _find_interpreters(
     return interpreters
 
 
-def _could_match(patterns: tuple[str, ...], python: str | None) -> bool:
-    """Say whether `--only` could select a target of this Python, which is absent and has no id."""
+def _only_could_select(patterns: tuple[str, ...], python: str | None) -> bool:
+    """Guess whether `--only` selects a missing Python, whose targets have no ids to match."""
     python_label = "py" + "".join((python or "").split(".")[:2])
     for pattern in patterns:
         takes_any_python = "-py3" not in pattern or "py3*" in pattern
@@ -234,6 +242,7 @@ def _oldest_interpreter(
                 ctx.report.detail(
                     f"abi3 modules cannot be built for Python {name}: {error.message}"
                 )
+    # Take the oldest, but sort free-threaded Pythons last: they do not support abi3.
     return min(candidates, key=lambda python: (_is_free_threaded(python), python.version[:2]))
 
 
@@ -281,7 +290,7 @@ def _cell(
     python: Interpreter,
     oldest: Interpreter,
 ) -> Cell:
-    # The limited API does not reach a free-threaded Python.
+    # A free-threaded Python does not support the limited API, so it cannot use the oldest's build.
     if _is_free_threaded(python) or python.version[:2] == oldest.version[:2]:
         oldest = python
     return Cell(
@@ -333,7 +342,7 @@ def _select(by_id: dict[str, T], options: Options) -> tuple[T, ...]:
     if not options.shard:
         return tuple(selected)
 
-    # Neighbours share the most work, so each shard takes a run of them.
+    # Neighbouring targets share the most work, so each shard takes a consecutive range.
     shard, shard_count = options.shard
     in_shard = []
     for position, item in enumerate(selected):

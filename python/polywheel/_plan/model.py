@@ -33,11 +33,11 @@ class PluginRun(Struct, frozen=True, kw_only=True):
     archs: tuple[Arch, ...]
     """One arch in the `split` layout, and all of them in `single`."""
     out: Path
-    """Holds the results. Targets for which the run is the same are given the same folder."""
+    """The folder that holds `outputs`. Targets with an identical run share this folder."""
     outputs: tuple[Path, ...]
     variables: dict[str, str]
     identities: dict[str, str]
-    """A key for each tool and variable whose change makes the script run again."""
+    """A cache key for each tool and variable, by name. The script runs again if one changes."""
     prebuilt: Path | None = None
     """A vendor's built plugin, which is copied in place of running the script."""
     programs: tuple[Path, ...] = ()
@@ -49,22 +49,24 @@ class Module(Struct, frozen=True):
 
     name: str
     file: Path
-    """Its base name is the one to ship: `_C.cpython-311-x86_64-linux-gnu.so`, `_C.abi3.so`."""
+    """The built file. It ships under its base name, such as `_C.abi3.so`."""
     abi: str
+    """`cpython`, `abi3` or `none`."""
     uses_framework: bool
     stable_abi: str | None
+    """The oldest torch that the module runs on, such as `2.10`, if it uses the stable ABI."""
     sources: tuple[str, ...] = ()
-    """As the project has them, even where translations of them are compiled."""
+    """The project's original sources, even if hipify's translations are compiled instead."""
 
     @property
     def wheel_path(self) -> str:
-        """Where its dotted name puts it: `acme/_C.abi3.so`."""
+        """The path in the wheel that the module's dotted name implies: `acme/_C.abi3.so`."""
         *packages, _ = self.name.split(".")
         return posixpath.join(*packages, self.file.name)
 
 
 class KernelLibrary(Struct, frozen=True):
-    """In the `split` layout, the plugin's archives for one arch, linked whole."""
+    """In the `split` layout, a shared library made of all the plugin's archives for one arch."""
 
     arch: Arch | None
     """None for a backend that has no archs."""
@@ -72,23 +74,23 @@ class KernelLibrary(Struct, frozen=True):
 
 
 class PlannedWheel(Struct, frozen=True, kw_only=True):
-    """One wheel of any kind, as far as it is known before its files exist."""
+    """The name, tags and requirements of one wheel, which are known before it is built."""
 
     kind: WheelKind
     distribution: str
     base_version: str
-    """Only a placeholder while the project's dynamic version is unknown."""
+    """The version without `local`. It is a placeholder until a dynamic version has been read."""
     local: str = ""
     """What the build adds to the local part of the version, such as `cu130.torch2.13`."""
     build_tag: str = ""
     python: str = "py3"
     abi: str = "none"
     platform: str | None = None
-    """The platform tag, if it is given. Otherwise the audit finds it."""
+    """The platform tag, or None if the audit is to work it out."""
     platform_override: str | None = None
     """The project-wide `platform-tag`, if it can apply to this wheel."""
     subfolder: str = ""
-    """Where it goes within the target's `wheel_folder`."""
+    """The wheel's folder, relative to the target's `wheel_folder`."""
     requires: tuple[str, ...] = ()
     """What the build adds to the requirements of the project."""
     arch: Arch | None = None
@@ -115,14 +117,14 @@ class PlannedWheel(Struct, frozen=True, kw_only=True):
 
     @property
     def pattern(self) -> str:
-        """Its path as `plan` shows it, with `*` for a platform that the audit has yet to find."""
+        """The wheel's path as `plan` shows it, with `*` for a platform tag not yet known."""
         platform = self.platform or "*"
         if self.kind == "front":
             platform = "any"
         return posixpath.join(self.subfolder, self.file_name(platform))
 
     def file_name(self, platform: str) -> str:
-        """Return the name of its file, given its final platform tag."""
+        """Return the wheel's file name, given its final platform tag."""
         parts = [self.escaped_name, self.version]
         if self.build_tag:
             parts.append(self.build_tag)
@@ -144,21 +146,21 @@ class Target(Struct, frozen=True, kw_only=True):
     framework: Framework | None
     backend: Backend
     features: tuple[Feature, ...]
-    """All that the project declares, whether on or off."""
+    """Every feature that the project declares, whether enabled or not."""
     toolchains: tuple[Toolchain, ...]
     variables: dict[str, str]
-    """Laid over the caller's for generate commands, hooks and the compile."""
+    """Variables that override the caller's in generate commands, hooks and the compile."""
     plugin_runs: tuple[PluginRun, ...]
     translations: tuple[Translation, ...]
     """The runs of hipify that write some of the graph's sources."""
     graph: Graph
     """What the compile step builds."""
     search_folders: tuple[tuple[str, str], ...]
-    """Each header or library folder that the config names for this target, after its key."""
+    """`(config key, folder)` for each header or library folder that the config names."""
     modules: tuple[Module, ...]
     kernel_libraries: tuple[KernelLibrary, ...]
     wheels: tuple[PlannedWheel, ...] = ()
-    """Those of the layout first, then the declared ones."""
+    """The layout's wheels first, then the declared wheels."""
 
     @property
     def project(self) -> Project:
@@ -186,7 +188,7 @@ class Target(Struct, frozen=True, kw_only=True):
 
     @property
     def debug_label(self) -> str:
-        """The word that marks a build which must never pass for a release. Empty for a release."""
+        """The label of a debug or sanitized build, such as `debug` or `asan`. Empty otherwise."""
         if self.mode.sanitize == "address":
             return "asan"
         if self.mode.sanitize:
@@ -198,7 +200,8 @@ class Target(Struct, frozen=True, kw_only=True):
         """The folder that the finished wheels go to."""
         if not self.packaging.portable:
             return self.work / "dist"
-        # Installers prefer the longer local version, so a debug wheel must not lie by a release.
+        # Debug wheels go to a subfolder such as dist/debug. Beside a release wheel, installers
+        # would prefer them for their longer local version.
         return self.project.dist / self.debug_label
 
     @property
@@ -233,7 +236,7 @@ class Target(Struct, frozen=True, kw_only=True):
 
     @property
     def device_files(self) -> str | None:
-        """The backend's `device-files` pattern. A build of the host path ships none."""
+        """The backend's `device-files` pattern. A host-only build ships no such files."""
         table = self.project.settings.backends.get(self.backend.name)
         if table is None or self.backend.host_only:
             return None
@@ -241,7 +244,10 @@ class Target(Struct, frozen=True, kw_only=True):
 
     @property
     def stable_floor(self) -> str | None:
-        """The oldest framework release that is served, if every module keeps to the stable ABI."""
+        """The oldest framework release that all the modules can run on, such as `2.10`.
+
+        None unless every module that uses the framework is built for its stable ABI.
+        """
         floors = []
         for module in self.modules:
             if not module.uses_framework:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Options(Struct, frozen=True, kw_only=True):
-    """Each field is the flag of that name, parsed. An empty one leaves the choice to the config."""
+    """Each field is the parsed flag of that name. If a flag is not given, the config decides."""
 
     backends: tuple[str, ...] = ()
     pythons: tuple[str, ...] = ()
@@ -14,6 +14,7 @@ class Options(Struct, frozen=True, kw_only=True):
     archs: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
+    """`(number, count)`, where the first shard is number 1."""
     jobs: int | None = None
     debug: bool = False
     sanitize: str | None = None

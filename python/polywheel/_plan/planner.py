@@ -20,7 +20,7 @@ from polywheel._plan.tools import Fetched, Tools, find_tools
 
 
 class Planner:
-    """Plans the targets of one run. It keeps them, because a later target may share binaries."""
+    """Plans the targets of one run, and remembers them: a later target may share their binaries."""
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -66,13 +66,13 @@ class Planner:
             modules=tuple(binaries.modules),
             kernel_libraries=tuple(binaries.kernel_libraries),
         )
-        # Which wheels there are, and their tags, follow from all the other decisions.
+        # The wheels are planned last, as their names and tags depend on the rest of the target.
         return replace(target, wheels=wheels.plan(ctx, target))
 
     def _framework_for_stable_abi(self, tools: Tools) -> Framework | None:
-        """Return the first release of this framework that the run uses for this backend.
+        """Return the framework of the run's first target with this backend, name and flavour.
 
-        Stable-ABI modules are compiled against that one, so that one binary serves every target.
+        Stable-ABI modules are compiled against that release, so one binary serves every target.
         """
         framework = tools.framework
         if framework is None:
@@ -87,7 +87,7 @@ class Planner:
 
 
 def may_generate_sources(request: Request) -> bool:
-    """Say whether the project runs code of its own, which could write sources, before a compile."""
+    """Say whether the project has `generate` commands or hooks, which could write sources."""
     settings = request.project.settings
     return bool(settings.generate or settings.hooks)
 
@@ -123,7 +123,7 @@ def _command_variables(ctx: Context, request: Request, tools: Tools) -> dict[str
 def _search_folders(
     request: Request, tools: Tools, binaries: Binaries, plugin_runs: tuple[PluginRun, ...]
 ) -> tuple[tuple[str, str], ...]:
-    """List the folders that the config puts on this target's search paths, each after its key."""
+    """Return `(config key, folder)` for each header or library folder that the target uses."""
     settings, backend = request.project.settings, tools.backend
     folders = []
     if backend.name in settings.backends and not backend.host_only:

@@ -30,7 +30,8 @@ def plan_runs(ctx: Context, request: Request, tools: Tools) -> tuple[PluginRun, 
     identities = _identities(ctx, request, tools, dependencies.variables)
     programs = _programs_on_path(ctx.with_env(tools.variables), tools, dependencies.words)
 
-    # A script is told only of the axes that it reads, so targets that differ in others share a run.
+    # The script gets the Python's and the framework's variables only if it depends on them.
+    # Otherwise targets that differ only in their Python or framework share one run.
     axis_variables: dict[str, str] = {}
     if "python" in dependencies.axes:
         axis_variables |= python_variables(request, tools)
@@ -77,7 +78,7 @@ def include_dirs(project: Project, run: PluginRun) -> list[str]:
 
 
 def build_variables(request: Request, tools: Tools, archs: tuple[Arch, ...]) -> dict[str, str]:
-    """Return what every script of the project is told about the build."""
+    """Return the variables for the plugin script, generate commands and hooks alike."""
     mode = request.mode
     return tools.variables | {
         "POLYWHEEL_BACKEND": tools.backend.name,
@@ -90,7 +91,7 @@ def build_variables(request: Request, tools: Tools, archs: tuple[Arch, ...]) -> 
 
 
 def python_variables(request: Request, tools: Tools) -> dict[str, str]:
-    """Return what a script needs to build a module for the target's Python."""
+    """Return the variables that a script needs to build a module for the target's Python."""
     python = request.cell.python
     return {
         "POLYWHEEL_PYTHON": str(tools.environment.python),
@@ -100,7 +101,7 @@ def python_variables(request: Request, tools: Tools) -> dict[str, str]:
 
 
 def _arch_variables(backend: Backend, archs: tuple[Arch, ...]) -> dict[str, str]:
-    """Return the variables that narrow a run to its arch. A run for several GPUs has none."""
+    """Return the variables that select a run's arch. A run for several GPU archs gets none."""
     if len(archs) == 1:
         return archs[0].variables
     # One run for several CPU levels must suit the lowest, which comes first.
@@ -135,7 +136,7 @@ def _flag_variables(
 def _identities(
     ctx: Context, request: Request, tools: Tools, variable_names: tuple[str, ...]
 ) -> dict[str, str]:
-    """Return a key for each tool and variable that could change the script's result."""
+    """Return a cache key for each tool and variable that could change the script's result."""
     identities = {
         "the C compiler": tools.compilers.c.identity,
         "the C++ compiler": tools.compilers.cxx.identity,
@@ -151,7 +152,7 @@ def _identities(
 
 
 def _installed_build_requirements(request: Request, tools: Tools) -> list[str]:
-    """List `build-requires` and the versions installed for it, alike for every Python."""
+    """List `build-requires` and the installed versions, without anything specific to a Python."""
     settings = request.project.settings
     requirements = [*settings.build_requires, *settings.backends[tools.backend.name].build_requires]
     if not requirements:
@@ -163,7 +164,7 @@ def _installed_build_requirements(request: Request, tools: Tools) -> list[str]:
 
 
 def _programs_on_path(ctx: Context, tools: Tools, words: frozenset[str]) -> tuple[Path, ...]:
-    """Return the programs that PATH gives for words of the script."""
+    """Return the programs on PATH whose names appear among the script's `words`."""
     environment_folders = [str(folder) for folder in tools.environment.bin_dirs]
     remaining = set(words)
     programs = []

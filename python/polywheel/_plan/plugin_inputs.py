@@ -1,6 +1,7 @@
-"""What a plugin script reads: its files, and the variables, programs and axes that they name.
+"""Works out a plugin script's inputs: files, variables, programs, the Python and the framework.
 
-A script cannot be asked what it read, so these functions search its text and count generously.
+A script does not report what it reads. So these functions search its text, and treat anything
+doubtful as an input.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from polywheel._base.errors import ConfigError
 from polywheel._config.model import PluginTable, Project
 
 HANDWRITTEN_FILE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|hip|xpu|h|hh|hpp|inc|inl|s|S|py|sh)$")
-"""The names of files that people write by hand, and that a build must not take for its own."""
+"""Matches files that people usually write by hand, which are not assumed to be build outputs."""
 
 _BUILD_FILE = re.compile(r"(CMakeLists\.txt|[Mm]akefile|meson\.build|\.(sh|bash|cmake|mk|py))$")
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|def)$")
@@ -31,22 +32,33 @@ _USES_PYTHON = re.compile(
     r"|polywheel_python|python\.h"
 )
 _USES_FRAMEWORK = re.compile(r"torch|paddle|polywheel_framework")
-# These differ from shell to shell, or say how fast to build and not what.
+# Variables that differ from shell to shell, affect only the build's speed, or are polywheel's own.
 _NOT_INPUTS = re.compile(
     r"PATH|PWD|OLDPWD|HOME|USER|SHELL|SHLVL|TERM|TMPDIR|_|CI|NO_COLOR|MAX_JOBS|MAKEFLAGS"
     r"|NVCC_THREADS|CMAKE_BUILD_PARALLEL_LEVEL|POLYWHEEL_\w+"
 )
-# Compilers, make and CMake read these without any build file naming them.
+# Compilers, make and CMake read these variables without any build file naming them.
 _ALWAYS_READ = (
-    *("CPPFLAGS", "CUDAFLAGS", "HIPFLAGS", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"),
-    *("LIBRARY_PATH", "CMAKE_ARGS", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE"),
-    *("CMAKE_BUILD_TYPE", "PKG_CONFIG_PATH", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"),
+    "CPPFLAGS",
+    "CUDAFLAGS",
+    "HIPFLAGS",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "CMAKE_ARGS",
+    "CMAKE_PREFIX_PATH",
+    "CMAKE_TOOLCHAIN_FILE",
+    "CMAKE_BUILD_TYPE",
+    "PKG_CONFIG_PATH",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
     "SOURCE_DATE_EPOCH",
 )
 
 
 class PluginFiles(Struct, frozen=True):
-    """Paths relative to the project."""
+    """A plugin's input files and CMake build trees, as paths relative to the project."""
 
     inputs: list[str]
     cmake_trees: list[str]
@@ -54,13 +66,14 @@ class PluginFiles(Struct, frozen=True):
 
 
 class ScriptDependencies(Struct, frozen=True):
-    """What the text of the script and of its build files names."""
+    """The inputs other than files that a search of the script and its build files found."""
 
     variables: tuple[str, ...]
+    """The names of the environment variables that the script may read."""
     words: frozenset[str]
     """Every word of the script, any of which may be a program."""
     axes: tuple[str, ...]
-    """`python` and `framework`, if the result depends on them."""
+    """The axes of the matrix that the script's result depends on: `python`, `framework`."""
 
 
 def script_path(ctx: Context, project: Project, plugin: PluginTable) -> Path:
@@ -75,7 +88,7 @@ def script_path(ctx: Context, project: Project, plugin: PluginTable) -> Path:
 
 
 def generated_folders(ctx: Context, project: Project) -> set[str]:
-    """Return the folders that hold results, and so never inputs."""
+    """Return the folders that builds write to. They are left out of every search for inputs."""
     folders = {project.work, project.dist, project.root / "build" / "setuptools"}
     plugin = project.settings.plugin
     if plugin and plugin.out_dir:
@@ -88,33 +101,39 @@ def list_files(ctx: Context, project: Project, plugin: PluginTable) -> PluginFil
     root = project.root
     script_folder = script_path(ctx, project, plugin).parent
     skip = _folders_to_skip(ctx, project, script_folder)
-    prefix = "" if script_folder == root else os.path.relpath(script_folder, root) + "/"
-    names = [prefix + name for name in globs.walk(script_folder, skip)]
+    names = list(globs.walk(script_folder, skip))
+    if script_folder != root:
+        relative_folder = os.path.relpath(script_folder, root)
+        names = [f"{relative_folder}/{name}" for name in names]
 
-    cmake_trees = [os.path.dirname(n) for n in names if os.path.basename(n) == "CMakeCache.txt"]
+    cmake_caches = [name for name in names if os.path.basename(name) == "CMakeCache.txt"]
+    cmake_trees = [os.path.dirname(cache) for cache in cmake_caches]
     for tree in cmake_trees:
         # A build tree holds only results, unless it is the source folder of an in-source build.
         if not (root / tree / "CMakeLists.txt").exists():
             names = [name for name in names if not name.startswith(f"{tree}/")]
 
-    for text in plugin.include_dirs:
-        folder = ctx.expand(text, root)
-        already_handled = any(map(folder.is_relative_to, (str(script_folder), *skip)))
-        if folder.is_relative_to(root) and not already_handled:
-            names += filter(_HEADER.search, globs.expand(root, os.path.relpath(folder, root), skip))
+    listed_or_skipped = (str(script_folder), *skip)
+    for include_dir in plugin.include_dirs:
+        folder = ctx.expand(include_dir, root)
+        if any(folder.is_relative_to(other) for other in listed_or_skipped):
+            continue
+        if folder.is_relative_to(root):
+            files_in_folder = globs.expand(root, os.path.relpath(folder, root), skip)
+            names += [name for name in files_in_folder if _HEADER.search(name)]
     for pattern in plugin.inputs:
         names += globs.expand(root, pattern, skip)
-    return PluginFiles(list(dict.fromkeys(names)), cmake_trees)
+    return PluginFiles(inputs=list(dict.fromkeys(names)), cmake_trees=cmake_trees)
 
 
 def _folders_to_skip(ctx: Context, project: Project, script_folder: Path) -> set[str]:
-    """Return the folders that hold no input of the script, although they may lie in its folder."""
+    """Return the folders whose files are never inputs, even inside the script's folder."""
     skip = generated_folders(ctx, project)
     # A toolchain is tracked by its identity, and may be gigabytes.
     for table in project.settings.toolchains.values():
-        skip.update(str(ctx.expand(place, project.root)) for place in table.links)
+        skip.update(str(ctx.expand(link, project.root)) for link in table.links)
     if script_folder == project.root:
-        # A script at the top shares its folder with virtual environments and tools' caches.
+        # The project's root may also hold virtual environments, and caches such as .mypy_cache.
         skip.update(str(config.parent) for config in script_folder.glob("*/pyvenv.cfg"))
         skip.update(map(str, script_folder.glob("[.]*_cache")))
         skip.add(str(script_folder / "build"))
@@ -124,7 +143,7 @@ def _folders_to_skip(ctx: Context, project: Project, script_folder: Path) -> set
 def find_script_dependencies(
     ctx: Context, project: Project, plugin: PluginTable
 ) -> ScriptDependencies:
-    """Search the script and its build files for what else could change their result."""
+    """Search the script and its build files for variables, programs and axes that they use."""
     script = _without_comments(script_path(ctx, project, plugin))
     texts = [script]
     for name in list_files(ctx, project, plugin).inputs:
@@ -149,7 +168,9 @@ def words_in(script: str) -> frozenset[str]:
 
 
 def _likely_axes(project: Project, text: str) -> tuple[str, ...]:
-    # With no extension in the table, a script that speaks of Python builds the modules itself.
+    """Guess the plugin's `depends-on` from the lower-case text of its script and build files."""
+    # If the config declares no extension and the script mentions Python, assume that the script
+    # builds the Python modules itself.
     builds_modules = not project.settings.extensions and "python" in text
     if builds_modules or _USES_FRAMEWORK.search(text):
         return ("python", "framework")

@@ -19,6 +19,7 @@ NO_BACKEND = "none"
 
 
 def steps_up_to(last: str) -> tuple[str, ...]:
+    """Return the steps from `fetch` to `last`, inclusive."""
     return STEPS[: STEPS.index(last) + 1]
 
 
@@ -28,17 +29,17 @@ class Cell(Struct, frozen=True, kw_only=True):
     id: str
     """Such as `cuda-py311-torch2.13`. It is also the id of the cell's target."""
     platform: Platform
-    """What the binaries are built for. Everything below the plan takes it from here."""
+    """The platform that the binaries are built for. Later code reads this, not `Context.host`."""
     backend: str
     python: Interpreter
     framework: str | None
-    """A requirement, or `installed`."""
+    """A requirement such as `torch==2.13.0`, the word `installed`, or None for no framework."""
     environment_spec: EnvironmentSpec
     """What the build environment must hold."""
     oldest_python: Interpreter
     """What abi3 modules are compiled against, so that one build serves every Python."""
     origins: dict[str, str]
-    """For `plan`: the flag or key that chose the Python, and the one that chose the framework."""
+    """The flag or config key that chose `python` and `framework`. `polywheel plan` shows them."""
 
 
 class BuildMode(Struct, frozen=True):
@@ -50,18 +51,18 @@ class BuildMode(Struct, frozen=True):
 
     @property
     def for_debugging(self) -> bool:
-        """Whether it is compiled with `-g -O0`, as a sanitized build also is."""
+        """Whether the code is compiled with `-g -O0`: true for debug and sanitized builds."""
         return self.debug or self.sanitize is not None
 
 
 class Packaging(Struct, frozen=True, kw_only=True):
-    """Which wheels to make, and for whom."""
+    """Which wheels to make, and whether they are for this machine or for distribution."""
 
     layout: str = "single"
     declared_wheels: bool = False
     """Also make the wheels of `[tool.polywheel.wheels]`."""
     portable: bool = False
-    """The wheels go to dist/ for other machines, so the audit holds them to their platform tag."""
+    """The wheels go to dist/ for other machines, so the audit enforces their platform tag."""
     promised_metadata: bool = False
     """The installer was told the wheel's name, version and requirements before the build, and
     refuses a wheel that differs."""
@@ -77,13 +78,13 @@ class Request(Struct, frozen=True, kw_only=True):
     mode: BuildMode = BuildMode()
     packaging: Packaging = Packaging()
     environment: Environment | None = None
-    """An environment to build in. With none, the fetch step makes one from the cell's spec."""
+    """An environment to build in. If None, the fetch step makes one from the cell's spec."""
     work_label: str = ""
-    """Ends the name of the work folder, so that two fronts do not undo each other's results."""
+    """A suffix for the work folder's name, so that two fronts do not overwrite each other."""
     archs: tuple[str, ...] = ()
     """Archs in place of the configured ones."""
     device_compiler: tuple[str, tuple[str, ...]] | None = None
-    """A variable's name and the command in it, which replaces the toolkit's own compiler."""
+    """`(variable name, command)` of a compiler that replaces the toolkit's own."""
     show_backend_notes: bool = True
     jobs: int | None = None
     locked: bool = False
@@ -92,7 +93,7 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def work(self) -> Path:
-        """The target's own folder. Its parent holds what the backend's targets share."""
+        """The target's own work folder. All targets of the backend share the parent folder."""
         labels = [self.cell.id]
         if self.mode.sanitize:
             labels.append(self.mode.sanitize)

@@ -31,14 +31,14 @@ _FETCHED_COMPILER = "clang"
 
 
 class Fetched(Struct, frozen=True):
-    """What the fetch step brings for one request."""
+    """The result of the fetch step for one request."""
 
     environment: Environment
     toolchains: tuple[Toolchain, ...] = ()
 
 
 class Tools(Struct, frozen=True, kw_only=True):
-    """What a target is built with. It is found once the request's downloads are in."""
+    """What a target is built with. `find_tools` can find these only after the fetch step."""
 
     environment: Environment
     toolchains: tuple[Toolchain, ...]
@@ -85,12 +85,12 @@ def find_tools(ctx: Context, request: Request, fetched: Fetched) -> Tools:
 
 def _no_tools(fetched: Fetched) -> Tools:
     """Return the tools of a pure Python build, which must work with no compiler installed."""
-    absent = Compiler((), "none", "", "")
+    no_compiler = Compiler((), "none", "", "")
     return Tools(
         environment=fetched.environment,
         toolchains=fetched.toolchains,
         framework=None,
-        compilers=Compilers(absent, absent),
+        compilers=Compilers(no_compiler, no_compiler),
         backend=Backend(
             name=NO_BACKEND, device=NO_BACKEND, local_label="", wheel_suffix=NO_BACKEND, identity=""
         ),
@@ -100,7 +100,7 @@ def _no_tools(fetched: Fetched) -> Tools:
 
 
 def _device_compiler(ctx: Context, request: Request, backend: Backend) -> DeviceCompiler | None:
-    """Return the backend's device compiler, run by the request's command if it names one."""
+    """Return the backend's device compiler. `request.device_compiler` overrides its command."""
     device = backend.device_compiler
     if device is None or request.device_compiler is None:
         return device
@@ -120,7 +120,7 @@ def find_prebuilt_plugin(ctx: Context, request: Request, tools: Tools) -> Path |
 def _backend_query(
     ctx: Context, request: Request, fetched: Fetched, framework: Framework | None
 ) -> BackendQuery:
-    """Restate a request for `_backends`, which lies below the plan and cannot take one."""
+    """Convert a request to a `BackendQuery`, since `_backends` may not import `Request`."""
     return resolve.backend_query(
         ctx,
         request.project,
@@ -169,7 +169,7 @@ def wanted_toolchains(
 
 
 def missing_sdks(ctx: Context, request: Request, fetched: Fetched) -> tuple[str, ...]:
-    """Name the catalog entries that supply an SDK which neither the machine nor `fetched` has."""
+    """Return the catalog entries to fetch for an SDK that is not installed or in `fetched`."""
     if request.cell.backend == NO_BACKEND:
         return ()
     framework = framework_of(ctx, request.cell, fetched.environment)

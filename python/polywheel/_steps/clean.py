@@ -23,16 +23,16 @@ def clean(ctx: Context, project: Project, backend: str) -> None:
     """Remove a backend's wheels, symlinks and work folder, and the paths that the config names."""
     began = time.monotonic()
     # Every path is checked before any is removed.
-    named = []
+    configured_paths = []
     for pattern in project.settings.clean:
-        named += _matching_paths(ctx, project, pattern)
-    check_removable(ctx, project, named, "clean")
+        configured_paths += _matching_paths(ctx, project, pattern)
+    check_removable(ctx, project, configured_paths, "clean")
     out_dir = checked_out_dir(ctx, project)
     if out_dir:
-        named.append(out_dir)
+        configured_paths.append(out_dir)
 
     removed = [*manifest.forget(ctx, project, backend), *remove_symlinks(ctx, project, backend)]
-    for path in (*work_area.made_for(project, backend), *named):
+    for path in (*work_area.removable_folders(project, backend), *configured_paths):
         if os.path.lexists(path):
             files.remove(path)
             removed.append(path)
@@ -64,7 +64,7 @@ def _matching_paths(ctx: Context, project: Project, pattern: str) -> list[Path]:
             f"tool.polywheel.clean: {pattern!r} is not inside the project",
             hint="name files or folders below it; nothing was removed",
         )
-    if os.path.lexists(path):  # A real name may hold `[` or `*`, and then it is no pattern.
+    if os.path.lexists(path):  # An existing path is taken literally, even if it has `[` or `*`.
         return [path]
     names = glob.glob(str(path.relative_to(project.root)), root_dir=project.root, recursive=True)
     paths = [project.root / name for name in sorted(names)]

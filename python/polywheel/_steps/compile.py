@@ -27,7 +27,10 @@ def compile_target(ctx: Context, target: Target) -> None:
 
 
 def _warn_of_missing_folders(ctx: Context, target: Target) -> None:
-    """A compiler passes over these in silence. Before this step, a script could still make them."""
+    """Warn of header and library folders that do not exist, which a compiler silently ignores.
+
+    The check waits until this step because a generate command or the plugin may create them.
+    """
     for key, folder in target.search_folders:
         if not ctx.expand(folder, target.project.root).is_dir():
             ctx.report.warn(f"tool.polywheel.{key}: {folder} is not a folder")

@@ -24,10 +24,10 @@ from polywheel._wheels.stage.inputs import digests_of
 
 
 class _Choices(Struct, frozen=True):
-    """What the user has said about one editable environment."""
+    """The flags that are remembered for one editable environment, in develop.json."""
 
     replaces: bool = False
-    """--replace was given once, and holds from then on."""
+    """Whether --replace has ever been given. It then applies to every later run."""
 
 
 def develop(ctx: Context, target: Target, replace_conflicts: bool) -> Environment:
@@ -35,7 +35,7 @@ def develop(ctx: Context, target: Target, replace_conflicts: bool) -> Environmen
     with running(ctx, "develop", target.id, target.work) as step:
         may_replace = _remember_replace(step.ctx, target, replace_conflicts)
         environment = _update_environment(step, target)
-        _settle_conflicts(step, target, environment, may_replace)
+        _resolve_conflicts(step, target, environment, may_replace)
         _update_install(step, target, environment)
     hooks.call(ctx, replace(target, environment=environment), "after_develop")
     if target.project.settings.hooks:
@@ -59,7 +59,7 @@ def _remember_replace(ctx: Context, target: Target, is_given: bool) -> bool:
 
 
 def _update_environment(step: Step, target: Target) -> Environment:
-    """Make the environment anew, with the tests' requirements, unless it has just those."""
+    """Create the environment with the tests' requirements, or recreate it if they changed."""
     ctx, folder = step.ctx, target.work / "env"
     for_tests = test_environment.test_requirements(ctx, target.project, target.cell)
     spec = test_environment.environment_spec(target, (*for_tests, *target.backend.requires))
@@ -79,7 +79,7 @@ def _update_install(step: Step, target: Target, environment: Environment) -> Non
     site_files = editable.update_tree(ctx, target, step.starting)
     project_table = dynamic.project_table(ctx, target.project)
     inputs = {"the project": state.key_of(site_files, project_table)}
-    # This stamp lies in the environment, so that it goes when the environment is made anew.
+    # The stamp is inside the environment, so recreating the environment deletes it.
     stamp = Stamp(ctx, target.work / "env/install-stamp.json", digests_of(ctx, target), inputs)
     if not stamp.why_stale():
         return
@@ -94,7 +94,7 @@ def _update_install(step: Step, target: Target, environment: Environment) -> Non
 
 
 def _uninstall_editables(ctx: Context, environment: Environment) -> None:
-    """Uninstall the project under any earlier name, whose files would claim the same imports."""
+    """Uninstall earlier editable installs. One under an old project name has the same imports."""
     site = environment.site_dirs[0]
     names = []
     for package in packages.installed([site]).values():
@@ -104,7 +104,7 @@ def _uninstall_editables(ctx: Context, environment: Environment) -> None:
         uninstall(ctx, environment, names)
 
 
-def _settle_conflicts(
+def _resolve_conflicts(
     step: Step, target: Target, environment: Environment, may_replace: bool
 ) -> None:
     """Refuse, or with --replace uninstall, the installed distributions that `conflicts` names."""
@@ -114,23 +114,29 @@ def _settle_conflicts(
     if not names:
         return
     installed = packages.installed(environment.site_dirs)
-    rivals = [installed[name] for name in sorted(names) if name in installed]
-    if rivals and not may_replace:
+    conflicts = [installed[name] for name in sorted(names) if name in installed]
+    if conflicts and not may_replace:
         raise BuildError(
-            f"{project.name} conflicts with {', '.join(rival.name for rival in rivals)}",
+            f"{project.name} conflicts with {', '.join(conflict.name for conflict in conflicts)}",
             details=[
-                f"{rival.name} {rival.version} is in {rival.record.parent}" for rival in rivals
+                f"{conflict.name} {conflict.version} is in {conflict.record.parent}"
+                for conflict in conflicts
             ],
             hint="add --replace, which uninstalls it from the editable environment alone",
         )
 
-    # The other site folders belong to the environment below, which is the user's own.
-    removable = [rival.name for rival in rivals if rival.record.parent == environment.site_dirs[0]]
+    # Only the first site folder is the editable environment's. The others belong to the user's
+    # own environment, which it is layered over.
+    removable = [
+        conflict.name
+        for conflict in conflicts
+        if conflict.record.parent == environment.site_dirs[0]
+    ]
     if removable:
         step.starting(f"{', '.join(removable)} must be uninstalled")
         uninstall(step.ctx, environment, removable)
-    for rival in rivals:
-        if rival.name not in removable:
+    for conflict in conflicts:
+        if conflict.name not in removable:
             step.ctx.report.note(
-                f"{rival.name} stays in {rival.record.parent}; this project hides it"
+                f"{conflict.name} stays in {conflict.record.parent}; this project hides it"
             )

@@ -41,10 +41,10 @@ def export_project(
             work_area.claim(project, request.cell.backend)
             extra_specs = [_spec_of(request, name) for name in extra]
             fetched = fetch(ctx, request)
-            extras = fetch_toolchains(
+            extra_toolchains = fetch_toolchains(
                 ctx, project, extra_specs, on_install=ctx.report.note, locked=request.locked
             )
-            toolchains = [*fetched.toolchains, *(toolchain for _, toolchain in extras)]
+            toolchains = [*fetched.toolchains, *(toolchain for _, toolchain in extra_toolchains)]
             specs += _specs_to_bundle(ctx, request, toolchains)
 
             for_tests = _test_environment(ctx, request, fetched.environment)
@@ -88,7 +88,7 @@ def _spec_of(request: Request, name: str) -> ToolchainSpec:
 def _specs_to_bundle(
     ctx: Context, request: Request, toolchains: Sequence[Toolchain]
 ) -> list[ToolchainSpec]:
-    """Keep the toolchains that came from the store. The user's own have no download to carry."""
+    """Return the specs of the toolchains from the store. A user's own copy cannot be bundled."""
     specs = []
     for toolchain in toolchains:
         if toolchain.origin == STORE:
@@ -101,8 +101,9 @@ def _specs_to_bundle(
 
 
 def _test_environment(ctx: Context, request: Request, build: Environment) -> Environment:
-    """Make what the test step would, on the same release of the framework as the build's."""
+    """Make the test step's environment, with the same framework release as `build`."""
     requirements = []
+    # Only the first site folder is the environment's own. Any others are the user's.
     for name, version in packages.versions(build.site_dirs[:1]).items():
         if packages.framework_of(name):
             requirements.append(f"{name}=={version}")

@@ -1,4 +1,4 @@
-"""The fetch step: brings a request's build environment and toolchains, or says what it would."""
+"""The fetch step: downloads a request's build environment and toolchains, or lists them."""
 
 from __future__ import annotations
 
@@ -23,46 +23,59 @@ from polywheel._toolchains.model import Toolchain
 def fetch(ctx: Context, request: Request) -> Fetched:
     """Download whatever a request needs and this machine lacks."""
     with running(ctx, "fetch", request.cell.id, request.work) as step:
-        fetched = _bring_all(step.ctx, request, _Downloader(step, request))
+        fetched = _fetch_in_order(step.ctx, request, _Downloader(step, request))
     assert fetched is not None  # A download either succeeds or raises.
     return fetched
 
 
 def dry_run(ctx: Context, request: Request) -> tuple[Fetched | None, list[str]]:
-    """Download nothing. Return what `fetch` would if all is here, and else what it would bring."""
-    supplier = _DryRun(ctx, request)
-    return _bring_all(ctx, request, supplier), supplier.missing
+    """Download nothing, and return `(fetched, missing)`.
+
+    `missing` describes each thing that `fetch` would download. `fetched` is None if there are any.
+    """
+    fetcher = _DryRun(ctx, request)
+    fetched = _fetch_in_order(ctx, request, fetcher)
+    return fetched, fetcher.missing
 
 
-class _Supplier(Protocol):
-    """Brings things for `_bring_all`. None means that something is not on this machine."""
+class _Fetcher(Protocol):
+    """What differs between a real fetch and a dry run.
 
-    def environment(self) -> Environment | None: ...
+    Only the dry run returns None, which means that something is not on this machine yet.
+    """
 
-    def toolchains(
-        self, environment: Environment | None, sdks: tuple[str, ...]
+    def environment(self) -> Environment | None:
+        """Return the build environment."""
+
+    def configured_toolchains(
+        self, environment: Environment | None
     ) -> tuple[Toolchain, ...] | None:
-        """Return the toolchains that the config asks for, and the catalog entries in `sdks`."""
+        """Return the toolchains that the config asks for."""
+
+    def toolchains_with_sdks(
+        self, environment: Environment, sdks: tuple[str, ...]
+    ) -> tuple[Toolchain, ...] | None:
+        """Return the configured toolchains together with the catalog entries named in `sdks`."""
 
 
-def _bring_all(ctx: Context, request: Request, supplier: _Supplier) -> Fetched | None:
-    """The order of a fetch. Each part decides what the next one must bring."""
+def _fetch_in_order(ctx: Context, request: Request, fetcher: _Fetcher) -> Fetched | None:
+    """Get the environment, then the configured toolchains, then any SDK that is still missing."""
     # The environment holds the framework, whose build decides which toolkit fits.
-    environment = request.environment or supplier.environment()
+    environment = request.environment or fetcher.environment()
     # The project's own toolchains may hold the SDK, which then needs no fetching.
-    toolchains = supplier.toolchains(environment, sdks=())
+    toolchains = fetcher.configured_toolchains(environment)
     if environment is None or toolchains is None:
         return None
     sdks = tools.missing_sdks(ctx, request, Fetched(environment, toolchains))
     if sdks:
-        toolchains = supplier.toolchains(environment, sdks)
+        toolchains = fetcher.toolchains_with_sdks(environment, sdks)
     if toolchains is None:
         return None
     return Fetched(environment, toolchains)
 
 
 class _DryRun:
-    """Supplies only what is already here, and lists the rest."""
+    """A `_Fetcher` that returns what is on this machine, and lists the rest in `missing`."""
 
     def __init__(self, ctx: Context, request: Request) -> None:
         self._ctx = ctx
@@ -73,16 +86,22 @@ class _DryRun:
         ctx, spec = self._ctx, self._request.cell.environment_spec
         environment = environments.existing(ctx, spec)
         if environment is None and not spec.requirements and not ctx.offline:
-            environment = environments.ensure(ctx, spec, ctx.report.detail)  # Nothing to download.
+            # An empty environment needs no download, so even a dry run may create it.
+            environment = environments.ensure(ctx, spec, ctx.report.detail)
         if environment is None:
             contents = ", ".join(spec.requirements) or "Python"
             self.missing.append(f"a build environment with {contents}")
         return environment
 
-    def toolchains(
+    def configured_toolchains(
+        self, environment: Environment | None
+    ) -> tuple[Toolchain, ...] | None:
+        return self.toolchains_with_sdks(environment, sdks=())
+
+    def toolchains_with_sdks(
         self, environment: Environment | None, sdks: tuple[str, ...]
     ) -> tuple[Toolchain, ...] | None:
-        toolchains, missing_names = _look_for_toolchains(
+        toolchains, missing_names = _find_toolchains_on_machine(
             self._ctx, self._request, environment, sdks
         )
         self.missing += [f"toolchain {name}" for name in missing_names]
@@ -90,7 +109,10 @@ class _DryRun:
 
 
 class _Downloader:
-    """Downloads what is missing. Offline, its error names all of it, so that one trip will do."""
+    """A `_Fetcher` that downloads what is missing.
+
+    Offline, the error lists everything missing, so that one bundle can supply it.
+    """
 
     def __init__(self, step: Step, request: Request) -> None:
         self._step = step
@@ -103,18 +125,11 @@ class _Downloader:
             return environments.ensure(self._ctx, spec, self._step.starting)
         except CommandError as error:
             if self._ctx.offline:
-                try:
-                    self._download(None, sdks=())
-                except OfflineError as more:
-                    error.details += ("the store also lacks these toolchains:", *more.details)
+                self._add_missing_toolchains_to(error)
             raise
 
-    def toolchains(
-        self, environment: Environment | None, sdks: tuple[str, ...]
-    ) -> tuple[Toolchain, ...]:
-        assert environment is not None
-        if sdks:
-            return self._download(environment, sdks)
+    def configured_toolchains(self, environment: Environment | None) -> tuple[Toolchain, ...]:
+        assert environment is not None  # Only a dry run goes on without an environment.
         ctx, request = self._ctx, self._request
         # `fetch` alone must work with no SDK, as on a machine that only prepares a bundle.
         if request.steps != ("fetch",):
@@ -122,13 +137,25 @@ class _Downloader:
         try:
             return self._download(environment, sdks=())
         except OfflineError:
-            # Ask for the SDK too, which raises an error that names it as well. The search for
-            # the SDK may itself fail for want of a missing toolchain.
-            toolchains, _ = _look_for_toolchains(ctx, request, environment, sdks=())
+            # Try again with the SDK added, only to raise an `OfflineError` that lists the SDK too.
+            # If a missing toolchain makes the search for the SDK fail, raise the first error.
+            toolchains, _ = _find_toolchains_on_machine(ctx, request, environment, sdks=())
             with contextlib.suppress(SdkError):
                 sdks = tools.missing_sdks(ctx, request, Fetched(environment, toolchains))
                 self._download(environment, sdks)
             raise
+
+    def toolchains_with_sdks(
+        self, environment: Environment, sdks: tuple[str, ...]
+    ) -> tuple[Toolchain, ...]:
+        return self._download(environment, sdks)
+
+    def _add_missing_toolchains_to(self, error: CommandError) -> None:
+        """Extend an offline error about the environment with the toolchains that are missing."""
+        try:
+            self._download(environment=None, sdks=())
+        except OfflineError as toolchain_error:
+            error.details += ("the store also lacks these toolchains:", *toolchain_error.details)
 
     def _download(
         self, environment: Environment | None, sdks: tuple[str, ...]
@@ -145,10 +172,10 @@ class _Downloader:
         )
 
 
-def _look_for_toolchains(
+def _find_toolchains_on_machine(
     ctx: Context, request: Request, environment: Environment | None, sdks: tuple[str, ...]
 ) -> tuple[tuple[Toolchain, ...], list[str]]:
-    """Return the wanted toolchains that are on this machine, and the names of the others."""
+    """Return the wanted toolchains that are on this machine, and the missing ones' names."""
     toolchains, missing_names = [], []
     for spec in tools.wanted_toolchains(ctx, request.project, request.cell, sdks):
         toolchain = find_on_machine(ctx, request.project, spec, _site_dirs(environment))

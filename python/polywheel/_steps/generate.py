@@ -11,7 +11,7 @@ from polywheel._steps.step import running
 
 
 def generate(ctx: Context, target: Target) -> None:
-    """Run each command. Nothing says what they read, so they run on every build."""
+    """Run each `generate` command. Their inputs are not declared, so they run on every build."""
     commands = target.project.settings.generate
     if not commands:
         return

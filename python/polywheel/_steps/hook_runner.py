@@ -8,15 +8,15 @@ from types import SimpleNamespace
 
 
 def main(hooks_file: str, hook: str, exchange_file: Path) -> None:
-    """Call a hook. The exchange file describes the build, and takes back the variables it set."""
+    """Call a hook with the build that `exchange_file` describes, then write its `env` there."""
     build = SimpleNamespace(**json.loads(exchange_file.read_text(encoding="utf-8")), env={})
-    # JSON gave strings, and hooks are promised paths.
+    # JSON holds paths as strings, but hooks receive them as `Path` objects.
     build.root, build.python, build.files = map(Path, (build.root, build.python, build.files))
     build.plugin_outs = list(map(Path, build.plugin_outs))
     build.toolchains = {name: Path(root) for name, root in build.toolchains.items()}
     build.modules = {name: Path(file) for name, file in build.modules.items()}
 
-    sys.path[0] = str(Path(hooks_file).parent)  # The hooks may import their neighbours.
+    sys.path[0] = str(Path(hooks_file).parent)  # The hooks file may import modules beside it.
     namespace = runpy.run_path(hooks_file)
     if hook in namespace:
         namespace[hook](build)

@@ -43,13 +43,13 @@ def call(ctx: Context, target: Target, hook: str) -> dict[str, str]:
         )
         variables = json.loads(exchange_file.read_text()).get("env")
         files.remove(exchange_file)
-        if variables is None:  # It called sys.exit(0), so the runner wrote no answer.
+        if variables is None:  # The hook called sys.exit(0), so the runner never wrote `env`.
             raise BuildError(f"the hook {hook} ended its process", hint="let it return")
         return dict(variables)
 
 
 def _description_for_hooks(target: Target) -> dict[str, object]:
-    """Return the attributes of the `build` argument that every hook takes. They are public."""
+    """Return the attributes of every hook's `build` argument. These names are public API."""
     return {
         "target": target.id,
         "backend": target.backend.name,
@@ -67,7 +67,7 @@ def _description_for_hooks(target: Target) -> dict[str, object]:
 
 
 def _may_define(path: Path, hook: str) -> bool:
-    """Say whether the hooks file could bind this name, so that an absent hook costs no process."""
+    """Say whether the hooks file could define, assign or import `hook`, without running it."""
     try:
         module = ast.parse(path.read_bytes(), str(path))
     except (OSError, SyntaxError, ValueError) as error:
@@ -86,7 +86,7 @@ def _may_define(path: Path, hook: str) -> bool:
 
 
 def _refuse_misspelled_hooks(path: Path, module: ast.Module) -> None:
-    """A function that is named almost like a hook would otherwise never run, in silence."""
+    """Refuse a `before_*` or `after_*` function that is not a hook, and so would never run."""
     for node in module.body:
         if not isinstance(node, ast.FunctionDef):
             continue

@@ -26,12 +26,13 @@ from polywheel._wheels.model import Wheel
 
 
 class Outcome(Struct):
-    """How far one request got."""
+    """The result of one request. The fields of steps that did not run keep their defaults."""
 
     request: Request
     target: Target | None = None
     wheels: tuple[Wheel, ...] = ()
     tests: str | None = None
+    """The test step's summary, such as `3 passed`."""
     error: PolywheelError | None = None
 
 
@@ -40,7 +41,7 @@ def run(ctx: Context, project: Project, requests: Sequence[Request]) -> list[Out
     outcomes = [Outcome(request) for request in requests]
     planner = Planner(ctx)
     with work_area.held(ctx, project):
-        # All are planned before any is built, so that a clash of names costs no compile.
+        # Plan every target first, so that clashing wheel names are reported before any compile.
         for outcome in outcomes:
             with _recording_failure(outcome):
                 outcome.target = _fetch_and_plan(ctx, planner, outcome.request)
@@ -71,7 +72,7 @@ def compiled(ctx: Context, request: Request) -> Iterator[Target]:
 
 
 def _fetch_and_plan(ctx: Context, planner: Planner, request: Request) -> Target | None:
-    """Fetch for a request and plan it. One that only fetches needs no compiler or SDK, or plan."""
+    """Fetch and plan. A fetch-only request returns None, since a plan needs a compiler and SDK."""
     work_area.claim(request.project, request.cell.backend)
     fetched = fetch(ctx, request)
     if request.steps == ("fetch",):
@@ -85,7 +86,7 @@ def _build(ctx: Context, planner: Planner, target: Target) -> Target:
     if request.show_backend_notes:
         for note in target.backend.notes:
             ctx.report.note(note)
-    # Backends can share a symlink's path, and another one may have been fetched since this one.
+    # Backends can use the same symlink path, and a later target's fetch may have repointed it.
     symlinks.sync(ctx, target.project, target.cell.backend, target.toolchains)
 
     files.remove(hooks.added_files(target))

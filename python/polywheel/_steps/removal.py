@@ -37,17 +37,19 @@ def check_removable(ctx: Context, project: Project, paths: list[Path], key: str)
 
 
 def checked_out_dir(ctx: Context, project: Project) -> Path | None:
-    """Return the plugin's `out-dir`, once it is known that emptying it loses nothing."""
+    """Return the plugin's `out-dir`, if it has one. Raise if emptying it could delete sources."""
     plugin = project.settings.plugin
     if not (plugin and plugin.out_dir):
         return None
     folder = ctx.expand(plugin.out_dir, project.root)
     check_removable(ctx, project, [folder], "plugin.out-dir")
     # A folder is searched for sources only before its first use, since builds write sources too.
-    accepted_mark = project.work / f"out-dir-{key_of(os.path.relpath(folder, project.root))}"
-    if not accepted_mark.exists() and folder.is_dir():
+    already_checked_marker = (
+        project.work / f"out-dir-{key_of(os.path.relpath(folder, project.root))}"
+    )
+    if not already_checked_marker.exists() and folder.is_dir():
         _refuse_source_folder(folder, plugin)
-    files.write(accepted_mark, "")
+    files.write(already_checked_marker, "")
     return folder
 
 
@@ -65,6 +67,7 @@ def _refuse_source_folder(folder: Path, plugin: PluginTable) -> None:
 
 
 def _why_not_removable(project: Project, path: Path, inputs: list[Path]) -> str | None:
+    """Return a phrase such as "is not inside the project", or None if `path` may be removed."""
     if not is_inside(project, path):
         return "is not inside the project"
     real = _with_real_parent(path)
@@ -77,7 +80,7 @@ def _why_not_removable(project: Project, path: Path, inputs: list[Path]) -> str 
 
 
 def _with_real_parent(path: Path) -> Path:
-    """Follow the symlinks above a path. Removing a symlink itself leaves its target alone."""
+    """Resolve symlinks in a path's parents only: removing a symlink leaves its target alone."""
     return Path(os.path.realpath(path.parent), path.name)
 
 

@@ -32,7 +32,7 @@ def variables(
             library_folders += feature.runtime_dirs
     env = prepend(env, "LD_LIBRARY_PATH", library_folders)
 
-    # Once it is named, the loader takes a backend even where none of its devices is seen.
+    # This makes `_native.py` load the target's backend even if it finds none of its devices.
     loader_variable = backend_variable(target.project)
     if loader_variable:
         env[loader_variable] = target.backend.name
@@ -44,10 +44,11 @@ def variables(
 def _with_sanitizer(ctx: Context, target: Target, env: dict[str, str]) -> dict[str, str]:
     """Set ASan up for a Python that was not itself built with it."""
     env = prepend(env, "LD_PRELOAD", sanitizer_runtime(ctx, target.graph))
-    # pytest holds a test's stderr and loses it when ASan ends the process, hence the file.
+    # ASan reports go to a file: pytest captures stderr, and loses it when ASan ends the process.
     log = files.fresh_folder(_reports_folder(target)) / "asan"
     quote = "'" if '"' in str(log) else '"'
-    # CPython never frees all that it allocates, and CUDA maps memory in ASan's gap.
+    # Leak detection is off because CPython never frees everything. The shadow gap is unprotected
+    # because CUDA maps memory there.
     options = f"detect_leaks=0:protect_shadow_gap=0:log_path={quote}{log}{quote}"
     env["ASAN_OPTIONS"] = ":".join(filter(None, [options, ctx.value("ASAN_OPTIONS")]))
     env["PYTHONMALLOC"] = "malloc"  # Python's own allocator would hide overruns from ASan.

@@ -23,7 +23,7 @@ class Step:
         self._started = False
 
     def starting(self, reason: str) -> None:
-        """Say that there is work to do, and why. The log of the last real run is replaced."""
+        """Report that the step has work to do, and why. The first call replaces the old log."""
         if not self._started:
             self._started = True
             self._log.parent.mkdir(parents=True, exist_ok=True)
@@ -34,7 +34,7 @@ class Step:
 
 @contextlib.contextmanager
 def running(ctx: Context, name: str, target: str, work: Path) -> Iterator[Step]:
-    """Surround a step, and report how it ended and how long it took."""
+    """Yield a `Step`. When the block ends, report its status and how long it took."""
     step = Step(ctx, name, target, work / "logs" / f"{name}.log")
     began = time.monotonic()
     try:

@@ -18,7 +18,7 @@ from polywheel._wheels.stage.inputs import digests_of
 
 
 def wheel(ctx: Context, target: Target, earlier: Iterable[Wheel] = ()) -> tuple[Wheel, ...]:
-    """Bring the target's wheels up to date. `earlier` are those of this run's other targets."""
+    """Bring the target's wheels up to date. `earlier` holds the wheels of earlier targets."""
     with running(ctx, "wheel", target.id, target.work) as step:
         wheels = _update(step, target)
     _check_shared_wheels_agree(target, wheels, earlier)
@@ -57,7 +57,7 @@ def _check_shared_wheels_agree(
     earlier_content = {other.path: other.common_content or other.sha256 for other in earlier}
     for made in wheels:
         content = made.common_content or made.sha256
-        if earlier_content.get(made.path, content) != content:
+        if made.path in earlier_content and earlier_content[made.path] != content:
             raise BuildError(
                 f"{target.id} shares {made.path.name} with another target, but its content differs",
                 hint="`generate` commands, hooks and the plugin must write the same files "

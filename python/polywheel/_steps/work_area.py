@@ -1,4 +1,4 @@
-"""The project's work folder: who may use it, and which parts of it are polywheel's."""
+"""Locks the project's work folder, and tracks which paths in it polywheel created."""
 
 from __future__ import annotations
 
@@ -14,52 +14,55 @@ from polywheel._config.model import Project
 from polywheel._plan.model import Target
 from polywheel._steps.removal import is_inside
 
-_MARK = ".made-by-polywheel"
-_DATABASE = "compile_commands.json"
+_MARKER_FILE = ".made-by-polywheel"
+_COMPILE_COMMANDS = "compile_commands.json"
 
 
 @contextlib.contextmanager
 def held(ctx: Context, project: Project) -> Iterator[None]:
-    """Keep other runs out of this checkout, whose sources, `out-dir` and dist/ they would share."""
+    """Lock the checkout. Concurrent runs would share its sources, `out-dir` and dist/."""
     with locked(ctx, project.work / ".lock", str(project.root)):
         files.write(project.work / ".gitignore", "*\n")
         yield
 
 
 def claim(project: Project, backend: str) -> None:
-    """Make a backend's folder, with a mark that tells `clean` that polywheel made it."""
+    """Make a backend's folder, with a marker file that tells `clean` that polywheel made it."""
     folder = project.work / backend
     if not folder.exists():
-        files.write(folder / _MARK, "")
+        files.write(folder / _MARKER_FILE, "")
 
 
 def claimed(project: Project) -> list[str]:
-    """Return the backends that have a folder, which the config may no longer declare."""
-    return sorted(mark.parent.name for mark in project.work.glob(f"*/{_MARK}"))
+    """Return the backends that have a folder, even those that the config no longer declares."""
+    return sorted(mark.parent.name for mark in project.work.glob(f"*/{_MARKER_FILE}"))
 
 
-def made_for(project: Project, backend: str) -> list[Path]:
-    """Return a backend's folder, unless a symlink leads to one that polywheel did not make."""
+def removable_folders(project: Project, backend: str) -> list[Path]:
+    """Return `[backend's folder]`, or `[]` if it is outside the project and has no marker file."""
     folder = project.work / backend
-    return [folder] if is_inside(project, folder) or (folder / _MARK).exists() else []
+    return [folder] if is_inside(project, folder) or (folder / _MARKER_FILE).exists() else []
 
 
 def expose_compile_commands(target: Target) -> None:
-    """Put a symlink to the target's database where clangd looks, unless the user has one there."""
-    symlink = target.project.work.with_name(_DATABASE)
-    destination = os.path.relpath(target.work / _DATABASE, symlink.parent)
-    if os.path.lexists(symlink) and (not _is_ours(symlink) or os.readlink(symlink) == destination):
-        return
+    """Link build/compile_commands.json, where clangd looks, unless the user has a file there."""
+    symlink = target.project.work.with_name(_COMPILE_COMMANDS)
+    destination = os.path.relpath(target.work / _COMPILE_COMMANDS, symlink.parent)
+    if os.path.lexists(symlink):
+        if not _is_polywheels_symlink(symlink):
+            return
+        if os.readlink(symlink) == destination:
+            return
     with files.replacing(symlink) as temporary:
         temporary.symlink_to(destination)
 
 
 def drop_dangling_link(project: Project) -> None:
     """Remove the symlink to compile_commands.json once its target has been cleaned away."""
-    symlink = project.work.with_name(_DATABASE)
-    if _is_ours(symlink) and not symlink.exists():
+    symlink = project.work.with_name(_COMPILE_COMMANDS)
+    if _is_polywheels_symlink(symlink) and not symlink.exists():
         symlink.unlink()
 
 
-def _is_ours(symlink: Path) -> bool:
+def _is_polywheels_symlink(symlink: Path) -> bool:
     return symlink.is_symlink() and os.readlink(symlink).startswith("polywheel/")

@@ -22,13 +22,14 @@ def plan(ctx: Context, target: Target) -> tuple[PlannedWheel, ...]:
     """
     version = _configured_version(target.project)
     wheels = layouts.plan(ctx, target, version or "*")
-    # A table can put the version into names and other versions, so here it must be a valid one.
+    # A declared wheel can use ##VERSION## in its name or version, where "*" would be invalid.
     return wheels + _plan_declared(ctx, target, version or "0")
 
 
 def with_version(ctx: Context, target: Target, version: str) -> Target:
     """Return the target with its wheels named for the project's final version."""
     normal = normal_version(version)
+    # With a static version in normal form, `plan` has already given the wheels their final names.
     if normal == version == _configured_version(target.project):
         return target
     if normal is None and target.layout_wheels and not target.mode.editable:
@@ -46,8 +47,8 @@ def check_distinct(targets: Sequence[Target]) -> None:
     for target in targets:
         for wheel in target.layout_wheels:
             first, first_wheel = first_writers.setdefault(wheel.pattern, (target, wheel))
-            first_axes = _axes_that_shape(first, first_wheel)
-            axes = _axes_that_shape(target, wheel)
+            first_axes = _axes_affecting_content(first, first_wheel)
+            axes = _axes_affecting_content(target, wheel)
             differing = [
                 axis for axis in first_axes | axes if first_axes.get(axis) != axes.get(axis)
             ]
@@ -78,8 +79,8 @@ def _plan_declared(ctx: Context, target: Target, version: str) -> tuple[PlannedW
     return declared.plan(ctx, target, version)
 
 
-def _axes_that_shape(target: Target, wheel: PlannedWheel) -> dict[str, object]:
-    """Return the choices of a target that change what this wheel holds, by the user's names."""
+def _axes_affecting_content(target: Target, wheel: PlannedWheel) -> dict[str, object]:
+    """Return the target's values that affect a wheel's content, keyed by their names in errors."""
     if wheel.kind == "front":
         return {}
     axes: dict[str, object] = {"backend": target.backend.name, "SDK": target.backend.local_label}

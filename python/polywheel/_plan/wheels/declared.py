@@ -27,7 +27,7 @@ _PLATFORM_TAGS = re.compile(r"[a-z0-9_]+(\.[a-z0-9_]+)*")
 
 
 class Declaration(Struct, frozen=True, kw_only=True):
-    """What a declared wheel has beyond other wheels: its table, and the values to fill it with."""
+    """A declared wheel's config table, and the placeholder values to fill that table with."""
 
     where: str
     """The table's dotted key, for messages."""
@@ -60,6 +60,7 @@ def plan(ctx: Context, target: Target, version: str) -> tuple[PlannedWheel, ...]
 
 
 def declaration_of(wheel: PlannedWheel) -> Declaration:
+    """Return the declaration of a wheel that is known to be a declared wheel."""
     assert wheel.declaration is not None
     return wheel.declaration
 
@@ -72,7 +73,7 @@ def can_install_together(first: PlannedWheel, second: PlannedWheel) -> bool:
 
 
 def _system_of(wheel: PlannedWheel) -> str:
-    """Return a wheel's platform, with all the Linux tags of one processor made equal."""
+    """Return a wheel's platform. All Linux tags of one processor give the same string."""
     if wheel.platform is None:
         return "any"
     if "linux" in wheel.platform:
@@ -101,10 +102,12 @@ class _TableExpander:
         if table.backends and self._target.backend.name not in map(str.lower, table.backends):
             return
 
-        shared = self._placeholders_of_target(version).with_values(self._values_and_options())
+        built_in = self._built_in_placeholders(version)
+        common = built_in.with_values(self._values_and_options())
         axis_names = [name.upper() for name in table.axes]
+        # A table without `python` is expanded once, with "" as its Python.
         for python, *axis_values in itertools.product(table.python or [""], *table.axes.values()):
-            placeholders = shared.with_values(dict(zip(axis_names, axis_values, strict=True)))
+            placeholders = common.with_values(dict(zip(axis_names, axis_values, strict=True)))
             if python:
                 abi_tag = "cp" + python.replace(".", "")
                 placeholders = placeholders.with_values(_python_values(abi_tag))
@@ -136,16 +139,17 @@ class _TableExpander:
         if count > MAX_WHEELS:
             yield f"its axes give {count} wheels, and the limit is {MAX_WHEELS}"
 
-    def _placeholders_of_target(self, version: str) -> Placeholders:
+    def _built_in_placeholders(self, version: str) -> Placeholders:
         """Return the built-in placeholders.
 
-        A wheel that several targets write is told nothing that differs between those targets.
+        If several targets write the same wheel, the placeholders that differ between those targets
+        are withheld, so that every target writes the same content.
         """
         target, table = self._target, self._table
         values = {"PROJECT": target.project.name, "VERSION": version}
         for feature in target.features:
             values[f"FEATURE_{variable_stem(feature.name)}"] = str(int(feature.enabled))
-        # These hints are read only if the name gets no value after all.
+        # A value wins over a hint, so these hints show only if nothing supplies the value later.
         withheld = dict.fromkeys(
             _python_values("cp3"), 'give the table `python`, or `abi = "cpython"`'
         )
@@ -153,16 +157,14 @@ class _TableExpander:
             "it needs a plugin script that runs once, as in the `single` layout"
         )
 
-        file_name_keys = f"{table.name} {table.version} {table.folder}".upper()
-        for axis, axis_values, choices in (
-            (
-                "BACKEND",
-                _backend_values(target),
-                table.backends or target.project.settings.backends,
-            ),
+        path_templates = f"{table.name} {table.version} {table.folder}".upper()
+        backends = table.backends or target.project.settings.backends
+        axes = (
+            ("BACKEND", _backend_values(target), backends),
             ("FRAMEWORK", _framework_values(target), _configured_frameworks(target)),
-        ):
-            if len(choices) <= 1 or f"##{axis}##" in file_name_keys:
+        )
+        for axis, axis_values, choices in axes:
+            if len(choices) <= 1 or f"##{axis}##" in path_templates:
                 values |= axis_values
             else:
                 hint = f"each {axis.lower()} would write the same file; put ##{axis}## in its name"
@@ -170,7 +172,7 @@ class _TableExpander:
         return Placeholders(values, withheld)
 
     def _values_and_options(self) -> dict[str, str]:
-        """Return the table's own placeholders. A variable overrides the option of its name."""
+        """Return the table's `values` and `options`. Environment variables override options."""
         values = {name.upper(): text for name, text in self._table.values.items()}
         for name, default in self._table.options.items():
             is_on = self._ctx.switch(name.upper())
@@ -180,15 +182,14 @@ class _TableExpander:
         return values
 
     def _wheel(self, placeholders: Placeholders) -> PlannedWheel:
-        """Plan the wheel for one combination of the axes, less its requirements."""
+        """Plan the wheel for one combination of the axes. `_with_requirements` completes it."""
         target, table, where = self._target, self._table, self._where
         modules = self._modules(placeholders)
         python, abi = self._python_tags(placeholders, modules)
         if not table.python and abi != "none":
             # The wheel is for the target's Python, or in the case of abi3 for the oldest one.
-            placeholders = placeholders.with_values(
-                _python_values(python if abi == "abi3" else abi)
-            )
+            abi_tag = python if abi == "abi3" else abi
+            placeholders = placeholders.with_values(_python_values(abi_tag))
 
         name = placeholders.fill(table.name or self._key, f"{where}.name")
         version = self._version(placeholders)
@@ -199,7 +200,7 @@ class _TableExpander:
         self._check_file_name(name, platform, folder)
 
         labels = []
-        # A wheel that is told nothing of the backend is the same with and without its SDK.
+        # A wheel whose ##BACKEND## is withheld is the same with and without the SDK: no label.
         if target.backend.host_only and "BACKEND" in placeholders.values:
             labels.append("host")
         return PlannedWheel(
@@ -228,7 +229,7 @@ class _TableExpander:
                     + near_match(name, configured),
                     hint=f'add [tool.polywheel.extensions."{name}"]',
                 )
-        # One that this target leaves out, for its backend or a feature, is left out here too.
+        # An extension that this target does not build, given its backend or features, is left out.
         modules = tuple(module for module in self._target.modules if module.name in names)
 
         # A binary differs with these axes, so the wheel's file name must differ with them too.
@@ -273,17 +274,17 @@ class _TableExpander:
     def _check_file_name(self, name: str, platform: str, folder: str) -> None:
         """Refuse filled-in values that cannot be part of a wheel's path."""
 
-        def refusal(key: str, text: str, wanted: str) -> ConfigError:
+        def invalid_value(key: str, text: str, wanted: str) -> ConfigError:
             return ConfigError(f"{self._where}.{key} gives {text!r}", hint=f"it takes {wanted}")
 
         try:
             canonicalize_name(name, validate=True)
         except InvalidName:
-            raise refusal("name", name, "letters, digits, `.`, `_` and `-`") from None
+            raise invalid_value("name", name, "letters, digits, `.`, `_` and `-`") from None
         if platform and not _PLATFORM_TAGS.fullmatch(platform):
-            raise refusal("platform", platform, "a tag such as win_amd64")
+            raise invalid_value("platform", platform, "a tag such as win_amd64")
         if folder == ".." or folder.startswith(("/", "../")) or "\n" in folder:
-            raise refusal("folder", folder, "a relative path inside dist/")
+            raise invalid_value("folder", folder, "a relative path inside dist/")
 
 
 def _python_values(abi_tag: str) -> dict[str, str]:
@@ -344,16 +345,17 @@ def _with_requirements(
 def _resolve_pin(
     wheel: PlannedWheel, name: str, by_name: dict[str, list[PlannedWheel]]
 ) -> list[PlannedWheel]:
-    """Return the declared wheels of this name that suit the Python and platform of `wheel`."""
+    """Return the declared wheels called `name` that suit the Python and platform of `wheel`."""
     named = by_name.get(escape_name(name), [])
-    fitting = [other for other in named if can_install_together(wheel, other)]
-    # An axis that is only in the folder gives each folder a chain of pins of its own.
-    in_same_folder = [other for other in fitting if other.subfolder == wheel.subfolder]
-    fitting = in_same_folder or fitting
-    if len({other.base_version for other in fitting}) > 1:
-        fitting = [other for other in fitting if other.base_version == wheel.base_version]
-    if fitting:
-        return fitting
+    candidates = [other for other in named if can_install_together(wheel, other)]
+    # If an axis appears only in `folder`, each folder has a wheel of this name. Prefer the one
+    # in the same folder as `wheel`, and then the one with the same version.
+    in_same_folder = [other for other in candidates if other.subfolder == wheel.subfolder]
+    candidates = in_same_folder or candidates
+    if len({other.base_version for other in candidates}) > 1:
+        candidates = [other for other in candidates if other.base_version == wheel.base_version]
+    if candidates:
+        return candidates
 
     declared = {other.distribution for other in itertools.chain(*by_name.values())}
     raise ConfigError(

@@ -25,7 +25,7 @@ class Extra(Struct, frozen=True):
 
 
 Extras = dict[str, Extra]
-"""By name. The extra `X` of project `acme` stands for the wheel `acme-X`."""
+"""Extras by name. The extra `X` of project `acme` installs the wheel `acme-X`."""
 
 
 def has_ptx(arch: Arch) -> bool:
@@ -42,10 +42,10 @@ def of_target(target: Target) -> Extras:
 
 
 def of_front_wheel(ctx: Context, target: Target, built_earlier: Extras) -> Extras:
-    """Name every backend's wheels, whether or not they are built on this machine.
+    """Return the extras for every backend's wheels, whether or not this machine builds them.
 
     The names follow from the config, so that each backend's build gives the same front wheel.
-    A backend that was built under other names, with `--arch` or another toolkit, adds those.
+    Wheels that were built under other names, with `--arch` or another toolkit, get extras too.
     """
     if target.packaging.layout != "split":
         return {}
@@ -54,7 +54,8 @@ def of_front_wheel(ctx: Context, target: Target, built_earlier: Extras) -> Extra
     configured: Extras = {}
     for backend in project.settings.backends:
         configured_suffix, archs = declared_names(ctx, project, backend)
-        # A backend's sources are known only once it is planned, so name no wheel that is in doubt.
+        # Whether a backend has device sources is unknown until it is planned. Assume that it has,
+        # so that no extra names an arch wheel that might never exist.
         if not has_arch_wheels(project, backend, has_device_sources=True):
             archs = ()
         built_suffixes = {extra.suffix for extra in built.values() if extra.backend == backend}

@@ -30,7 +30,7 @@ def plan(ctx: Context, target: Target, version: str) -> tuple[PlannedWheel, ...]
         requires=requirements.of_build(target),
     )
     if target.packaging.promised_metadata:
-        return (_as_promised(target, single),)
+        return (_with_promised_metadata(target, single),)
     if target.packaging.layout == "split":
         return _split(target, single)
     return (single,)
@@ -41,12 +41,13 @@ def has_arch_wheels(project: Project, backend: str, *, has_device_sources: bool)
     table = project.settings.backends.get(backend)
     if runs_plugin_script(project, backend) or (table and table.device_files is not None):
         return True
-    # Extensions stay in the backend wheel, so if they hold the device code there is none to split.
+    # Extensions always go in the backend wheel. If they hold the device code, arch wheels would
+    # be empty.
     return not has_device_sources
 
 
 def _only_declared_wheels_ship(target: Target) -> bool:
-    """Say whether the declared wheels leave the layout with no package and no extension."""
+    """Say whether the project ships only declared wheels, so that the layout's would be empty."""
     settings = target.project.settings
     if settings.package or not (settings.wheels and target.packaging.declared_wheels):
         return False
@@ -60,11 +61,11 @@ def _editable(target: Target, version: str) -> PlannedWheel:
     )
     if target.packaging.promised_metadata:
         # setuptools marks its own editable wheels with this build tag.
-        return replace(_as_promised(target, wheel), build_tag="0.editable")
+        return replace(_with_promised_metadata(target, wheel), build_tag="0.editable")
     return wheel
 
 
-def _as_promised(target: Target, wheel: PlannedWheel) -> PlannedWheel:
+def _with_promised_metadata(target: Target, wheel: PlannedWheel) -> PlannedWheel:
     """Give a wheel the name, version and requirements that the installer was told."""
     project, framework = target.project, requirements.framework_release(target)
     return replace(

@@ -1,4 +1,4 @@
-"""Versions and tags, which every kind of wheel spells alike."""
+"""Formats the versions and tags of every kind of wheel."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ def normal_version(version: str) -> str | None:
 
 def series(version: str) -> str:
     """Return `2.13` for `2.13.0+cpu`."""
-    # Not `Version`, since nothing obliges a vendor's build of a framework to have a valid one.
+    # `Version` is not used, because a vendor's build of a framework may have an invalid version.
     return ".".join(re.findall(r"\d+", version)[:2])
 
 
 def local_version(target: Target, *labels: str) -> str:
-    """Join labels into the local part of a version, ending with the mark of a debug build."""
+    """Join `labels` and the target's `debug_label` into a local version, such as `cu130.debug`."""
     text = " ".join([*labels, target.debug_label]).lower()
     return ".".join(re.findall(r"[a-z0-9]+", text))
 
@@ -60,14 +60,14 @@ def sorted_platform_tags(tags: str) -> str:
 def platform_override(ctx: Context, target: Target) -> str | None:
     """Return the platform tag that the user asks for in place of the audited one."""
     tag = ctx.value(_PLATFORM_VARIABLE) or target.project.settings.platform_tag
-    # pip installs its wheel on this machine, which may not take the tag.
+    # A wheel that is not portable is installed on this machine, which may not support the tag.
     if not tag or not target.packaging.portable:
         return None
     return sorted_platform_tags(tag)
 
 
 def check_platform_override(ctx: Context, project: Project) -> None:
-    """Refuse a malformed override. Planning does not, since many runs make no wheel."""
+    """Refuse a malformed platform tag. The planner skips this, since many runs make no wheel."""
     origin, tag = _PLATFORM_VARIABLE, ctx.value(_PLATFORM_VARIABLE)
     if not tag:
         origin, tag = "tool.polywheel.platform-tag", project.settings.platform_tag

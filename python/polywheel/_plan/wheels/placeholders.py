@@ -36,7 +36,7 @@ class Placeholders(Struct, frozen=True):
 
         def value_for(placeholder: re.Match[str]) -> str:
             name = placeholder[1]
-            # Lines are counted only for a name that may be an error.
+            # Counting lines is needed only for an error, so skip it for a name that has a value.
             if name.upper() in self.values or "\n" not in text:
                 return self._value(name, where)
             line = text.count("\n", 0, placeholder.start()) + 1
@@ -70,7 +70,7 @@ class Placeholders(Struct, frozen=True):
 
     def hold(self, conditions: Iterable[str], where: str) -> bool:
         """Say whether all the conditions of a `when` hold."""
-        # Each is read, so that a mistake is not hidden behind one that is false today.
+        # Evaluate every condition, so that a false one cannot hide a mistake in a later one.
         results = [self._holds(condition, where) for condition in conditions]
         return all(results)
 
@@ -93,7 +93,7 @@ class Placeholders(Struct, frozen=True):
         key = name.upper()
         if key in self.values:
             return self.values[key]
-        if key == "HASH":
+        if key == "HASH":  # ##HASH## is the escape for a literal `#`.
             return "#"
         if key in self.withheld:
             raise ConfigError(f"{where}: ##{name}## has no value here", hint=self.withheld[key])

@@ -17,11 +17,11 @@ class FrameworkRelease(Struct, frozen=True):
     distribution: str
     version: str
     stable_floor: str | None = None
-    """The oldest release that they serve, if they keep to the stable ABI."""
+    """The oldest release that the binaries run on, if they use only the stable ABI."""
 
     @property
     def pin(self) -> str:
-        """The requirement for the releases that those binaries can run on."""
+        """A requirement such as `torch==2.13.*`, or `torch>=2.10` for the stable ABI."""
         if not self.stable_floor:
             return f"{self.distribution}=={series(self.version)}.*"
         # Vendors' containers hold builds such as 2.10.0a0, which sort before 2.10.
@@ -49,12 +49,13 @@ def of_build(target: Target) -> tuple[str, ...]:
 def promised(project: Project, backend: str, framework: FrameworkRelease | None) -> tuple[str, ...]:
     """Return the requirements that an installer is told before the build.
 
-    They use only what is known then, so the SDK adds none and the stable ABI widens none.
+    The SDK and the modules are not known yet. So the SDK's requirements are left out, and the
+    framework's pin is not widened for the stable ABI.
     """
     table = project.settings.backends.get(backend)
     of_backend = table.requires if table else ()
     if framework:
-        framework = FrameworkRelease(framework.distribution, framework.version)
+        framework = FrameworkRelease(framework.distribution, framework.version, stable_floor=None)
     return (*of_backend, *_of_framework(project, framework))
 
 

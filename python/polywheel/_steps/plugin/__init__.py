@@ -43,7 +43,7 @@ def plugin(ctx: Context, target: Target, hook_variables: dict[str, str]) -> None
 
 
 class _PluginBuilder:
-    """Makes the plugin's runs for one target. They share their sources and their job budget."""
+    """Executes one target's plugin runs, which share their sources and their job budget."""
 
     def __init__(self, step: Step, target: Target, table: PluginTable, digests: Digests) -> None:
         self._step = step
@@ -57,7 +57,7 @@ class _PluginBuilder:
 
     def bring_up_to_date(self, run: PluginRun, variables: dict[str, str]) -> None:
         """Fill the run's `out` folder, unless its stamp shows that nothing has changed."""
-        setup = self._setup(run, variables)
+        setup = self._setup_inputs(run, variables)
         stamp_file = run.out.with_name("stamp.json")
         stamp = Stamp(self._ctx, stamp_file, self._digests, setup | self._sources)
         reason = stamp.why_stale()
@@ -88,17 +88,17 @@ class _PluginBuilder:
                 digests[name] = self._digests.of(os.path.join(self._project.root, name))
         return digests
 
-    def _setup(self, run: PluginRun, variables: dict[str, str]) -> dict[str, str]:
-        """Return a key for each input of a run other than its sources."""
+    def _setup_inputs(self, run: PluginRun, variables: dict[str, str]) -> dict[str, str]:
+        """Return a cache key for each input of a run other than its source files."""
         if run.prebuilt:
             return {str(path): self._digests.of(path) for path in _files_in(run.prebuilt)}
         # PATH differs from shell to shell. The programs that the script finds on it are tracked.
         setup = {name: key_of(text) for name, text in variables.items() if name != "PATH"}
         setup |= run.identities
-        places = [self._ctx.expand(self._table.script, self._project.root)]
+        configured_paths = [self._ctx.expand(self._table.script, self._project.root)]
         if self._table.out_dir:
-            places.append(self._ctx.expand(self._table.out_dir, self._project.root))
-        setup["the plugin table"] = key_of(places, sorted(run.outputs))
+            configured_paths.append(self._ctx.expand(self._table.out_dir, self._project.root))
+        setup["the plugin table"] = key_of(configured_paths, sorted(run.outputs))
         for program in run.programs:
             setup[str(program)] = self._digests.of(program)
         return setup
@@ -115,7 +115,7 @@ class _PluginBuilder:
         env = self._script_environment(variables, path.parent)
 
         intermediates = Intermediates(ctx, self._target, run, self._digests)
-        with intermediates.around_run(setup_key, self._sources) as were_kept:
+        with intermediates.around_run(setup_key, self._sources) as kept_intermediates:
             finished = process.run(
                 ctx,
                 script.command(path),
@@ -125,13 +125,13 @@ class _PluginBuilder:
                 hint="its output is above; correct the cause and run the step again",
                 inspect_line=lambda line: self._show_diagnostic(line, path.parent, out_dir),
             )
-        if were_kept and _FAILURE.search(finished.output):
-            # A script with no `set -e` goes on after an error, and hands over its last result.
+        if kept_intermediates and _FAILURE.search(finished.output):
+            # A script without `set -e` continues after an error, and may deliver stale outputs.
             ctx.report.warn(
                 f"{table.script} printed an error but exited with status 0, "
                 "so it runs again without its intermediate files"
             )
-            intermediates.distrust()
+            intermediates.discard_on_next_run()
             files.fresh_folder(run.out)
             self._run_script(run, variables, setup_key)
             return
@@ -141,7 +141,7 @@ class _PluginBuilder:
 
     def _script_environment(self, variables: dict[str, str], folder: Path) -> dict[str, str]:
         """Return all the variables of a script that runs in `folder`."""
-        # This starts a trial compile, so it is put off until a script really has to run.
+        # `script_variables` starts a trial compile, so it is put off until a script has to run.
         if self._job_variables is None:
             self._job_variables = script_variables(self._ctx, self._target.graph, self._sources)
         return {
@@ -182,9 +182,10 @@ class _PluginBuilder:
         )
 
     def _accept_files_that_the_script_wrote(self) -> None:
-        """Count what the script wrote among its inputs as seen, or it would run every time.
+        """Add the files that the script wrote to `_sources`, so that they do not trigger a rerun.
 
-        A source that appeared or changed meanwhile may be the user's edit, so it is not accepted.
+        A handwritten source that appeared or changed during the run may be the user's edit. It is
+        not accepted, so the script runs again next time.
         """
         record = self._target.graph.work / "plugin" / "leftovers.json"
         written = state.load(self._ctx, record, set[str]) or set()
@@ -201,13 +202,13 @@ class _PluginBuilder:
 
 
 def _copy_outputs(out_dir: Path, run: PluginRun) -> None:
-    """Take the outputs from the folder that a script chose for itself."""
+    """Copy the outputs from the plugin's `out-dir` into `run.out`."""
     for output in run.outputs:
         _copy(out_dir / output.relative_to(run.out), output)
 
 
 def _copy_prebuilt(prebuilt: Path, run: PluginRun) -> None:
-    """Lay a prebuilt folder or file out as the script's outputs would be."""
+    """Copy a prebuilt folder or file into `run.out`, where the script's outputs would be."""
     same_name = [output for output in run.outputs if output.name == prebuilt.name]
     if prebuilt.is_dir():
         destination = run.out

@@ -1,9 +1,9 @@
-"""Keeps a plugin's intermediate files only while make and ninja can be trusted with them.
+"""Keeps a plugin's intermediate files only while make and ninja would rebuild them correctly.
 
-Those tools go by timestamps, and their caches name programs by path. So the files are dropped
-when a setting, a tool or the environment changes, a file comes or goes, an edit carries an old
-timestamp, or the last run did not finish. The same goes for the objects and CMake trees that a
-script keeps in the project, rather than in POLYWHEEL_PLUGIN_WORK.
+Those tools compare timestamps, and their caches name programs by path. So the files are discarded
+when a setting, a tool or the environment changes, a source is added or removed, an edited file has
+an old timestamp, or the last run did not finish. This covers POLYWHEEL_PLUGIN_WORK, and also the
+objects and CMake trees that a script keeps in the project.
 """
 
 from __future__ import annotations
@@ -26,15 +26,17 @@ from polywheel._steps.removal import is_inside
 
 _CMAKE_CACHE = "CMakeCache.txt"
 _RECORD = "plugin-intermediates.json"
-_SETUP = "the set-up"
+# The name of the stamp's one input that is not a source file. It covers settings and tools.
+_SETUP_INPUT = "the set-up"
 # How many folders below the project's to look for a CMake tree outside the script's folder.
-_DEEPEST_TREE = 3
+_MAX_CMAKE_TREE_DEPTH = 3
 
 
 class _FilesInProject(Struct, frozen=True):
     """The intermediate files that the script left in the project. All its runs share them."""
 
     mtimes: dict[str, int]
+    """Each file's modification time in nanoseconds, by its path relative to the project."""
     user: str
     """The POLYWHEEL_PLUGIN_WORK of the run that used them last."""
 
@@ -61,25 +63,26 @@ class Intermediates:
 
     @contextlib.contextmanager
     def around_run(self, setup_key: str, sources: dict[str, str]) -> Iterator[bool]:
-        """Surround a run of the script. Yield whether the files of the last one were kept."""
+        """Wrap a run of the script. Yield whether the last run's intermediate files were kept."""
         ctx, project, environment = self._ctx, self._project, self._environment
-        setup = {_SETUP: state.key_of(setup_key, environment.python, environment.identity)}
+        setup = {_SETUP_INPUT: state.key_of(setup_key, environment.python, environment.identity)}
         stamp = Stamp(ctx, self._stamp_file, self._digests, setup | sources)
         stamp.forget()
-        trusted = self._folder.is_dir() and self._make_sees_every_change(stamp)
-        if not trusted:
+        can_reuse = self._folder.is_dir() and self._make_sees_every_change(stamp)
+        if not can_reuse:
             files.fresh_folder(self._folder)
 
         record = _load_record(ctx, project)
         written = untouched_intermediates(ctx, project)
+        # A CMake cache that the script wrote counts as the script's even if it has changed since.
         written.update(name for name in record.mtimes if name.endswith(_CMAKE_CACHE))
-        if not trusted or record.user != str(self._folder):
+        if not can_reuse or record.user != str(self._folder):
             self._reset_files_in_project(written)
         with self._recording_files_in_project(written):
-            yield trusted
+            yield can_reuse
         stamp.record([], result=time.time_ns())
 
-    def distrust(self) -> None:
+    def discard_on_next_run(self) -> None:
         """Have the next run start without the intermediate files."""
         self._stamp_file.unlink(missing_ok=True)
 
@@ -91,28 +94,29 @@ class Intermediates:
         for name, digest in stamp.inputs.items():
             if digest == stamp.last_inputs[name]:
                 continue
-            if name == _SETUP or _mtime(self._project.root / name) <= finished_ns:
+            if name == _SETUP_INPUT or _mtime(self._project.root / name) <= finished_ns:
                 return False
         return True
 
     @contextlib.contextmanager
     def _recording_files_in_project(self, written_earlier: set[str]) -> Iterator[None]:
         """Note which intermediate files the script writes in the project, even if it fails."""
-        before = self._candidates()
-        self._folder.touch()  # The file system's own clock, which is the one that stamps a file.
+        before = self._possible_intermediates()
+        # Read the start time from the file system, whose clock is the one that timestamps files.
+        self._folder.touch()
         started_ns = _mtime(self._folder)
         try:
             yield
         finally:
             mtimes = {}
-            for name, mtime in self._candidates().items():
-                # A file that the script only unpacked keeps its old timestamp, and is a vendor's.
+            for name, mtime in self._possible_intermediates().items():
+                # A file that the script only unpacked has an old timestamp. Treat it as a vendor's.
                 written_now = mtime != before.get(name) and mtime >= started_ns
                 if written_now or name in written_earlier:
                     mtimes[name] = mtime
             state.save(self._project.work / _RECORD, _FilesInProject(mtimes, str(self._folder)))
 
-    def _candidates(self) -> dict[str, int]:
+    def _possible_intermediates(self) -> dict[str, int]:
         """Return the project's CMake caches and the plugin's objects, with their timestamps."""
         root = self._project.root
         listing = plugin_inputs.list_files(self._ctx, self._project, self._table)
@@ -121,21 +125,25 @@ class Intermediates:
             if name.endswith(".o") or os.path.basename(name) in self._output_names:
                 names.append(name)
         names += [os.path.join(tree, _CMAKE_CACHE) for tree in listing.cmake_trees]
-        for depth in range(1, _DEEPEST_TREE + 1):
+        for depth in range(1, _MAX_CMAKE_TREE_DEPTH + 1):
             for cache in root.glob("*/" * depth + _CMAKE_CACHE):
                 names.append(str(cache.relative_to(root)))
-        return {n: _mtime(root / n) for n in names if is_inside(self._project, root / n)}
+        return {
+            name: _mtime(root / name) for name in names if is_inside(self._project, root / name)
+        }
 
     def _reset_files_in_project(self, written: set[str]) -> None:
-        """Make the script build everything again. Only files that it wrote are removed."""
+        """Force a full rebuild: remove the files in `written`, and backdate the other objects."""
         script = plugin_inputs.script_path(self._ctx, self._project, self._table)
         script_words = plugin_inputs.words_in(script.read_text(errors="replace"))
-        for name in self._candidates():
+        for name in self._possible_intermediates():
             path = self._project.root / name
             if path.name == _CMAKE_CACHE:
-                # A tree that the script names is its own, even if someone first ran it by hand.
-                is_named = path.is_relative_to(script.parent) and path.parent.name in script_words
-                if name in written or is_named:
+                # A tree that the script mentions is reset too, even if someone ran CMake by hand.
+                script_names_folder = (
+                    path.is_relative_to(script.parent) and path.parent.name in script_words
+                )
+                if name in written or script_names_folder:
                     _reset_cmake_tree(path.parent)
             elif name in written:
                 files.remove(path)
@@ -144,7 +152,7 @@ class Intermediates:
 
 
 def _reset_cmake_tree(tree: Path) -> None:
-    """Do what `cmake --fresh` does, and outdate any objects that lie outside CMakeFiles."""
+    """Do what `cmake --fresh` does, and backdate any objects that lie outside CMakeFiles."""
     for path in (tree / _CMAKE_CACHE, *tree.rglob("CMakeFiles")):
         files.remove(path)
     for path in tree.rglob("*.o"):
@@ -152,7 +160,7 @@ def _reset_cmake_tree(tree: Path) -> None:
 
 
 def _backdate(path: Path) -> None:
-    """Have make build a file again if it knows how. Removing it could lose a vendor's file."""
+    """Date a file to 1970, so that make rebuilds it. Removing it could lose a vendor's file."""
     may_set_times = os.geteuid() in (0, path.lstat().st_uid) and os.access(path, os.W_OK)
     if may_set_times:
         os.utime(path, (1, 1), follow_symlinks=False)

@@ -1,4 +1,4 @@
-"""How to start a script, whatever its run bit and its line ends."""
+"""Builds the command for a script, which may lack its executable bit or have Windows line ends."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 
 
 def command(script: Path) -> list[str]:
-    """Return the command that runs a script, or a program that is named as the script."""
+    """Return the command that runs `script`, which may also be a compiled program."""
     data = script.read_bytes()
     if data.startswith(b"\x7fELF"):
         return [str(script)]
     text = _clean_text(data)
     interpreter = _interpreter(script, text)
     is_clean_on_disk = os.fsencode(text) == data
-    # A script with a payload appended must be run from its file, and no argument can hold a NUL.
+    # A NUL means an appended binary payload. It cannot go in an argument, so run the file itself.
     if is_clean_on_disk or not _is_shell(interpreter) or "\0" in text:
         return [*interpreter, str(script)]
-    # A shell takes a BOM or a carriage return for part of a word. It is handed clean text, with
-    # $0 as the script's path. BASH_SOURCE is unset for such text, and means the same as $0 here.
+    # A shell treats a BOM or a carriage return as part of a word. So pass the cleaned text with
+    # `-c`, and the script's path as $0. `-c` leaves BASH_SOURCE unset, so replace that with $0.
     text = re.sub(r"(\$\{?)BASH_SOURCE(\[0\])?", r"\g<1>0", text)
     return [*interpreter, "-c", text, str(script)]
 

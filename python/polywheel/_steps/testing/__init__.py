@@ -29,7 +29,7 @@ _Counts = dict[str, int]
 
 
 def test(ctx: Context, target: Target, wheels: tuple[Wheel, ...]) -> str:
-    """Return the outcome in the summary's words. It says `passed` only of code that really ran."""
+    """Run the tests and return a summary. It says `passed` only if the backend's code ran."""
     with running(ctx, "test", target.id, target.work) as step:
         arguments = pytest_command.pytest_arguments(target)
         step.starting("the wheels must load" if arguments is None else "tests run every time")
@@ -51,7 +51,7 @@ class _Tester:
         self._variables = pytest_command.variables(ctx, target, environment)
 
     def outcome(self, arguments: list[str] | None) -> str:
-        """Run pytest with these arguments, if there are any, and describe what that proved."""
+        """Run pytest and return a summary. `arguments` is None if the project has no tests."""
         backend = self._target.backend
         device_count = 0 if backend.host_only else count_devices(self._ctx, backend)
         if backend.needs_device and not backend.host_only and not device_count:
@@ -60,7 +60,7 @@ class _Tester:
         counts = self._run_pytest(arguments, device_count)
         outcome = _tally(counts)
         if not counts.get("passed"):
-            self._load_everything(may_lack=())
+            self._load_everything(allowed_missing=())
             outcome = f"built and loaded, no test ran ({outcome or 'none was found'})"
         if backend.host_only:
             outcome += f" on the host path only: this build has no {backend.name} device code"
@@ -68,10 +68,12 @@ class _Tester:
 
     def _outcome_without_device(self, arguments: list[str] | None) -> str:
         """Tests can pass here without running a kernel, so the outcome never says `passed`."""
-        driver = self._load_everything(may_lack=self._target.backend.outside)
-        if driver:
-            self._ctx.report.warn(f"nothing was tested, as this machine has no {driver}")
-            return f"built, but neither loaded nor run on a device: {driver} is not installed"
+        missing_driver = self._load_everything(allowed_missing=self._target.backend.outside)
+        if missing_driver:
+            self._ctx.report.warn(f"nothing was tested, as this machine has no {missing_driver}")
+            return (
+                f"built, but neither loaded nor run on a device: {missing_driver} is not installed"
+            )
         outcome = "built and loaded, not run on a device"
         tally = _tally(self._run_pytest(arguments, device_count=0))
         if tally:
@@ -79,7 +81,7 @@ class _Tester:
         return outcome
 
     def _run_pytest(self, arguments: list[str] | None, device_count: int) -> _Counts:
-        """Run the tests, and raise unless they all ended well."""
+        """Run pytest and return its counts. Raise if a test failed or pytest ended early."""
         if arguments is None:
             return {}
         ctx, target = self._ctx, self._target
@@ -115,10 +117,11 @@ class _Tester:
             )
         return counts or {}
 
-    def _load_everything(self, may_lack: tuple[str, ...]) -> str | None:
+    def _load_everything(self, allowed_missing: tuple[str, ...]) -> str | None:
         """Import and load all that the wheels hold.
 
-        If that fails for want of a library that matches `may_lack`, return the library's name.
+        Return None on success, or the name of a missing library that matches `allowed_missing`.
+        Any other failure raises.
         """
         ctx, target = self._ctx, self._target
         argv = [str(self._environment.python), str(STANDALONE_SCRIPTS / "load_check.py")]
@@ -128,7 +131,7 @@ class _Tester:
         if finished.code == 0:
             return None
         for library in _MISSING_LIBRARY.findall(finished.output):
-            if any(fnmatch.fnmatch(library, pattern) for pattern in may_lack):
+            if any(fnmatch.fnmatch(library, pattern) for pattern in allowed_missing):
                 return str(library)
         lines = finished.output.splitlines()
         lines = [line for line in lines if not line.startswith("Traceback (")]

@@ -19,9 +19,9 @@ from polywheel._plan.model import Target
 from polywheel._steps import run_variables
 
 # Each worker imports the framework, so past this more workers cost more than they save.
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 # Of Python's own variables, these cannot change which code a test imports or runs.
-_HARMLESS = (
+_KEPT_PYTHON_VARIABLES = (
     "PYTHONBREAKPOINT",
     "PYTHONFAULTHANDLER",
     "PYTHONHASHSEED",
@@ -59,13 +59,14 @@ def variables(ctx: Context, target: Target, environment: Environment) -> dict[st
     """Return the caller's variables, less those that change what Python and pytest would do."""
     env = {}
     for name, text in ctx.env.items():
-        if name in _HARMLESS or not name.startswith(("PYTHON", "PYTEST_")):
+        if name in _KEPT_PYTHON_VARIABLES or not name.startswith(("PYTHON", "PYTEST_")):
             env[name] = text
     if ctx.value("PYTEST_ADDOPTS"):
         ctx.report.note("the tests ignore PYTEST_ADDOPTS; give pytest's options after `--`")
     project = target.project
     if target.cell.environment_spec.layered:
-        # A vendor's set-up script puts parts of its framework there. The wheels still come first.
+        # The framework is the interpreter's own, and a vendor's set-up script may put parts of it
+        # on PYTHONPATH. So keep the entries outside the project. The wheels still come first.
         kept = [path for path in ctx.paths("PYTHONPATH") if not path.is_relative_to(project.root)]
         if kept:
             env["PYTHONPATH"] = os.pathsep.join(map(str, kept))
@@ -93,7 +94,7 @@ def pytest_arguments(target: Target) -> list[str] | None:
 
 
 def _callers_arguments(root: Path, words: Sequence[str]) -> tuple[list[str], bool]:
-    """Return the caller's words as they read from `root`, and whether any of them names tests."""
+    """Return `words` with their paths made valid in `root`, and whether any of them is a test."""
     arguments = list(words)
     names_tests = False
     for index, word in enumerate(words):
@@ -146,7 +147,7 @@ def command(
     """Return the command that runs pytest, by way of pytest_runner.py."""
     settings = {"workers": _workers(ctx, target, device_count), "counts": str(counts_file(target))}
     argv = [str(python), str(STANDALONE_SCRIPTS / "pytest_runner.py"), json.dumps(settings)]
-    # Without its cache plugin, pytest does not know the option.
+    # With `-p no:cacheprovider`, pytest does not know the `cache_dir` option.
     if "no:cacheprovider" not in arguments:
         argv += ["-o", f"cache_dir={target.work / 'pytest-cache'}"]
     return [*argv, *arguments]
@@ -162,13 +163,14 @@ def is_interactive(arguments: Sequence[str]) -> bool:
 
 
 def _workers(ctx: Context, target: Target, device_count: int) -> list[str]:
-    """Return xdist's description of each worker. With devices, each sees one of its own."""
+    """Return an xdist spec for each worker. If there are devices, each gets one worker."""
     if not device_count:
-        return ["popen"] * (target.request.jobs or min(machine.measure().cpus, _MOST_WORKERS))
+        return ["popen"] * (target.request.jobs or min(machine.measure().cpus, _MAX_WORKERS))
     # Variables such as CUDA_VISIBLE_DEVICES. One that the caller has set limits the choice.
     names = target.backend.devices.visible if target.backend.devices else ()
     if not names:
         return ["popen"] * device_count
+    # Use the first of these variables that is set, or else the first in the list.
     variable = next(filter(ctx.value, names), names[0])
     allowed = ctx.value(variable)
     device_ids = allowed.split(",") if allowed else list(map(str, range(device_count)))

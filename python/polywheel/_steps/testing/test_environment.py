@@ -38,11 +38,11 @@ def test_requirements(ctx: Context, project: Project, cell: Cell) -> tuple[str, 
         requirements += project.settings.backends[cell.backend].requires
     requirements += _test_tools(project)
     extras = {packages.canonical(project.name): table.get("optional-dependencies", {})}
-    return _without_own_distributions(requirements, extras)
+    return _expand_self_requirements(requirements, extras)
 
 
 def environment_spec(target: Target, requirements: Iterable[str]) -> EnvironmentSpec:
-    """Describe an environment with these packages and the very framework that the build used."""
+    """Describe an environment with `requirements` and exactly the build's framework version."""
     spec, framework_pins = target.cell.environment_spec, []
     if target.framework and not spec.layered:
         name = target.framework.distribution
@@ -56,7 +56,7 @@ def prepare(
 ) -> Environment:
     """Install the wheels in a new layer over their requirements, which are kept in the store."""
     requirements, extras = _read_requirements(wheels)
-    wanted = _without_own_distributions([*requirements, *_test_tools(target.project)], extras)
+    wanted = _expand_self_requirements([*requirements, *_test_tools(target.project)], extras)
     base = environments.ensure(ctx, environment_spec(target, wanted), starting)
 
     # The layer is made anew each time, so that nothing of an earlier wheel or test is left.
@@ -69,7 +69,8 @@ def prepare(
     if wheels:
         install_exactly(ctx, environment, [wheel.path for wheel in wheels])
 
-    # pytest puts the project's folder first on sys.path, where a package's sources would win.
+    # pytest puts the project's folder first on sys.path, where the sources would shadow the
+    # installed wheels. An import finder makes those imports come from `site` instead.
     import_names = import_finder.import_names(set(os.listdir(site)) - before)
     finder = import_finder.finder_files(target.project.name, site, dict.fromkeys(import_names, ()))
     for name, content in finder.items():
@@ -85,7 +86,7 @@ def _test_tools(project: Project) -> list[str]:
 
 
 def _read_requirements(wheels: Sequence[Wheel]) -> tuple[list[str], _ExtrasByName]:
-    """Return what the wheels always require, and what their extras do."""
+    """Return the wheels' unconditional requirements, and the requirements of each extra."""
     # Imported here, since `develop` uses this module on every run and reads no wheel.
     import email
     import zipfile
@@ -102,13 +103,13 @@ def _read_requirements(wheels: Sequence[Wheel]) -> tuple[list[str], _ExtrasByNam
             if extra is None:
                 requirements.append(requirement)
                 continue
-            # An install has no extra to test, so that part of the marker is made true.
+            # Installed directly, a requirement has no `extra`, so that clause is made always true.
             always_true = _EXTRA_MARKER.sub('python_version >= "3"', requirement)
             extras.setdefault(extra[1], []).append(always_true)
     return requirements, extras_by_name
 
 
-def _without_own_distributions(
+def _expand_self_requirements(
     requirements: Iterable[str], extras_by_name: _ExtrasByName
 ) -> tuple[str, ...]:
     """Replace each requirement on the project itself by those of the extras that it names.
