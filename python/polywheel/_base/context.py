@@ -1,4 +1,4 @@
-"""The context of one run: its variables, its reporter and its host.
+"""The context of one run: its environment variables, its reporter and its host platform.
 
 A front makes the context and passes it down, so the library never reads `os.environ`.
 """
@@ -21,7 +21,7 @@ _ON = ("1", "true", "on", "yes")
 _OFF = ("0", "false", "off", "no")
 
 
-# Not a Struct, since a task must be able to say that msgspec is not installed.
+# A dataclass, not a msgspec Struct, so that a task can still report that msgspec is missing.
 @dataclass(frozen=True)
 class Context:
     """The caller's variables, where events go, and the log of the running step."""
@@ -57,7 +57,7 @@ class Context:
         return text.lower() in _ON
 
     def count(self, name: str) -> int | None:
-        """Return a variable that holds a positive whole number."""
+        """Return a variable as a positive whole number, or None if it is unset."""
         text = self.value(name)
         if text is None:
             return None
@@ -76,7 +76,10 @@ class Context:
         return [self.expand(item.strip()) for item in items if item.strip()]
 
     def expand(self, text: str, base: Path | None = None) -> Path:
-        """Return a path as the user meant it: `~` expanded, and relative to `base`."""
+        """Return an absolute path, with `~` expanded.
+
+        A relative path starts at `base`, or at the current folder if there is no `base`.
+        """
         # `expanduser` reads the process's HOME, which may not be this context's.
         home = self.value("HOME")
         if home and (text == "~" or text.startswith("~/")):
@@ -105,7 +108,7 @@ class Context:
     @property
     def in_ci(self) -> bool:
         """Whether a CI service started this run."""
-        # CI is not our variable, and some services set it to their own name.
+        # `switch` would reject CI=woodpecker, and some services do set CI to their own name.
         return (self.value("CI") or "0").lower() not in _OFF
 
 

@@ -52,8 +52,8 @@ class CommandError(BuildError):
 
 
 def near_match(word: str, known: Iterable[str]) -> str:
-    """Return ` (did you mean X?)`, or an empty string when nothing is close."""
-    import difflib  # Only an error needs it.
+    """Return ` (did you mean X?)`, or an empty string when no known word is similar."""
+    import difflib  # Imported here, because only error messages need it.
 
     close = difflib.get_close_matches(word.lower().replace("_", "-"), list(known), n=2)
     if not close:

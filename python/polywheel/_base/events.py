@@ -28,7 +28,7 @@ class Reporter:
         """A line from a subprocess that must be shown at once, such as a compiler error."""
 
     def progress(self, label: str, done: int, total: int | None, *, unit: str = "") -> None:
-        """Work advanced. `done == total` ends it. `unit` is `B` for bytes."""
+        """Report progress. `done == total` means finished. `unit` is `B` for bytes."""
 
     def step_started(self, step: str, target: str, reason: str) -> None:
         """A step found work to do."""
@@ -49,7 +49,7 @@ def amount(count: int, unit: str = "B") -> str:
 
 def redact(text: str) -> str:
     """Hide the user, password, token and query of every URL in a message or a log line."""
-    if "://" not in text:  # Every line of a build's output passes through here.
+    if "://" not in text:  # A fast path, since every line of build output is redacted.
         return text
     text = CONDA_TOKEN.sub(r"\1***", text)
     text = _URL_USERINFO.sub("***@", text)

@@ -44,7 +44,7 @@ def remove(path: Path) -> None:
     try:
         shutil.rmtree(path)
     except PermissionError:
-        # Installations of read-only trees keep their modes, and such a folder cannot be emptied.
+        # A copy of a read-only tree has read-only folders, whose files cannot be removed.
         _make_folders_writable(path)
         shutil.rmtree(path)
 
@@ -55,7 +55,8 @@ def _make_folders_writable(root: Path) -> None:
     for parent, subfolders, _ in os.walk(root):
         for name in subfolders:
             folder = Path(parent, name)
-            if not folder.is_symlink():  # chmod would change the target, which is not ours.
+            # chmod follows symlinks, and the target may be outside `root`.
+            if not folder.is_symlink():
                 folder.chmod(stat.S_IRWXU)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from operator import add
-
 from msgspec import Struct
 from msgspec.structs import astuple
 
@@ -26,5 +24,6 @@ class Flags(Struct, frozen=True):
     """CPython's macros, for C and C++ only. Any other -D or -U of the same macro wins."""
 
     def __add__(self, other: Flags) -> Flags:
-        """Join the two field by field, with the other's values last."""
-        return Flags(*map(add, astuple(self), astuple(other)))
+        """Concatenate each field, with the values of `other` last."""
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Flags(*[first + second for first, second in pairs])

@@ -20,9 +20,9 @@ MISSING = "missing"
 """The digest of a path at which there is no file."""
 
 _SECOND_NS = 1_000_000_000
-# File times tick coarsely, so a second write this soon after the first may not change them.
+# File timestamps are coarse: two writes within this interval may get the same timestamp.
 _TICK_NS = 30_000_000
-# The same for a file system that keeps whole seconds. FAT keeps only the even ones.
+# The interval on a file system that stores whole seconds. FAT stores only even seconds.
 _WHOLE_SECONDS_TICK_NS = 2 * _SECOND_NS
 _CHANGES_SHOWN = 3
 
@@ -48,7 +48,7 @@ class Digests:
         self._changed = False
 
     def of(self, path: str | Path, status: os.stat_result | None = None) -> str:
-        """Return a file's digest, or `MISSING`. A caller that has its status saves a `stat`."""
+        """Return a file's digest, or `MISSING`. Passing its `status` avoids a `stat` call."""
         name = os.fspath(path)
         signature = state.signature_of(status) if status else state.signature(name)
         if signature is None:
@@ -61,9 +61,9 @@ class Digests:
         read_at = time.time_ns()
         try:
             digest = sha256(name)
-        except IsADirectoryError:  # A folder may have a header's name, as `memory` does.
+        except IsADirectoryError:  # For example, a folder named like the header <memory>.
             return MISSING
-        if _next_write_would_show(signature, read_at):
+        if _is_safe_to_cache(signature, read_at):
             self._cache[name] = (signature, digest)
             self._changed = True
         return digest
@@ -75,10 +75,11 @@ class Digests:
             self._changed = False
 
 
-def _next_write_would_show(signature: state.Signature, now_ns: int) -> bool:
+def _is_safe_to_cache(signature: state.Signature, now_ns: int) -> bool:
     """Say whether a file is old enough that any later write must change its signature."""
     _size, _mtime_ns, ctime_ns, _inode = signature
     age_ns = now_ns - ctime_ns
+    # A ctime with no fraction suggests a file system that stores whole seconds.
     if ctime_ns % _SECOND_NS == 0:
         return age_ns > _WHOLE_SECONDS_TICK_NS
     return age_ns > _TICK_NS
@@ -92,7 +93,9 @@ class _LastRun(Struct, frozen=True):
     inputs: dict[str, str]
     outputs: dict[str, str]
     discovered: dict[str, str] = field(default_factory=dict)
+    """Inputs that were found while the step ran. See `Stamp.record`."""
     result: Raw = field(default_factory=lambda: Raw(b"null"))
+    """The step's result as JSON, which `Stamp.result` decodes."""
 
 
 class Stamp:
@@ -110,7 +113,8 @@ class Stamp:
         self.inputs = dict(inputs)
         """Maps a name that the user knows (a file, `CXX`, `the settings`) to a digest."""
         self._last = state.load(ctx, path, _LastRun)
-        # In a copy of a checkout, the recorded outputs are still those of the original.
+        # Ignore a stamp that was copied with its checkout: it lists the original checkout's
+        # outputs.
         if self._last and self._last.place != str(path):
             self._last = None
 
@@ -129,12 +133,12 @@ class Stamp:
         return [Path(name) for name in self._last.outputs]
 
     def result(self, kind: type[T]) -> T | None:
-        """Return the value that the last success recorded, if it is of this type."""
+        """Return the result that the last success recorded, or None if it is not a `kind`."""
         if self._last is None:
             return None
         try:
             return state.from_json(bytes(self._last.result), kind)
-        except ValidationError:  # Another release wrote it, so the caller does the work again.
+        except ValidationError:  # Written by another release. The caller redoes the work.
             return None
 
     def why_stale(self) -> str | None:
@@ -156,7 +160,7 @@ class Stamp:
         return None
 
     def forget(self) -> None:
-        """Call before the work starts, so that an interrupted run is never taken for a result."""
+        """Delete the stamp. Call this before the work, so an interrupted run leaves none."""
         self._path.unlink(missing_ok=True)
 
     def record(
@@ -166,10 +170,11 @@ class Stamp:
         discovered: Mapping[str, str] | None = None,
         result: object = None,
     ) -> None:
-        """Note a success.
+        """Write the stamp after the step has succeeded.
 
-        `discovered` maps the paths that only the work itself could name as inputs, such as
-        included headers, to the digests that they had when it read them.
+        `discovered` holds inputs that were found during the work, such as included headers. It maps
+        each path to the file's digest at the time when the step read it. `result` is any value that
+        the step wants back from `Stamp.result` in a later run.
         """
         self._last = _LastRun(
             place=str(self._path),
@@ -182,7 +187,7 @@ class Stamp:
 
 
 def describe_changes(before: Mapping[str, str], after: Mapping[str, str]) -> str:
-    """Say how two sets of named digests differ, or return an empty string."""
+    """Return a summary such as `a.h changed, b.h is new`, or "" if the digests are equal."""
     if before == after:
         return ""
     changes = []

@@ -1,4 +1,4 @@
-"""Path patterns. Unlike the glob module's, they see dotfiles, and results are sorted."""
+"""Glob patterns. Unlike in the `glob` module, wildcards match dotfiles and results are sorted."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _SET_MEMBER = re.compile(r"(.)(?:-(.))?", re.DOTALL)
 _WILDCARD_START = re.compile(r"[*?\[]")
 _WILDCARD_REGEXES = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 _NEVER_ENTERED = frozenset({".git", ".hg", ".nox", "__pycache__"})
-# Counting down from here never reaches zero.
+# `walk` subtracts 1 from the depth at each level and stops at 0, which -1 never reaches.
 _ANY_DEPTH = -1
 
 
@@ -25,14 +25,14 @@ def walk(
     depth: int = _ANY_DEPTH,
     broken: list[str] | None = None,
 ) -> Iterator[str]:
-    """Yield the files under a folder, relative to it, following symlinks but not their loops.
+    """Yield the files under a folder, relative to it. Symlinks are followed, except in loops.
 
-    `skip` holds absolute folders to leave out. `depth` limits how many levels are entered.
-    Symlinks that lead nowhere are added to `broken`.
+    `skip` holds absolute folders to leave out. `depth` limits how many levels are entered. Dangling
+    symlinks are appended to the list `broken`, if it is given.
     """
 
     def visit(path: str, prefix: str, levels: int, ancestors: tuple[str, ...]) -> Iterator[str]:
-        """Yield one folder's files. `ancestors` holds the real paths that a loop would lead to."""
+        """Yield one folder's files. `ancestors` holds the real paths so far, to detect loops."""
         with os.scandir(path) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
@@ -50,9 +50,10 @@ def walk(
 
 
 def expand(root: Path, pattern: str, skip: Collection[str] = ()) -> list[str]:
-    """Return the files that a pattern names, relative to `root` unless the pattern is absolute.
+    """Return the files that match a pattern, relative to `root` unless the pattern is absolute.
 
-    A name that exists is taken as it is, whatever characters it holds. A folder means its files.
+    An existing path is taken literally, even if it contains wildcard characters. A folder matches
+    every file under it.
     """
     pattern = os.path.normpath(os.path.expanduser(pattern))
     literal = os.path.join(root, pattern)
@@ -64,7 +65,7 @@ def expand(root: Path, pattern: str, skip: Collection[str] = ()) -> list[str]:
     prefix, rest = _split_at_last_folder(root, pattern)
     first_part = rest.partition("/")[0]
     if not _WILDCARD_START.search(first_part):
-        return []  # It is a plain name, and nothing has it.
+        return []  # A path component with no wildcard does not exist.
     depth = _ANY_DEPTH if "**" in rest else rest.count("/")
     regex = _compile(rest)
     names = walk(os.path.join(root, prefix), skip, depth)
@@ -72,7 +73,7 @@ def expand(root: Path, pattern: str, skip: Collection[str] = ()) -> list[str]:
 
 
 def _split_at_last_folder(root: Path, pattern: str) -> tuple[str, str]:
-    """Split `csrc/ops/*.cu` into `csrc/ops/`, the folders that exist, and `*.cu`, the rest."""
+    """Split a pattern after its last existing folder: `csrc/*.cu` into `csrc/` and `*.cu`."""
     parts = pattern.split("/")
     prefix = ""
     for index, part in enumerate(parts[:-1]):
@@ -85,7 +86,7 @@ def _split_at_last_folder(root: Path, pattern: str) -> tuple[str, str]:
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
-    """Say whether any pattern names this relative path or a folder that holds it."""
+    """Say whether any pattern matches this relative path or one of its parent folders."""
     for pattern in map(os.path.normpath, patterns):
         if _compile(pattern).fullmatch(path) or _compile(f"{pattern}/**").fullmatch(path):
             return True
@@ -114,7 +115,8 @@ def _set_regex(members: str) -> str:
         members = members[1:]
     ranges = ""
     for first, last in _SET_MEMBER.findall(members):
-        # `re` refuses a backward range such as `z-a`, so it stands for its first character.
+        # A single character (`last` is empty) becomes `a-a`. So does a backward range: `re` rejects
+        # `z-a`, so it becomes `z-z`.
         ranges += f"{re.escape(first)}-{re.escape(max(first, last))}"
-    # No set matches the separator, even if it is negated or a range of it spans `/`.
+    # A set never matches `/`, even if it is negated or one of its ranges includes `/`.
     return f"(?!/)[{negation}{ranges}]"

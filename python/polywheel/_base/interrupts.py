@@ -1,4 +1,4 @@
-"""Makes Ctrl-C arrive where it can be handled."""
+"""Controls when Ctrl-C raises `KeyboardInterrupt`, so that it is not lost or badly timed."""
 
 from __future__ import annotations
 
@@ -12,12 +12,14 @@ from types import CodeType, FrameType
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """Put off Ctrl-C until the block ends.
+    """Delay Ctrl-C until the block ends.
 
-    Inside `Popen`, an interrupt would lose a process that has already started.
+    For example, an interrupt inside `Popen` would leave a started process with no handle to stop
+    it.
     """
     previous_handler = signal.getsignal(signal.SIGINT)
-    # Python raises the interrupt only from a handler of its own, and only in the main thread.
+    # KeyboardInterrupt is raised only by a Python signal handler, and only in the main thread.
+    # Otherwise there is nothing to delay.
     if not callable(previous_handler) or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -38,7 +40,7 @@ def deferred() -> Iterator[None]:
 
 @contextlib.contextmanager
 def never_dropped() -> Iterator[None]:
-    """Repeat a Ctrl-C that lands in a finalizer, where Python would print it and carry on."""
+    """Resend a Ctrl-C that arrives during a finalizer, where Python would print and ignore it."""
     previous_hook = sys.unraisablehook
 
     def hook(dropped: sys.UnraisableHookArgs) -> None:
@@ -56,20 +58,20 @@ def never_dropped() -> Iterator[None]:
 
 
 def _interrupt_after_next_call(ignoring: CodeType) -> None:
-    """Send SIGINT as soon as a function returns, other than this one and its caller, `ignoring`.
+    """Send SIGINT when the next function returns, not counting this one and the hook `ignoring`.
 
-    This borrows the profiler's callback, because Python has no other way to run code at a known
+    This uses the profiler's callback, because Python has no other way to run code at a known
     point after an unraisable hook has returned:
 
     - A signal that the hook sends is handled inside the hook, and is dropped again.
     - With a timer the run goes on meanwhile, and the signal may land in the middle of a cleanup.
     - With a flag the run goes on until something checks it.
     """
-    hook_code = (ignoring, _interrupt_after_next_call.__code__)
+    ignored_code = (ignoring, _interrupt_after_next_call.__code__)
 
     def on_event(frame: FrameType, event: str, argument: object) -> None:
-        # After a call and not before it, since that call may be the one that cleans up.
-        if event in ("return", "c_return") and frame.f_code not in hook_code:
+        # Interrupt after a call rather than before it, because that call may be a cleanup.
+        if event in ("return", "c_return") and frame.f_code not in ignored_code:
             sys.setprofile(None)
             signal.raise_signal(signal.SIGINT)
 

@@ -30,7 +30,8 @@ def locked(ctx: Context, path: Path, what: str, *, shared: bool = False) -> Iter
             except BlockingIOError:
                 ctx.report.note(f"waiting for another polywheel process that is using {what}")
                 fcntl.flock(handle, mode)
-            # The last holder may have removed the file, and then this lock keeps nobody out.
+            # The previous holder may have deleted the lock file. A lock on a deleted file excludes
+            # no other process, so the loop then tries again with a new file.
             if _is_same_file(handle, path):
                 yield
                 return
@@ -40,9 +41,9 @@ def locked(ctx: Context, path: Path, what: str, *, shared: bool = False) -> Iter
 
 @contextlib.contextmanager
 def try_locked(path: Path) -> Iterator[bool]:
-    """Take a lock if that needs no waiting, and yield whether it was taken.
+    """Try to take a lock without waiting, and yield whether that succeeded.
 
-    A lock whose file does not exist has no holder, and no file is made for it.
+    If the lock file does not exist, no process holds it. This yields True without creating it.
     """
     if not path.is_file():
         yield True
@@ -57,7 +58,7 @@ def try_locked(path: Path) -> Iterator[bool]:
 
 
 def _is_same_file(handle: int, path: Path) -> bool:
-    """Say whether a path still leads to the file that is open."""
+    """Say whether `path` still refers to the file that is open as `handle`."""
     try:
         return os.path.samestat(os.fstat(handle), os.stat(path))
     except FileNotFoundError:

@@ -16,15 +16,15 @@ class Platform(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The spelling of the config and the lock, such as `linux-x86_64`."""
+        """The name used in the config and in `polywheel.lock`, such as `linux-x86_64`."""
         return f"{self.system}-{self.machine}"
 
     @property
     def multiarch(self) -> str:
-        """Debian's name for the folders of this platform's headers and libraries."""
+        """Debian's folder name for this platform's libraries, such as `x86_64-linux-gnu`."""
         return f"{self.machine}-{self.system}-gnu"
 
 
 def detect_host() -> Platform:
-    """Ask this machine. Only `Context` calls this; other code is handed a platform."""
+    """Return this machine's platform. Other code gets it from `Context.host`."""
     return Platform(platform.system().lower(), platform.machine())

@@ -1,8 +1,17 @@
-"""The one module that runs subprocesses. It also finds the programs installed with polywheel."""
+"""Runs subprocesses, and finds the programs that were installed with polywheel.
+
+`run` and `capture` start the child in its own process group, which is stopped if polywheel is
+interrupted or killed. `attach` leaves the child in polywheel's group, so that it can use the
+terminal.
+
+All of polywheel starts programs through this module, except `_runtime/devices.py`. That file is
+copied into users' wheels, where it cannot import polywheel.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shlex
 import signal
@@ -24,7 +33,7 @@ Argv = Sequence[str | os.PathLike[str]]
 
 # How much of a failed command's output its error shows.
 _REPLAYED_LINES = 60
-# How long a child may take to obey one signal, before it gets a stronger one.
+# How long a child has to exit after one signal, before it is sent a stronger one.
 _GRACE_SECONDS = 2.0
 # A shell script that stops a child's process group if polywheel is killed. It reads two lines from
 # a pipe that only polywheel holds: the child's id, then an empty line once the child has ended.
@@ -40,7 +49,7 @@ class Finished(Struct, frozen=True):
     """The exit status, or minus the number of the signal that killed it."""
     output: str
     errors: str = ""
-    """Its stderr, where that was kept apart from `output`."""
+    """The stderr of `capture`. `run` merges stderr into `output` instead."""
 
 
 def own_program(ctx: Context, name: str) -> Path:
@@ -55,7 +64,10 @@ def own_program(ctx: Context, name: str) -> Path:
 
 
 def _script_folders() -> list[Path]:
-    """Return the folders in which the packages that this process can import put their programs."""
+    """Return the `bin` folders that belong to the `site-packages` folders on `sys.path`.
+
+    The interpreter's own scripts folder comes last.
+    """
     folders = []
     # Under pip's build isolation, packages lie in a prefix that is not the interpreter's.
     for entry in sys.path:
@@ -78,17 +90,21 @@ def run(
     show_line: Callable[[str], None] | None = None,
     inspect_line: Callable[[str], None] | None = None,
 ) -> Finished:
-    """Run a command quietly, log it, and replay the end of its output if it fails.
+    """Run a command and log its output. If it fails, the error shows the last lines of output.
 
-    stdout and stderr are merged. `env` replaces the context's variables. `what` and `hint` word
-    the error. `show_line` shows each line to the user, so a failure does not replay the output.
-    `inspect_line` also gets each line, but leaves the showing and replaying as they are.
+    stdout and stderr are merged. `env` replaces the context's variables. `what` is the command's
+    name in the error, and `hint` is the error's hint. With `check=False`, a failure is returned
+    rather than raised.
+
+    By default, output is shown only with `--verbose`. If `show_line` is given, it receives each
+    line instead and is responsible for showing it, so the error does not repeat the output.
+    `inspect_line` also receives each line, but has no effect on what is shown.
     """
     report_line = show_line or ctx.report.detail
     lines = []
     with (
         _logged(ctx, argv) as log,
-        _child(ctx, argv, cwd=cwd, env=env, stderr=subprocess.STDOUT) as child,
+        _started_child(ctx, argv, cwd=cwd, env=env, stderr=subprocess.STDOUT) as child,
     ):
         assert child.stdout is not None
         for raw_line in child.stdout:
@@ -116,11 +132,14 @@ def capture(
     check: bool = True,
     timeout: float | None = None,
 ) -> Finished:
-    """Run a command for its answer. stdout and stderr are kept apart, and stdout is not logged."""
+    """Run a command and return its stdout and stderr separately. Only stderr is logged.
+
+    The arguments other than `timeout` are the same as for `run`.
+    """
     what = what or os.fspath(argv[0])
     with (
         _logged(ctx, argv) as log,
-        _child(ctx, argv, cwd=cwd, env=env, stderr=subprocess.PIPE) as child,
+        _started_child(ctx, argv, cwd=cwd, env=env, stderr=subprocess.PIPE) as child,
     ):
         try:
             stdout, stderr = child.communicate(timeout=timeout)
@@ -132,7 +151,7 @@ def capture(
     if check and child.returncode:
         replayed = errors or redact(stdout.decode(errors="replace"))
         raise _failure(ctx, what, child.returncode, output=replayed.splitlines(), hint=hint)
-    # An answer may hold paths, so it is decoded as file names are, and is not redacted.
+    # stdout may contain paths, so it is decoded like a file name and is not redacted.
     return Finished(code=child.returncode, output=os.fsdecode(stdout), errors=errors)
 
 
@@ -145,13 +164,13 @@ def attach(
     with _logged(ctx, argv), _explaining_start_errors(argv):
         child = subprocess.Popen(argv, cwd=cwd, env=env)
     while True:
-        # The terminal sent Ctrl-C to the child too, and it decides whether that ends it.
+        # The child got the Ctrl-C too, so keep waiting until it exits.
         with contextlib.suppress(KeyboardInterrupt):
             return child.wait()
 
 
 def describe_exit(code: int) -> str:
-    """Say how a process ended, in words that follow its name."""
+    """Return a phrase such as `exited with status 1`."""
     if code < 0:
         return f"was killed by signal {-code} ({signal.strsignal(-code)})"
     return f"exited with status {code}"
@@ -193,22 +212,19 @@ def _explaining_start_errors(argv: Argv) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _child(
+def _started_child(
     ctx: Context, argv: Argv, *, cwd: Path | None, env: Mapping[str, str] | None, stderr: int
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """Start a child in a group of its own, which does not outlive an interrupt or this process."""
+    """Start a child in a new process group, which is stopped on an error or if polywheel dies."""
     if env is None:
         env = ctx.env
 
-    def stop_on_error(error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type:
-            _stop(child)
-
-    # The cleanups run backwards: stop the child after an error, wait for it, dismiss the watchdog.
+    # The cleanups run in reverse order: stop the child if there was an error, wait for the child,
+    # then dismiss the watchdog.
     with contextlib.ExitStack() as cleanups:
         with interrupts.deferred():
             watchdog = _start_watchdog()
-            cleanups.callback(_dismiss, watchdog)
+            cleanups.callback(_dismiss_watchdog, watchdog)
             with _explaining_start_errors(argv):
                 child = subprocess.Popen(
                     argv,
@@ -220,16 +236,25 @@ def _child(
                     start_new_session=True,
                 )
             cleanups.enter_context(child)
-            cleanups.push(stop_on_error)
+            cleanups.push(functools.partial(_stop_on_error, child))
             assert watchdog.stdin is not None
-            # A Ctrl-C kills the watchdog if it comes before the watchdog has left our group.
+            # The watchdog is already dead if a Ctrl-C came before it left polywheel's process
+            # group.
             with contextlib.suppress(BrokenPipeError):
                 os.write(watchdog.stdin.fileno(), b"%d\n" % child.pid)
         yield child
 
 
+def _stop_on_error(
+    child: subprocess.Popen[bytes], error_type: type[BaseException] | None, *_: object
+) -> None:
+    """Stop the child's group if an exception is being raised. This is an `__exit__` callback."""
+    if error_type:
+        _stop_group(child)
+
+
 def _start_watchdog() -> subprocess.Popen[bytes]:
-    """Start `_WATCHDOG` in a session of its own, where a signal to our group does not reach it."""
+    """Start `_WATCHDOG` in a new session, so that signals to polywheel's group miss it."""
     return subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG],
         env={"PATH": os.defpath},
@@ -240,16 +265,17 @@ def _start_watchdog() -> subprocess.Popen[bytes]:
     )
 
 
-def _dismiss(watchdog: subprocess.Popen[bytes]) -> None:
+def _dismiss_watchdog(watchdog: subprocess.Popen[bytes]) -> None:
     """Let the watchdog end without stopping anything, and wait for it."""
     with interrupts.deferred():
-        # Two lines, since it is still waiting for its first if the child did not start.
+        # Send two lines: if the child failed to start, the watchdog has not yet read its first.
         watchdog.communicate(b"\n\n")
 
 
-def _stop(child: subprocess.Popen[bytes]) -> None:
-    """Interrupt the child's group, then terminate it, then kill it."""
-    with contextlib.suppress(ProcessLookupError):  # The group is gone, which is the goal.
+def _stop_group(child: subprocess.Popen[bytes]) -> None:
+    """Send SIGINT, SIGTERM and SIGKILL in turn to the child's group, until the group is gone."""
+    # `killpg` raises ProcessLookupError once the group is gone, which ends the loops.
+    with contextlib.suppress(ProcessLookupError):
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             os.killpg(child.pid, signal_number)
             deadline = time.monotonic() + _GRACE_SECONDS

@@ -1,4 +1,4 @@
-"""Cache keys, and the JSON records that polywheel keeps for itself and can always make again."""
+"""Cache keys, file signatures, and polywheel's JSON records, which it can always regenerate."""
 
 from __future__ import annotations
 
@@ -23,14 +23,14 @@ _KEY_LENGTH = 20
 
 
 def _encode_path(value: object) -> str:
-    """Encode a path, which msgspec does not know."""
+    """Encode a `Path`, which msgspec does not support."""
     if isinstance(value, Path):
         return str(value)
     raise NotImplementedError(type(value))
 
 
 def _decode_path(kind: type, value: Any) -> Path:
-    """Decode a path, which msgspec does not know."""
+    """Decode a `Path`, which msgspec does not support."""
     if kind is Path:
         return Path(value)
     raise NotImplementedError(kind)
@@ -55,7 +55,7 @@ def key_of(*values: object) -> str:
 def own_code() -> str:
     """Return a cache key for polywheel's own code.
 
-    Projects pin polywheel by commit, and many commits share a version, so that will not do.
+    Projects pin polywheel by commit, and many commits share a version, so this hashes the code.
     """
     # Every build pays for this. BLAKE2 and `os.read` take half the time of SHA-256 and `open`.
     digest = hashlib.blake2b()
@@ -74,7 +74,7 @@ def own_code() -> str:
 
 
 def load(ctx: Context, path: Path, kind: type[T]) -> T | None:
-    """Read a record. One that is missing or damaged gives None, so its work is done again."""
+    """Read a record of type `kind`. Return None if it is missing or damaged."""
     try:
         return from_json(path.read_bytes(), kind)
     except FileNotFoundError:
@@ -100,8 +100,8 @@ def signature(path: str | Path) -> Signature | None:
 
 
 def signature_of(status: os.stat_result) -> Signature:
-    """Return the signature of a file whose status is at hand."""
-    # A program can set the mtime back, but not the ctime.
+    """Return the signature of a file, given its `stat` result."""
+    # The ctime is included because a program can set the mtime back, but not the ctime.
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
@@ -112,9 +112,10 @@ def cached_probe(
     watched: Iterable[str | Path],
     probe: Callable[[], T],
 ) -> T:
-    """Return what `probe` learns from a program, such as a compiler's version, through the store.
+    """Return the result of `probe()`, such as a compiler's version, and cache it in the store.
 
-    The probe runs again only when the cache key, a watched file or polywheel itself changes.
+    `kind` is the result's type. The probe runs again only when `cache_key`, a `watched` file or
+    polywheel itself changes.
     """
     signatures = [(os.fspath(path), signature(path)) for path in watched]
     key = key_of(own_code(), cache_key, signatures)

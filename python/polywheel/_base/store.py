@@ -3,9 +3,9 @@
 The store has an *area* for each kind of thing, such as `envs` or `pch`, and each file or folder
 in an area is an *entry*. Many processes use the store at once, so all of them keep three rules:
 
-- `ENTRY.lock` guards an entry. Its maker holds the lock alone, and its users may share it.
-- An entry is made as `ENTRY.partial` and then renamed, so it exists only when it is whole.
-- An entry is evicted only while nobody holds its lock, and it loses its name first.
+- `ENTRY.lock` guards an entry. It is held exclusively to make the entry, and shared to use it.
+- An entry is made as `ENTRY.partial` and then renamed, so it exists only when it is complete.
+- An entry is evicted only while nobody holds its lock, and a folder is renamed before removal.
 
 `AREAS` lists what the store holds. `store_inventory` uses that table to list and remove entries.
 """
@@ -26,7 +26,7 @@ PARTIAL = ".partial"
 _KEYED = r"([\w.+]+-)*[0-9a-f]{20}(-[0-9a-f]{8}|\.json)?"
 
 AREAS = {
-    # A toolchain is named by its content. Its temporary folder has the key of its request.
+    # A toolchain is named by its content hash, and its `.partial` folder by the key of its request.
     "toolchains": "[0-9a-f]{32}|[0-9a-f]{20}(?=.partial)",
     # A file's SHA-256, a git commit, or the key of something that is still being made.
     "downloads": r"[0-9a-f]{64}|git-[0-9a-f]{40,64}|[0-9a-f]{20}(?=\.)",
@@ -36,7 +36,7 @@ AREAS = {
     "dropin": _KEYED,
     "facts": _KEYED,
 }
-"""Each area, with the pattern of its entries' names. What does not match is never removed."""
+"""Maps each area to a regex for its entries' names. A file that does not match is never removed."""
 
 OPAQUE_AREAS = ("uv", "pycache", "repodata", "wheelhouse")
 """Areas whose layout other programs decide. Each is listed and removed as a whole."""
@@ -46,7 +46,7 @@ FIRST_FETCH_PINS = "polywheel.lock"
 BUNDLE_PINS = "imported.lock"
 """The file that pins the toolchains of imported bundles."""
 NAMED_LOCKS = "locks"
-"""The folder of locks for files that are no entries, such as a project's `polywheel.lock`."""
+"""The folder of locks for files that are not entries, such as a project's `polywheel.lock`."""
 
 
 def top_level(ctx: Context, name: str) -> Path:
@@ -70,13 +70,13 @@ def locked(ctx: Context, path: Path, what: str) -> contextlib.AbstractContextMan
 
 
 def locked_by_name(ctx: Context, name: str, what: str) -> contextlib.AbstractContextManager[None]:
-    """Hold a lock for a file that is no entry, and must have no lock file beside it."""
+    """Lock a file that is not a store entry, without creating a lock file next to it."""
     return locks.locked(ctx, entry(ctx, NAMED_LOCKS, name), what)
 
 
 @contextlib.contextmanager
 def in_use(ctx: Context, folder: Path, what: str) -> Iterator[Path]:
-    """Yield an entry's folder, marked as just used and safe from eviction meanwhile."""
+    """Create an entry's folder if needed, mark it as used, and prevent eviction in the block."""
     with locks.locked(ctx, lock_file(folder), what, shared=True):
         folder.mkdir(exist_ok=True)
         os.utime(folder)
@@ -87,7 +87,7 @@ def in_use(ctx: Context, folder: Path, what: str) -> Iterator[Path]:
 def temporary_folder(ctx: Context, path: Path, what: str) -> Iterator[Path]:
     """Lock an entry, and yield an empty folder in which to make it.
 
-    The folder's name is fixed, so what a killed process left is removed by the next one.
+    The folder's name is fixed, so the next process removes the leftovers of a killed one.
     """
     folder = path.with_name(path.name + PARTIAL)
     with locked(ctx, path, what):
@@ -111,9 +111,9 @@ def publish(ctx: Context, path: Path, what: str, fill: Callable[[Path], object])
 def publish_folder(
     ctx: Context, finished: Path, path: Path, what: str, *, is_whole: Callable[[Path], bool]
 ) -> None:
-    """Make a finished folder an entry. This suits one whose name follows from its content.
+    """Rename the folder `finished` to the entry `path`. This is for entries named by content.
 
-    An entry that is already there stays if `is_whole` accepts it, since it may be in use.
+    An existing entry is kept if `is_whole` accepts it, since it may be in use.
     """
     with locked(ctx, path, what):
         if not is_whole(path):
@@ -122,7 +122,7 @@ def publish_folder(
 
 
 def publish_file(finished: Path, path: Path) -> None:
-    """Make a finished file an entry. One rename replaces any older copy, so no lock is needed."""
+    """Rename the file `finished` to the entry `path`. That is atomic, so no lock is needed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     finished.replace(path)
 
@@ -135,7 +135,7 @@ def if_idle(path: Path) -> contextlib.AbstractContextManager[bool]:
 def evict(path: Path) -> None:
     """Remove an entry. The caller holds its lock."""
     if path.is_dir() and not path.is_symlink() and path.suffix != PARTIAL:
-        # Removing a tree takes time, and half of one must never be taken for the entry.
+        # Rename first, so that a half-removed folder is never mistaken for a complete entry.
         renamed = path.with_name(path.name + PARTIAL)
         files.remove(renamed)
         path = path.rename(renamed)

@@ -74,7 +74,7 @@ def recently_used(listed: Sequence[Item], days: float) -> set[Path]:
 
 
 def remove(ctx: Context, unwanted: Sequence[Item]) -> list[Item]:
-    """Remove items, and return those that went. An item that another process holds stays."""
+    """Remove items, and return the ones removed. An item that another process holds is kept."""
     removed = []
     for item in unwanted:
         with _if_idle(item) as idle:
@@ -92,7 +92,8 @@ def remove(ctx: Context, unwanted: Sequence[Item]) -> list[Item]:
 def _removable_opaque_areas(ctx: Context) -> list[Path]:
     """Return the opaque areas, unless the store's folder seems to be shared with other programs.
 
-    Nothing in a folder named `uv` shows who made it, so the rest of the store has to.
+    A folder named `uv` could belong to anyone. It counts as polywheel's only if the store has a
+    regular area and no unknown files.
     """
     candidates = [store.top_level(ctx, name) for name in store.OPAQUE_AREAS]
     folders = [path for path in candidates if _is_real_folder(path)]
@@ -123,11 +124,11 @@ def _measure(area: str, path: Path) -> Item:
         except FileNotFoundError:  # Other processes may be changing the entry.
             continue
         size += status.st_size
-        # Not every use of an entry is marked, but Linux notes once a day that a file was read.
+        # Not every use updates the mtime, but Linux updates the atime of a read file once a day.
         if area not in _IGNORE_ACCESS_TIMES and not file.is_dir():
             used = max(used, status.st_atime)
-        # A use is marked on the entry or on a record at its top. Deeper files may have the
-        # times that an archive gave them.
+        # A use updates the mtime of the entry or of a file directly inside it. Deeper files may
+        # have mtimes that came from an archive.
         if file == path or file.parent == path:
             used = max(used, status.st_mtime)
     return Item(area=area, name=path.name, path=path, size=size, used=used)
@@ -144,8 +145,9 @@ def _with_all_files(path: Path) -> Iterator[Path]:
 def _if_idle(item: Item) -> contextlib.AbstractContextManager[bool]:
     """Lock an item if no other process holds it, and yield whether that succeeded."""
     if item.path.name.startswith("."):
-        # A temporary file of `files.replacing` has no lock, so only its age shows it abandoned.
+        # A temporary file of `files.replacing` has no lock, so it counts as idle once it is old.
         return contextlib.nullcontext(time.time() - item.used > _ABANDONED_AFTER_SECONDS)
     if item.unfinished:
+        # `ENTRY.partial` and `ENTRY.version` are guarded by the lock of `ENTRY`.
         return store.if_idle(item.path.with_suffix(""))
     return store.if_idle(item.path)

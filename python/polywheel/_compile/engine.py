@@ -1,6 +1,6 @@
 """The engine's entry points.
 
-A build with no change ends in `build`, so the rest of the engine is imported only past that point.
+A build with no change ends in `build`, so the rest of the engine is imported only when needed.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from polywheel._compile import drivers
 from polywheel._compile.dependencies import build_log
 from polywheel._compile.model import Graph
 
-# The variables that any compiler or linker reads by itself.
+# The environment variables that compilers and linkers read directly.
 _COMMON_VARIABLES = (
     "CPATH",
     "C_INCLUDE_PATH",
@@ -27,12 +27,13 @@ _COMMON_VARIABLES = (
 
 
 def build(ctx: Context, graph: Graph, starting: Callable[[str], None]) -> str | None:
-    """Bring every binary up to date. Return what was done, or None if nothing had to be.
+    """Bring every binary up to date. Return a summary, or None if no job had to run.
 
     `starting` is called with the reason, before any job runs.
     """
     variables = [ctx.env.get(name) for name in (*_COMMON_VARIABLES, *drivers.device_variables())]
-    # The machine's name is here for -march=native in a folder that several machines share.
+    # The host name is in the key because -march=native differs between machines that share a
+    # folder.
     graph_key = state.key_of(state.own_code(), graph, variables, platform.node())
     if build_log.nothing_changed(ctx, graph, graph_key):
         return None
@@ -43,9 +44,10 @@ def build(ctx: Context, graph: Graph, starting: Callable[[str], None]) -> str | 
 
 
 def script_variables(ctx: Context, graph: Graph, inputs: Iterable[str] = ()) -> dict[str, str]:
-    """Return the job budget and the compiler cache for a plugin's script, and say what they are.
+    """Return the variables that give a plugin's script its job budget and compiler cache.
 
-    `inputs` names the script's files. A new one may shadow a header, so it changes the cache's key.
+    The budget is also reported to the user. `inputs` lists the script's files. A new file may
+    shadow a header, so the list is part of the cache's key.
     """
     from polywheel._compile.run.scripts import variables
 

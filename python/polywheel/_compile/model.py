@@ -26,9 +26,9 @@ class Compiler(Struct, frozen=True):
     identity: str
     """Changes whenever the compiler does, even behind a wrapper script."""
     include_dirs: tuple[str, ...] = ()
-    """Where it looks for headers by itself, in order."""
+    """Its built-in header folders, in search order."""
     library_dirs: tuple[str, ...] = ()
-    """Where it looks for libraries by itself, in order."""
+    """Its built-in library folders, in search order."""
 
 
 class Archs(Struct, frozen=True):
@@ -38,7 +38,7 @@ class Archs(Struct, frozen=True):
     flags: tuple[str, ...] = ()
     """The flags that ask the compiler for these archs."""
     passes: int = 0
-    """How many pieces of device code that gives, as one arch may be compiled in two forms."""
+    """How many times the device code is compiled. One arch may be compiled in two forms."""
 
 
 class DeviceCompiler(Struct, frozen=True):
@@ -52,7 +52,7 @@ class DeviceCompiler(Struct, frozen=True):
     suffixes: tuple[str, ...]
     """Sources that end in one of these are device sources."""
     flags: tuple[str, ...] = ()
-    """What every device compile needs, the archs apart."""
+    """The flags for every device compile, except the arch flags."""
     archs: Archs = Archs()
     """The backend's archs. A binary whose own flags name archs gets those instead."""
     link: Flags = field(default_factory=Flags)
@@ -66,7 +66,7 @@ class Compilers(Struct, frozen=True):
     cxx: Compiler
     device: DeviceCompiler | None = None
     fallbacks: dict[str, Compiler] = field(default_factory=dict)
-    """By language, the compiler for sources whose OpenMP calls the usual one cannot serve."""
+    """Maps a language to the compiler for OpenMP sources. See `Driver.openmp_fallback`."""
 
 
 class Binary(Struct, frozen=True):
@@ -81,7 +81,7 @@ class Binary(Struct, frozen=True):
     module_defines: tuple[str, ...] = ()
     """Macros such as TORCH_EXTENSION_NAME, which a precompiled header must leave out."""
     python_include_dirs: tuple[str, ...] = ()
-    """Kept apart, so that objects which never read them serve every Python."""
+    """Separate from `flags`, so that Pythons can share objects that read no Python header."""
     precompile: tuple[str, ...] = ()
     """The framework's umbrella headers, as spelled in an include line, the largest first."""
     link_inputs: tuple[Path, ...] = ()
@@ -103,7 +103,7 @@ class SpeedSettings(Struct, frozen=True):
     """Settings that change how long a build takes."""
 
     jobs: int | None = None
-    """The user's own choice, if any."""
+    """The job count that the user asked for, or None to fit it to the machine."""
     pch: bool = True
     unity: bool = False
     cache: str = "auto"

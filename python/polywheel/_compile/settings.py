@@ -17,7 +17,11 @@ CACHES = ("ccache", "sccache")
 def speed(
     ctx: Context, jobs: int | None, pch: bool = True, unity: bool = False, cache: str = "auto"
 ) -> SpeedSettings:
-    """Return the speed settings. `jobs` is a flag, and wins over variables; the rest are config."""
+    """Return the speed settings.
+
+    `jobs` comes from the command line and overrides the variables. The other arguments come from
+    the config, and the variables override them.
+    """
     pch = _switch_or(ctx, "POLYWHEEL_PCH", pch)
     unity = _switch_or(ctx, "POLYWHEEL_UNITY", unity)
     return SpeedSettings(
@@ -37,7 +41,7 @@ def _switch_or(ctx: Context, variable: str, configured: bool) -> bool:
 
 
 def _cache(ctx: Context, configured: str) -> str:
-    """Return the compiler cache that is asked for, as `SpeedSettings.cache` spells it."""
+    """Return the requested compiler cache, as a value for `SpeedSettings.cache`."""
     asked = ctx.value("POLYWHEEL_COMPILER_CACHE")
     if asked is None:
         # CXX="ccache c++" is the customary way to ask for a cache.
@@ -66,7 +70,10 @@ def words_of(ctx: Context, name: str) -> tuple[str, ...]:
 
 
 def command_of(text: str, origin: str, folder: Path = Path()) -> tuple[str, ...]:
-    """Return a program with its arguments. The path of a file needs no quotes."""
+    """Split a command into words. The path of an existing file is one word, even with spaces.
+
+    `origin` names the variable or setting for errors. A relative path is looked up in `folder`.
+    """
     if os.path.isfile(folder / text):
         return (text,)
     return _split(text, origin)

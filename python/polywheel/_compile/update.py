@@ -55,14 +55,14 @@ def _run_stale_jobs(ctx: Context, graph: Graph, assessment: Assessment, log: Bui
     launchers = caches.find(ctx, graph)
     headers = HeaderTracker(graph, log.reader)
     candidates = []
-    # A distcc worker is sent preprocessed text, which no precompiled header can shorten.
+    # distcc sends preprocessed text to its workers, so a precompiled header would not help.
     if not launchers.distcc:
         candidates = [unit for unit in assessment.stale_units if unit.recipe.can_precompile]
 
     with contextlib.ExitStack() as entries_in_use:
         precompiled: dict[str, Precompiled] = {}
         if candidates:
-            # Registered first, so that it runs last, once this build has let go of its entries.
+            # Registered first, so that it runs last, after this build has unlocked its entries.
             entries_in_use.callback(size_cap.trim, ctx, size_cap.limit(ctx))
             chooser = PrecompiledChooser(ctx, graph, log, headers, entries_in_use)
             precompiled = chooser.choose(candidates, graph.speed.jobs or machine.measure().cpus)

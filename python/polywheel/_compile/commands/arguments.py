@@ -15,9 +15,9 @@ from polywheel._compile.model import Graph
 
 
 class Arguments:
-    """Spells out compiles. A command is the compiler, `for_recipe` and then `for_unit`.
+    """Builds compile commands. A command is the compiler, then `for_recipe`, then `for_unit`.
 
-    Where a method takes a driver, that is the recipe's own or its fallback.
+    A `driver` argument is either `recipe.driver` or `recipe.fallback`.
     """
 
     def __init__(self, ctx: Context, graph: Graph) -> None:
@@ -57,21 +57,23 @@ class Arguments:
         return flags
 
     def fixed_flags(self, recipe: Recipe, driver: Driver) -> list[str]:
-        """Return the flags that polywheel needs itself."""
+        """Return the flags that polywheel adds to every compile, such as `-fPIC`."""
         maps = [f"-ffile-prefix-map={old}={new}" for old, new in self._prefix_maps(recipe)]
         return driver.fixed_flags(["-fPIC", *maps])
 
     def _prefix_maps(self, recipe: Recipe) -> list[tuple[str, str]]:
-        """Return this machine's folders, each with the name that hides it in an object."""
+        """Return `(folder, replacement)` pairs that keep local paths out of object files."""
         graph = self._graph
         if graph.debug or graph.sanitize:  # A debugger needs the real paths.
             return []
         maps = [(str(self._ctx.store), "store")]
         maps += [(folder, "python") for folder in recipe.python_dirs]
-        if os.path.isabs(project_path(graph.root, graph.work)):
+        work_is_outside_project = os.path.isabs(project_path(graph.root, graph.work))
+        if work_is_outside_project:
             maps.append((str(graph.work), "build"))
-        # Sources are named by relative path, so the root shows only in debug information. Leaving
-        # it out elsewhere keeps commands alike between checkouts, for the compiler caches.
+        # Sources are passed by relative path, so the root appears only in debug information.
+        # Otherwise the root is not mapped, which lets different checkouts share compiler cache
+        # entries.
         if _asks_for_debug_information(recipe):
             maps.append((str(graph.root), "."))
         absolute = [(old, new) for old, new in maps if os.path.isabs(old)]
@@ -93,7 +95,7 @@ class Arguments:
         return entries
 
     def _editor_command(self, recipe: Recipe) -> list[str]:
-        """Return a recipe's command for editors, up to the source."""
+        """Return a recipe's command for editors, without the source and the output."""
         return [
             *recipe.driver.editor_command(recipe.flags.other),
             *recipe.flags.macros.values(),
@@ -103,6 +105,7 @@ class Arguments:
 
 
 def _asks_for_debug_information(recipe: Recipe) -> bool:
+    """Say whether the recipe has a flag such as `-g`."""
     # The flag may lie inside another, as in -Xcompiler=-O2,-g.
     pattern = rf"(^|[=, ])({recipe.driver.debug_flags})"
     return any(re.search(pattern, flag) for flag in recipe.flags.other)
@@ -110,12 +113,16 @@ def _asks_for_debug_information(recipe: Recipe) -> bool:
 
 def depfile_flags(depfile: str) -> list[str]:
     """Return the flags that make a compiler list the files that it reads."""
-    # The rule's target is a fixed word, so that the first colon in the file always ends it.
+    # -MT replaces the output path, which could contain a colon, with a fixed word. `parse_depfile`
+    # can then split at the first colon.
     return ["-MD", "-MT", "object", "-MF", depfile]
 
 
 def inputs(unit: Unit) -> list[str]:
-    """Name a unit's sources. A batch needs no file of its own: the others are included first."""
+    """Return the arguments that pass a unit's sources to the compiler.
+
+    A unity batch needs no generated file: it is passed as `-include a.cpp -include b.cpp c.cpp`.
+    """
     *included, last = unit.sources
     arguments = []
     for source in included:

@@ -10,19 +10,20 @@ from polywheel._base.flags import Flags
 from polywheel._compile.drivers import DEVICE_DRIVERS
 from polywheel._compile.settings import words_of
 
-# CPython's releases spell the same wishes differently, which would keep them from sharing objects.
-_WRAPPING = ("-fwrapv", "-fno-strict-overflow")
+# CPython releases use either of these flags for the same purpose. Both become -fwrapv, so that
+# different Pythons can share objects.
+_OVERFLOW_FLAGS = ("-fwrapv", "-fno-strict-overflow")
 _NOT_INHERITED = r"-g.*|-W(no-)?unused-result|-Wstrict-prototypes|-std=.*"
 _RELEASE_ONLY = r"-O.*|-DNDEBUG|.*_FORTIFY_.*"
 _INSTRUMENTING = r"-fsanitize=.*|--coverage|-fprofile-(arcs|generate.*)|-flto.*"
-# Every C++ standard has a plus sign in its name.
+# Matches -std=c11 but not -std=c++17, since every C++ standard has a plus sign in its name.
 _C_STANDARD = r"-std=[^+]*"
 
 
 def default_flags(
     ctx: Context, python_cflags: Sequence[str], debug: bool, sanitize: str | None
 ) -> Flags:
-    """Return CPython's flags less `-g`, or those of a debug or sanitized build."""
+    """Return CPython's flags without `-g`, adjusted for a debug or sanitized build if needed."""
     inherited = _inherited(python_cflags)
     optimisation = ["-O3"]
     if debug or sanitize:
@@ -55,12 +56,12 @@ def default_flags(
 
 
 def _inherited(python_cflags: Sequence[str]) -> list[str]:
-    """Return those of CPython's flags that extensions take over, in one spelling."""
+    """Return the CPython flags that extensions inherit, normalised across Python releases."""
     flags = []
-    if set(_WRAPPING) & set(python_cflags):
+    if set(_OVERFLOW_FLAGS) & set(python_cflags):
         flags.append("-fwrapv")
     for flag in python_cflags:
-        if flag not in _WRAPPING and not re.fullmatch(_NOT_INHERITED, flag):
+        if flag not in _OVERFLOW_FLAGS and not re.fullmatch(_NOT_INHERITED, flag):
             flags.append(flag)
     return flags
 
@@ -72,7 +73,7 @@ def environment_flags(ctx: Context) -> Flags:
     # torch's builder gives CFLAGS to C++ too, and install instructions rely on that.
     shared_with_cxx = [flag for flag in c_flags if not re.fullmatch(_C_STANDARD, flag)]
     cxx_flags = (*preprocessor_flags, *shared_with_cxx, *words_of(ctx, "CXXFLAGS"))
-    # Instrumented objects need their runtime, and so the same flag at the link.
+    # Instrumented objects need a runtime library, so the link needs the same flags.
     instrumenting = [flag for flag in cxx_flags if re.fullmatch(_INSTRUMENTING, flag)]
     return Flags(
         c_flags=preprocessor_flags + c_flags,

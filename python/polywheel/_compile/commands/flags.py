@@ -1,4 +1,4 @@
-"""Brings compiler flags to one spelling, so that respelling a setting recompiles nothing."""
+"""Normalises compiler flags, so that rewriting a setting in an equivalent form rebuilds nothing."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _FOLDER_FLAGS = ("-iquote", "-I", "-isystem", "-idirafter")
 _MACRO_OR_FOLDER = re.compile(r"(-[DUI]|-iquote|-isystem|-idirafter)=?(.*)", re.DOTALL)
 # Of several optimisation levels or language standards, only the last counts.
 _LAST_WINS = re.compile(r"(-O)(?:\d?|[szg]|fast)|-?(-std=).*")
-# A -f or -W flag means the same when repeated. One with a comma, such as -Wl,..., may not.
+# Repeating a -f or -W flag has no effect, unless it contains a comma, as `-Wl,` flags do.
 _REPEATABLE = re.compile(r"-[fW][^,]*")
 # The files that these flags name are written, not read.
 _NAMES_AN_OUTPUT = re.compile(r"-(Map|dependency-file|fopt-info|fdump-|ftime-trace)")
@@ -28,15 +28,16 @@ _FlagGroup = tuple[str, ...]
 
 
 class CompileFlags(Struct, frozen=True):
-    """The flags of a compile, sorted by kind and in one spelling."""
+    """The flags of a compile, normalised and grouped by kind."""
 
     folders: tuple[tuple[str, str], ...]
-    """Each include folder after its flag, in the order of search."""
+    """Pairs such as `("-I", "csrc")`, in search order."""
     macros: dict[str, str]
     """Each macro's name, with the last -D or -U flag that names it."""
     other: tuple[str, ...]
+    """The remaining flags."""
     threads: int | None
-    """The threads that the user gives the compiler. They change no result."""
+    """The thread count from the user's flags. It is kept apart, as it never affects the object."""
 
     def folders_of(self, *flags: str) -> list[str]:
         """Return the include folders that were given with one of these flags."""
@@ -44,17 +45,17 @@ class CompileFlags(Struct, frozen=True):
 
 
 def project_path(root: Path, path: str | Path) -> str:
-    """Spell a path relative to the project if it lies there, and in full otherwise."""
+    """Return a path relative to the project if it is inside `root`, else an absolute path."""
     text = os.fspath(path)
-    if ".." in text:  # Through a symlink, the parent is not the one that the spelling suggests.
+    if ".." in text:  # `normpath` would resolve `link/..` wrongly if `link` is a symlink.
         full = os.path.join(root, text)
         if os.path.realpath(full) != os.path.realpath(os.path.normpath(full)):
             text = os.path.realpath(full)
     text = os.path.normpath(text)
-    top = os.fspath(root)
-    if text == top:
+    root_text = os.fspath(root)
+    if text == root_text:
         return "."
-    text = text.removeprefix(top + "/")
+    text = text.removeprefix(root_text + "/")
     if text.startswith(("-", "@")):  # A compiler would take it for a flag or a response file.
         return "./" + text
     return text
@@ -77,6 +78,7 @@ def canonical(root: Path, driver: Driver, flags: Flags, raw: Sequence[str]) -> C
             other.append((word, next(words, "")))
         elif macro_or_folder:
             flag = macro_or_folder[1]
+            # The value is either attached (-Icsrc) or the next word (-I csrc).
             value = macro_or_folder[2] or next(words, "")
             if flag in folders:
                 folders[flag].append(value)
@@ -114,7 +116,8 @@ def _without_overridden(groups: Sequence[_FlagGroup]) -> tuple[str, ...]:
     for group in groups:
         last_wins = _LAST_WINS.fullmatch(group[0])
         if last_wins:
-            leading[last_wins[1] or last_wins[2]] = group[0]
+            option = last_wins[1] or last_wins[2]  # "-O" or "-std="
+            leading[option] = group[0]
             continue
         if _REPEATABLE.fullmatch(group[0]) and group in kept:
             kept.remove(group)
@@ -130,6 +133,7 @@ def files_named(root: Path, words: Iterable[str]) -> list[str]:
     candidates = []
     for word in words:
         if not _NAMES_AN_OUTPUT.search(word):
+            # A path may be part of a flag, as in -Wl,--version-script=x.map or @flags.txt.
             candidates += [word, *re.split("[=,@]", word)]
     paths = []
     for name in dict.fromkeys(candidates):

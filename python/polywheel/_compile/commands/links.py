@@ -31,7 +31,7 @@ class Link(Struct, frozen=True):
     search_path: tuple[str, ...]
     """Where its `-l` flags are looked up, in order."""
     settings: dict[str, str]
-    """What the result depends on besides files. The names appear in the reason for a rebuild."""
+    """The inputs other than files. The keys are shown to the user as reasons for a rebuild."""
 
     @property
     def key(self) -> str:
@@ -47,7 +47,7 @@ class Link(Struct, frozen=True):
 def links_of(
     ctx: Context, graph: Graph, binary: Binary, units: Sequence[Unit], objects: Sequence[str]
 ) -> list[Link]:
-    """Return a binary's link, after that of its device code if it has one.
+    """Return a binary's links in order: its device link, if it needs one, then its main link.
 
     `objects` holds the object of each unit, in the same order.
     """
@@ -79,9 +79,9 @@ class _BinaryLinks:
         paths = [str(path) for path in binary.link_inputs]
         paths += [name for name in self._flags.libraries if "/" in name]
         self._files = list(dict.fromkeys(project_path(graph.root, path) for path in paths))
-        self._shared = [path for path in self._files if SHARED_LIBRARY.search(path)]
-        self._static = [path for path in self._files if not SHARED_LIBRARY.search(path)]
-        self._whole = [project_path(graph.root, path) for path in binary.whole_archives]
+        self._shared_libraries = [path for path in self._files if SHARED_LIBRARY.search(path)]
+        self._static_inputs = [path for path in self._files if not SHARED_LIBRARY.search(path)]
+        self._whole_archives = [project_path(graph.root, path) for path in binary.whole_archives]
         self._driver = self._host_driver()
 
     def links(self) -> list[Link]:
@@ -93,21 +93,26 @@ class _BinaryLinks:
         arguments = ["-shared", *self._objects, *self._archive_arguments()]
         arguments += [*self._library_arguments(), *self._loader_arguments(), *link_flags]
         named = files_named(self._graph.root, link_flags)
-        inputs = [*self._objects, *self._whole, *self._files, *named]
+        inputs = [*self._objects, *self._whole_archives, *self._files, *named]
         output = project_path(self._graph.root, self._binary.output)
         links.append(self._link(self._binary.name, output, self._driver, arguments, inputs))
         return links
 
     def _host_driver(self) -> Driver:
-        """Link with the C compiler only if nothing can need the C++ library. An archive may."""
+        """Return the C driver for pure C, else the C++ driver. Any archive may contain C++."""
         compilers = self._graph.compilers
         only_c = all(unit.recipe.language == "c" for unit in self._units)
-        if only_c and not (self._static or self._whole or self._binary.links_as_cxx):
+        has_prebuilt_code = bool(self._static_inputs or self._whole_archives)
+        if only_c and not has_prebuilt_code and not self._binary.links_as_cxx:
             return drivers.host_driver(compilers.c)
         return drivers.host_driver(compilers.cxx)
 
     def _link_device_code(self, device: DeviceCompiler) -> list[Link]:
-        """Adapt the binary's link to separable device code, and return any link before it."""
+        """Return the separate device link, if one is needed.
+
+        For separable device code, this also updates the main link's flags, and either adds the
+        device link's object or makes the device compiler the linker.
+        """
         driver = drivers.device_driver(device)
         if not driver.is_separable(self._binary):
             return []
@@ -116,7 +121,11 @@ class _BinaryLinks:
         for unit, object_file in zip(self._units, self._objects, strict=True):
             if unit.recipe.on_device:
                 inputs.append(object_file)
-        inputs += [path for path in (*self._static, *self._whole) if path.endswith((".a", ".o"))]
+        inputs += [
+            path
+            for path in (*self._static_inputs, *self._whole_archives)
+            if path.endswith((".a", ".o"))
+        ]
         folders = [project_path(root, folder) for folder in self._flags.library_dirs]
 
         device_link = driver.device_link(device, self._binary, inputs, folders)
@@ -134,23 +143,24 @@ class _BinaryLinks:
     def _archive_arguments(self) -> list[str]:
         """Return the arguments for static archives and prebuilt objects."""
         arguments = []
-        if self._whole:
-            arguments += ["-Wl,--whole-archive", *self._whole, "-Wl,--no-whole-archive"]
-            # A library made of archives alone must define all that it uses. A sanitizer's runtime
-            # is preloaded, so its symbols are rightly missing here.
+        if self._whole_archives:
+            arguments += ["-Wl,--whole-archive", *self._whole_archives, "-Wl,--no-whole-archive"]
+            # A library built only from archives must have no undefined symbols. Sanitized builds
+            # are exempt, because the sanitizer runtime is preloaded rather than linked.
             if not self._units and not self._graph.sanitize:
                 arguments.append("-Wl,-z,defs")
-        if self._static:  # In a group, archives may need each other in any order.
-            arguments += ["-Wl,--start-group", *self._static, "-Wl,--end-group"]
+        if self._static_inputs:  # In a group, archives may need each other in any order.
+            arguments += ["-Wl,--start-group", *self._static_inputs, "-Wl,--end-group"]
         return arguments
 
     def _library_arguments(self) -> list[str]:
         """Return the `-L` and `-l` arguments."""
-        # Given by path, a library that has no SONAME would be needed by that path at run time.
-        folders = [os.path.dirname(path) or "." for path in self._shared]
+        # Use -L and -l:NAME rather than the path. For a library with no SONAME, the linker would
+        # record that path as the run-time dependency. A bare file name is in the folder ".".
+        folders = [os.path.dirname(path) or "." for path in self._shared_libraries]
         folders += self._flags.library_dirs
         search = [f"-L{project_path(self._graph.root, folder)}" for folder in folders]
-        by_file = [f"-l:{os.path.basename(path)}" for path in self._shared]
+        by_file = [f"-l:{os.path.basename(path)}" for path in self._shared_libraries]
         by_name = [f"-l{name}" for name in self._flags.libraries if "/" not in name]
         return [*dict.fromkeys(search), *by_file, *by_name]
 
@@ -176,7 +186,7 @@ class _BinaryLinks:
     def _link(
         self, label: str, output: str, driver: Driver, arguments: Sequence[str], inputs: list[str]
     ) -> Link:
-        """Complete a link with its settings and its search path."""
+        """Make a `Link`, computing its settings and its library search path."""
         distinct_inputs = dict.fromkeys(inputs)
         flags = [word for word in arguments if word not in distinct_inputs]
         settings = {
@@ -201,7 +211,7 @@ class _BinaryLinks:
 
 
 def _values_of(flag: str, arguments: Sequence[str]) -> list[str]:
-    """Return the value of each use of a flag: joined to it, after it, or inside `-Wl,`."""
+    """Return the values of a flag such as `-L`, from `-Ldir`, `-L dir` and `-Wl,-L,dir`."""
     words = []
     for argument in arguments:
         if argument.startswith("-Wl,"):

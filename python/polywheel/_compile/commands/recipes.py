@@ -37,22 +37,23 @@ class Recipe(Struct, frozen=True, eq=False):
     archs: Archs
     """Empty for host code."""
     module_macros: dict[str, str]
-    """The macros that name the module, with their flags."""
+    """Maps each macro that names the module, such as TORCH_EXTENSION_NAME, to its -D flag."""
     python_dirs: tuple[str, ...]
+    """The folders of Python's headers."""
     umbrellas: tuple[str, ...]
     """The framework's headers that may be precompiled, the largest first."""
     fallback: Driver | None
-    """Compiles a source again if it turns out to make OpenMP calls."""
+    """The driver that recompiles a source whose object turns out to make OpenMP calls."""
     search_path: tuple[str, ...]
     """Every folder that an include line is looked up in, in order."""
     named_files: tuple[str, ...]
     """The files that the flags name, such as a forced include."""
     settings: dict[str, str]
-    """What the object depends on besides files. The names appear in the reason for a rebuild."""
+    """The inputs other than files. The keys are shown to the user as reasons for a rebuild."""
     key: str
     """The cache key of `settings`."""
     portable_key: str
-    """The same key without Python's headers."""
+    """Like `key`, but without Python's header folders, so it can match across Pythons."""
 
     @property
     def compiler(self) -> Compiler:
@@ -74,10 +75,10 @@ def recipe_for(ctx: Context, graph: Graph, binary: Binary, language: str) -> Rec
     if graph.debug or graph.sanitize:
         raw_flags.append("-O0")  # A project's own -O3 is meant for its releases.
     on_host = language in HOST_LANGUAGES
-    structured = binary.flags
+    binary_flags = binary.flags
     if on_host:
-        structured = Flags(defines=structured.inherited_defines) + structured
-    flags = canonical(graph.root, driver, structured, raw_flags)
+        binary_flags = Flags(defines=binary_flags.inherited_defines) + binary_flags
+    flags = canonical(graph.root, driver, binary_flags, raw_flags)
 
     # A project's own definition of one of these macros wins.
     module_macros = macro_flags(("-D", text) for text in binary.module_defines)
@@ -119,6 +120,7 @@ def recipe_for(ctx: Context, graph: Graph, binary: Binary, language: str) -> Rec
         "the pch setting": state.key_of(umbrellas),
         PROCESSOR_SETTING: "",
     }
+    # With a flag such as -march=native, the object depends on this machine's processor.
     if any("=native" in flag for flag in raw_flags):
         settings[PROCESSOR_SETTING] = _processor()
     variables = ["CPATH", path_variable]
@@ -149,7 +151,7 @@ def recipe_for(ctx: Context, graph: Graph, binary: Binary, language: str) -> Rec
 def _driver_and_flags(
     graph: Graph, binary: Binary, language: str
 ) -> tuple[Driver, list[str], Archs]:
-    """Return the driver for a language, a binary's raw flags for it, and the archs."""
+    """Return `(driver, raw_flags, archs)` for a binary's sources of one language."""
     compilers = graph.compilers
     if language not in HOST_LANGUAGES:
         device = compilers.device
@@ -167,14 +169,14 @@ def _driver_and_flags(
 
 
 def _folders_in(ctx: Context, graph: Graph, variable: str) -> list[str]:
-    """Return the folders that a search variable lists. An empty entry is the current folder."""
+    """Return the folders in a variable such as CPATH. An empty entry is the current folder."""
     if not ctx.env.get(variable):
         return []
     return [project_path(graph.root, folder) for folder in ctx.env[variable].split(":")]
 
 
 def framework_prefixes(graph: Graph) -> tuple[str, ...]:
-    """Return the starts of the paths of the framework's headers."""
+    """Return the framework's header folders with a trailing slash, for `str.startswith`."""
     return tuple(project_path(graph.root, folder) + "/" for folder in graph.frozen_dirs)
 
 
@@ -190,7 +192,8 @@ def _folders_key(graph: Graph, flags: CompileFlags) -> str:
     folders: list[tuple[str, str | bool]] = []
     for flag, folder in flags.folders:
         if f"{folder}/".startswith(prefixes):
-            # Only its position counts here, so that a new framework is reported as just that.
+            # Use a placeholder for the path, so that a framework upgrade is reported only as "the
+            # framework changed", and not also as a change of include folders.
             folders.append((flag, True))
         else:
             folders.append((flag, folder))
@@ -201,4 +204,5 @@ def _folders_key(graph: Graph, flags: CompileFlags) -> str:
 def _processor() -> str:
     """Return a key for the model and features of this machine's first processor."""
     text = Path("/proc/cpuinfo").read_text(errors="replace")
-    return state.key_of(re.findall(r"^(?:flags|Features|model name).*", text, re.MULTILINE)[:2])
+    lines = re.findall(r"^(?:flags|Features|model name).*", text, re.MULTILINE)
+    return state.key_of(lines[:2])  # The lines repeat for every processor.

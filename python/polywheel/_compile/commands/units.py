@@ -41,6 +41,7 @@ class Unit(Struct, frozen=True):
     name: str
     """The object's path within the folder of its recipe."""
     output: str
+    """The object's path, relative to the project if it is inside it."""
 
     @property
     def label(self) -> str:
@@ -58,8 +59,8 @@ def units_of(
 ) -> list[Unit]:
     """Return a binary's translation units.
 
-    `can_share` says whether a source can do without its module's name, so that one object serves
-    every module that lists it.
+    `can_share` says whether a source can be compiled without the macros that name its module.
+    One object is then shared by every module that lists the source.
     """
     by_language: dict[str, list[str]] = {}
     for source in dict.fromkeys(project_path(graph.root, source) for source in binary.sources):
@@ -85,7 +86,7 @@ def units_of(
 
 
 def _object_name(sources: tuple[str, ...], recipe: Recipe) -> str:
-    """Return a name that no other sources have, and by which a person can tell the source."""
+    """Return a unique but readable object name, such as `1a2b3c4d5e6f-ops.cpp.o`."""
     stem = _UNSAFE_IN_NAMES.sub("_", os.path.basename(sources[-1]))[-_LONGEST_STEM:]
     name = f"{state.key_of(sources)[:12]}-{stem}"
     if recipe.on_device:
@@ -96,14 +97,15 @@ def _object_name(sources: tuple[str, ...], recipe: Recipe) -> str:
 
 
 def _unity_batches(sources: list[str]) -> list[tuple[str, ...]]:
-    """Group sources into batches that are each compiled as one. Assembly stays apart."""
+    """Group sources into batches that are each compiled as one. Assembly is never batched."""
     batches: list[tuple[str, ...]] = [(path,) for path in sources if path.endswith(_ASSEMBLY)]
     batch: list[str] = []
     for source in sorted(sources):
         if source.endswith(_ASSEMBLY):
             continue
         batch.append(source)
-        # Ending a batch at certain names keeps one new source from shifting all later batches.
+        # A batch may end at about one name in three, chosen by hash. Unlike fixed-size batches,
+        # this keeps one new source from changing all the later batches.
         is_boundary = zlib.crc32(os.fsencode(source)) % 3 == 0
         if len(batch) == _LARGEST_BATCH or (is_boundary and len(batch) > _LARGEST_BATCH // 2):
             batches.append(tuple(batch))

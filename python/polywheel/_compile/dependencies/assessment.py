@@ -1,4 +1,4 @@
-"""Lays a graph out as compiles and links, and finds which are stale and why."""
+"""Turns a graph into compile and link jobs, and finds which jobs are stale and why."""
 
 from __future__ import annotations
 
@@ -19,8 +19,9 @@ from polywheel._compile.dependencies.reader import subject
 from polywheel._compile.model import Graph
 
 _NEVER_BUILT = "no earlier result"
-# The reason for a job that runs only because another does, whose own reason tells the cause.
-_FOLLOWS_ANOTHER = ""
+# The reason for a link that is stale only because a job it needs is stale. It is empty, so that the
+# user sees only that other job's reason.
+_NEEDS_STALE_JOB = ""
 _REASONS_SHOWN = 3
 
 
@@ -49,7 +50,7 @@ class Assessment(Struct):
     @property
     def reason(self) -> str:
         """The first few reasons for the build, as one line."""
-        reasons = list(filter(None, dict.fromkeys(self.stale.values())))
+        reasons = [reason for reason in dict.fromkeys(self.stale.values()) if reason]
         line = ", ".join(reasons[:_REASONS_SHOWN])
         if len(reasons) > _REASONS_SHOWN:
             line += f" and {len(reasons) - _REASONS_SHOWN} more"
@@ -62,7 +63,7 @@ def assess(ctx: Context, graph: Graph, log: BuildLog) -> Assessment:
 
 
 class _Assessor:
-    """Fills in an assessment, with indexes of the log and the graph at hand."""
+    """Builds an `Assessment`. It indexes the build log and the graph first, for quick look-ups."""
 
     def __init__(self, ctx: Context, graph: Graph, log: BuildLog) -> None:
         self._ctx = ctx
@@ -77,17 +78,18 @@ class _Assessor:
         for output, job in self._jobs.items():
             self._by_label[job.label] = job
             self._by_portable_name.setdefault(job.portable_name, []).append(output)
-        # Where several targets built the same source, this target's own job explains a change.
+        # If several targets built the same source, compare with this target's job to explain a
+        # change.
         self._was_built_before = False
         for output in log.target_outputs():
             if output in self._jobs:
                 self._was_built_before = True
                 self._by_label[self._jobs[output].label] = self._jobs[output]
 
-        self._modules_by_source: Counter[str] = Counter()
+        self._module_count_by_source: Counter[str] = Counter()
         for binary in graph.binaries:
             if binary.module_defines:
-                self._modules_by_source.update(map(os.path.normpath, binary.sources))
+                self._module_count_by_source.update(map(os.path.normpath, binary.sources))
 
     def assess(self) -> Assessment:
         """Assess the compiles, and then the links, which depend on them."""
@@ -100,13 +102,17 @@ class _Assessor:
         return self._result
 
     def _can_share(self, recipe: Recipe, source: str) -> bool:
-        """Say whether several modules list a source that has no use for their names."""
-        if self._modules_by_source[source] < 2:
+        """Say whether several modules list a source that never uses the module-name macros."""
+        if self._module_count_by_source[source] < 2:
             return False
         return not self._headers.may_use_macros(recipe, source, recipe.module_macros)
 
     def _add_unit(self, unit: Unit) -> str:
-        """Return the object to link: the unit's own, or a fresh one made for another Python."""
+        """Add a unit to the assessment, and return the object to link.
+
+        If the unit's own object is stale, a fresh one that was built for another Python may replace
+        it.
+        """
         result = self._result
         if unit.output in result.units:
             return unit.output
@@ -125,28 +131,30 @@ class _Assessor:
         result = self._result
         outputs = set(result.outputs)
         for output, link in result.links.items():
-            paths = dict.fromkeys(map(subject, link_dependencies(self._graph.root, link)))
+            dependencies = link_dependencies(self._graph.root, link)
+            paths = dict.fromkeys(subject(dependency) for dependency in dependencies)
             result.needs[output] = [path for path in paths if path in outputs and path != output]
             reason = self._why_stale(output, link.label, link.key, link.settings)
             if self._needs_stale_job(output):
-                result.stale[output] = _FOLLOWS_ANOTHER
+                result.stale[output] = _NEEDS_STALE_JOB
             elif reason:
                 result.stale[output] = reason
 
         # A binary may need one that is listed after it, so repeat until no more turn stale.
         while True:
             fresh = [output for output in result.links if output not in result.stale]
-            followers = list(filter(self._needs_stale_job, fresh))
-            if not followers:
+            newly_stale = [output for output in fresh if self._needs_stale_job(output)]
+            if not newly_stale:
                 return
-            for output in followers:
-                result.stale[output] = _FOLLOWS_ANOTHER
+            for output in newly_stale:
+                result.stale[output] = _NEEDS_STALE_JOB
 
     def _needs_stale_job(self, link_output: str) -> bool:
-        return not self._result.stale.keys().isdisjoint(self._result.needs[link_output])
+        """Say whether a link reads the output of a stale job."""
+        return any(path in self._result.stale for path in self._result.needs[link_output])
 
     def _why_stale(self, output: str, label: str, key: str, settings: dict[str, str]) -> str | None:
-        """Say why a job must run, or return None. Note its last run, if it had one."""
+        """Return why a job must run, or None. Also store its last run in `Assessment.earlier`."""
         earlier = self._jobs.get(output) or self._by_label.get(label)
         if earlier is None:
             return f"{label} is new" if self._was_built_before else _NEVER_BUILT

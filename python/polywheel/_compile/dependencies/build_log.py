@@ -32,11 +32,12 @@ from polywheel._compile.model import Graph
 
 _LOG_FILE = "build-log-1.json"
 _SNAPSHOT_FILE = "build-log-snapshot.json"
-# File times tick coarsely, so a second write this soon after the first may not change them.
+# File timestamps are coarse: two writes within this interval may get the same timestamp.
 _TICK_NS = 30_000_000
 # After a checkpoint, wait this many times as long as it took, so that saving stays cheap.
 _CHECKPOINT_SPACING = 30
-_ROW_NUMBER = "I"
+# Row numbers are packed in an `array` of unsigned 32-bit integers.
+_ROW_TYPECODE = "I"
 _NO_SUCH_ROW = 2**32 - 1
 
 
@@ -48,9 +49,9 @@ class Job(Struct, frozen=True):
     """The cache key of the settings that shaped the command."""
     seconds: float = 0
     memory: int = 0
-    """Bytes for each of its threads."""
+    """Peak memory in bytes, per compiler thread."""
     portable_name: str | None = None
-    """The name under which an object that read no Python header serves other Pythons."""
+    """`Unit.portable_name`, if the object read no Python header and so suits other Pythons."""
 
 
 class _Entry(Struct):
@@ -58,13 +59,13 @@ class _Entry(Struct):
 
     job: Job
     rows: bytes
-    """Its dependencies, as numbers in `_LogFile.rows`."""
+    """The dependencies, as a packed array of indexes into `_LogFile.rows`."""
     digest: str
-    """The output's content."""
+    """The digest of the output file."""
 
     def row_numbers(self) -> array[int]:
-        """Unpack `rows`. Damaged bytes give a number that no row has."""
-        numbers = array(_ROW_NUMBER)
+        """Unpack `rows`. If it is damaged, return `_NO_SUCH_ROW`, which makes the entry stale."""
+        numbers = array(_ROW_TYPECODE)
         if len(self.rows) % numbers.itemsize:
             numbers.append(_NO_SUCH_ROW)
         else:
@@ -76,7 +77,7 @@ class _LogFile(Struct):
     """The log of one work folder, which several targets may share."""
 
     rows: list[tuple[str, str]] = field(default_factory=list)
-    """Dependencies with their values. Thousands of objects read much the same headers."""
+    """`(dependency, value)` pairs, stored once since many objects read the same headers."""
     entries: dict[str, _Entry] = field(default_factory=dict)
     """The compiles and links, by output."""
     scans: dict[str, _Entry] = field(default_factory=dict)
@@ -85,6 +86,7 @@ class _LogFile(Struct):
     """The settings behind each key, so that a rebuild can say which one changed."""
     outputs_by_target: dict[str, list[str]] = field(default_factory=dict)
     rows_after_compaction: int = 0
+    """The length of `rows` after the last compaction, which decides when to compact again."""
 
 
 class _Snapshot(Struct, frozen=True):
@@ -146,7 +148,7 @@ class BuildLog:
         return self._check(output, self._file.entries[output])
 
     def check_again(self, outputs: Iterable[str]) -> str | None:
-        """Read every dependency anew, and say why one of these outputs is stale if one is."""
+        """Re-read every dependency. Return why the first stale output is stale, or None."""
         self.reader = DependencyReader(self._ctx, self._graph.root, self._digests)
         self._fresh_rows = set()
         for output in outputs:
@@ -163,9 +165,9 @@ class BuildLog:
         return dict(self._file.rows[number] for number in entry.row_numbers())
 
     def _check(self, output: str, entry: _Entry) -> str | None:
-        """Return the first difference between an entry and the present."""
+        """Return why an entry is stale, or None if its dependencies and output are unchanged."""
         numbers = entry.row_numbers()
-        # This runs for every object, and most have no row that another has not had confirmed.
+        # A fast path: most objects have only rows that were already confirmed for another object.
         if not self._fresh_rows.issuperset(numbers):
             for number in sorted(set(numbers) - self._fresh_rows):
                 if number >= len(self._file.rows):
@@ -185,19 +187,19 @@ class BuildLog:
     # Recording
 
     def claim(self, outputs: Iterable[str]) -> None:
-        """Note that the target uses these outputs too, so that they survive if its build fails."""
+        """Add outputs to this target's list, so that they are kept even if its build fails."""
         self._file.outputs_by_target[self._graph.name] = list({*self.target_outputs(), *outputs})
 
     def record(
         self, output: str, job: Job, settings: dict[str, str], values: Mapping[str, str]
     ) -> None:
-        """Enter a finished compile or link. `values` maps its dependencies to their values."""
+        """Record a finished compile or link. `values` maps its dependencies to their values."""
         self._file.settings[job.key] = settings
         self._file.entries[output] = self._entry(output, job, values)
         self._checkpoint()
 
     def record_scan(self, output: str, job: Job, values: Mapping[str, str]) -> None:
-        """Enter a finished dependency scan. The job's key is that of the recipe that needed it."""
+        """Record a finished dependency scan. The job's key is that of the recipe that needed it."""
         self._file.scans[output] = self._entry(output, job, values)
         self._checkpoint()
 
@@ -207,15 +209,15 @@ class BuildLog:
         return _Entry(job=job, rows=self._pack(values), digest=digest)
 
     def _pack(self, values: Mapping[str, str]) -> bytes:
-        """Give each dependency and value a row, and return the rows' numbers."""
+        """Return the packed row numbers of `(dependency, value)` pairs, adding any new rows."""
         for row in values.items():
             if row not in self._row_numbers:
                 self._row_numbers[row] = len(self._file.rows)
                 self._file.rows.append(row)
-        return array(_ROW_NUMBER, [self._row_numbers[row] for row in values.items()]).tobytes()
+        return array(_ROW_TYPECODE, [self._row_numbers[row] for row in values.items()]).tobytes()
 
     def _checkpoint(self) -> None:
-        """Save as often as is cheap, so that a killed build keeps most of what it finished."""
+        """Save the log now and then, so that a killed build keeps most of its finished jobs."""
         began = time.monotonic()
         if began >= self._next_checkpoint:
             self.save()
@@ -228,7 +230,7 @@ class BuildLog:
     # Ending a build
 
     def finish(self, outputs: Iterable[str]) -> None:
-        """Note that the target uses exactly these outputs, remove what none uses, and save."""
+        """Set this target's outputs, delete the outputs that no target uses, and save the log."""
         log = self._file
         log.outputs_by_target[self._graph.name] = sorted(outputs)
         used_outputs: set[str] = set()
@@ -264,7 +266,10 @@ class BuildLog:
 
     def _delete_object_folders_except(self, outputs: Iterable[str]) -> None:
         """Delete each folder `objects/KEY` that holds none of these outputs."""
-        keys = {output.rpartition("objects/")[2].partition("/")[0] for output in outputs}
+        keys = set()
+        for output in outputs:
+            key_and_name = output.rpartition("objects/")[2]
+            keys.add(key_and_name.partition("/")[0])
         for folder in (self._graph.work / "objects").glob("*"):
             if folder.name not in keys:
                 files.remove(folder)
@@ -287,11 +292,13 @@ class BuildLog:
     # The snapshot
 
     def discard_snapshot(self) -> None:
-        """Call before any work starts, so that an interrupted build is never taken for fresh."""
+        """Delete the snapshot before any work, so that an interrupted build never looks fresh."""
         _snapshot_file(self._graph).unlink(missing_ok=True)
 
     def save_snapshot(self, graph_key: str, products: Sequence[str]) -> None:
-        """Save what the last check consulted, unless an input is too new for an edit to show.
+        """Save the signatures of the paths that the last check read.
+
+        Nothing is saved if an input changed so recently that another edit might keep its signature.
 
         The caller has found every output fresh. `products` are files that only this build writes.
         """

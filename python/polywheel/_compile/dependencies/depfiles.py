@@ -14,10 +14,13 @@ _ESCAPE = re.compile(r"(\\*)\1\\([ \t])|\\([#:])|\$(\$)")
 
 def parse_depfile(text: str) -> list[str]:
     """Return the prerequisites of the first Makefile rule in a text."""
-    prerequisites = text.partition(":")[2].replace("\\\n", " ").partition("\n")[0]
+    after_target = text.partition(":")[2]
+    with_lines_joined = after_target.replace("\\\n", " ")
+    prerequisites = with_lines_joined.partition("\n")[0]
     paths = []
     for name in _NAME.findall(prerequisites):
         if "\\" in name or "$" in name:  # Few of the thousands of names need the slow pattern.
+            # The groups capture the unescaped text, and those that did not match are empty.
             name = _ESCAPE.sub(r"\1\2\3\4", name)
         paths.append(name.removeprefix("./"))
     return list(dict.fromkeys(paths))

@@ -1,7 +1,9 @@
 """Lists the dependencies of a compile, and the paths where a new header would shadow one.
 
-A depfile names the files that a compiler read, but not those that it looked for in vain. A new
+A depfile lists the files that a compiler read, but not the paths where it found no header. A new
 file at one of those paths changes the result too, so the include scanner supplies them.
+
+A header is *external* if it belongs to the framework, the compiler or Python.
 """
 
 from __future__ import annotations
@@ -34,20 +36,20 @@ _SearchPath = tuple[str, ...]
 
 
 class HeaderTracker:
-    """Answers what depends on headers, for one build.
+    """Works out header dependencies for one build.
 
-    Thousands of sources share the same headers, so each answer about a header is kept.
+    Thousands of sources share the same headers, so the results for each header are cached.
     """
 
     def __init__(self, graph: Graph, reader: DependencyReader) -> None:
         self.reader = reader
-        self._framework = framework_prefixes(graph)
+        self._framework_prefixes = framework_prefixes(graph)
         self._scans: dict[str, Scan] = {}
         self._listings: dict[str, frozenset[str]] = {}
         self._file_dependencies: dict[_SearchPath, dict[str, list[str]]] = {}
         self._shadowing: dict[_SearchPath, set[str]] = {}
-        self._resolved: dict[tuple[Recipe, str], list[str]] = {}
-        self._external: dict[Recipe, tuple[str, ...]] = {}
+        self._resolved_includes: dict[tuple[Recipe, str], list[str]] = {}
+        self._external_prefixes: dict[Recipe, tuple[str, ...]] = {}
 
     # Dependencies for the build log
 
@@ -72,49 +74,54 @@ class HeaderTracker:
             if path in self._scans and self._scans[path].has_computed_include:
                 folders_with_computed_includes.append(os.path.dirname(path))
 
-        # An include line with a macro could have named any of the files that were read.
+        # `#include MACRO` could have named any file that was read, so a new file of the same name
+        # in the includer's folder could shadow it.
         for folder in dict.fromkeys(folders_with_computed_includes):
             for path in files_read:
                 for _, name in _include_names(recipe, path):
-                    dependencies.append(self._lookup(folder, name))
+                    dependencies.append(self._existence_dependency(folder, name))
         return list(dict.fromkeys(dependencies))
 
     def _dependencies_in(self, recipe: Recipe, path: str) -> Iterator[str]:
-        """Yield a file's content, and what its text refers to that no depfile lists."""
-        if path.startswith(self._framework):
+        """Yield the dependency on a file's content, and those in its text that depfiles omit.
+
+        Framework headers yield nothing, because their folders are named by content.
+        """
+        if path.startswith(self._framework_prefixes):
             return
         yield CONTENT + path
         scan = self._scan(recipe, path)
         for name in scan.local_names():
-            yield self._lookup(os.path.dirname(path), name)
+            yield self._existence_dependency(os.path.dirname(path), name)
         for name in scan.tested:
             for folder in recipe.search_path:
-                yield self._lookup(folder, name)
+                yield self._existence_dependency(folder, name)
         yield from self._embedded_files(recipe, path)
         if scan.uses_date:
             yield _DATE
 
     def _embedded_files(self, recipe: Recipe, path: str) -> Iterator[str]:
-        """Yield the dependencies on the files that a file tells the assembler to read."""
+        """Yield the dependencies for the assembler's `.incbin` and `.include` lines in a file."""
         for name in self._scan(recipe, path).embedded:
             for folder in (".", *recipe.search_path):
-                lookup = self._lookup(folder, name)
-                if self.reader.exists(subject(lookup)):
-                    yield CONTENT + subject(lookup)
+                existence = self._existence_dependency(folder, name)
+                if self.reader.exists(subject(existence)):
+                    yield CONTENT + subject(existence)
                     break
-                yield lookup
+                yield existence
 
     def _shadowing_paths(self, recipe: Recipe, header: str) -> Iterator[str]:
         """Yield the dependencies on paths, earlier in the search, that would replace a header."""
         for position, name in _include_names(recipe, header):
             for folder in recipe.search_path[:position]:
-                if not f"{folder}/".startswith(self._framework):
-                    yield self._lookup(folder, name)
+                if not f"{folder}/".startswith(self._framework_prefixes):
+                    yield self._existence_dependency(folder, name)
 
-    def _lookup(self, folder: str, name: str) -> str:
-        """Return the dependency that settles whether a folder holds a header.
+    def _existence_dependency(self, folder: str, name: str) -> str:
+        """Return the dependency that tracks whether `folder` contains the header `name`.
 
-        That is the first missing folder on the way, if any, which then serves for many headers.
+        For `a/b.h`, if the subfolder `a/` is missing, the dependency is on `a/` instead. That one
+        dependency then covers every header under `a/`.
         """
         path = folder + "/"
         if folder in ("", ".") or name.startswith("/"):
@@ -126,7 +133,7 @@ class HeaderTracker:
                 return EXISTENCE + path
         return EXISTENCE + path + file_name
 
-    # Questions before a compile runs
+    # Queries made before a compile runs
 
     def may_use_macros(self, recipe: Recipe, source: str, macros: Iterable[str]) -> bool:
         """Say whether a source, its headers or its flags could use one of these macros."""
@@ -137,11 +144,11 @@ class HeaderTracker:
         return any(name in text for name in macros)
 
     def cache_key(self, recipe: Recipe, sources: Iterable[str]) -> str:
-        """Return a key for all that shapes an object and that a compiler cache would not notice."""
+        """Return a key for the inputs of an object that a compiler cache would overlook."""
         reached = self._reachable(recipe, [*sources, *recipe.named_files])
 
-        # A cache checks the headers that an earlier compile read, and so misses a new file that
-        # shadows one of them. Where the include lines lead shows such a file.
+        # A cache checks only the headers that an earlier compile read, so it misses a new file that
+        # shadows one of them. Such a file changes the paths that the include lines resolve to.
         headers = set(reached)
         for path in reached:
             headers.update(self._headers_of(recipe, path))
@@ -156,7 +163,8 @@ class HeaderTracker:
         if any(self._scan(recipe, path).uses_date for path in reached):
             values.append(self.reader.value(_DATE))
         if recipe.on_device:
-            # A cache may go by preprocessed text, which shows one arch's code and not the host's.
+            # A cache may hash the preprocessed text, which has only one arch's code and no host
+            # code.
             values.append(recipe.key)
             values += [self.reader.value(CONTENT + path) for path in reached]
         return state.key_of(sorted(headers), sorted(shadowing), values)
@@ -176,13 +184,13 @@ class HeaderTracker:
         return self._shadowing[recipe.search_path]
 
     def _common_paths(self, folder: str, other: str) -> Iterator[str]:
-        """Yield the paths, at any depth, in one folder that the other holds too."""
+        """Yield the paths under `folder`, at any depth, that also exist under `other`."""
         for name in self._listing(folder) & self._listing(other):
             yield f"{folder}/{name}"
             yield from self._common_paths(f"{folder}/{name}", f"{other}/{name}")
 
     def _listing(self, folder: str) -> frozenset[str]:
-        """Return the names in a folder. Anything else has none."""
+        """Return the names in a folder, or an empty set if the path is not a folder."""
         if folder not in self._listings:
             path = self.reader.locate(folder)
             names = os.listdir(path) if os.path.isdir(path) else []
@@ -202,11 +210,11 @@ class HeaderTracker:
 
     def _headers_of(self, recipe: Recipe, path: str) -> list[str]:
         """Return the files that one file's include lines and `__has_include` tests would find."""
-        if (recipe, path) not in self._resolved:
+        if (recipe, path) not in self._resolved_includes:
             names = self._scan(recipe, path).all_names()
             headers = includes.resolve(path, names, recipe.search_path, self.reader.exists)
-            self._resolved[recipe, path] = headers
-        return self._resolved[recipe, path]
+            self._resolved_includes[recipe, path] = headers
+        return self._resolved_includes[recipe, path]
 
     def _any_computed_include(self, recipe: Recipe, paths: Sequence[str]) -> bool:
         return any(self._scan(recipe, path).has_computed_include for path in paths)
@@ -226,15 +234,18 @@ class HeaderTracker:
 
     def _is_external(self, recipe: Recipe, path: str) -> bool:
         """Say whether a path belongs to the framework, the compiler or Python."""
-        if recipe not in self._external:
+        if recipe not in self._external_prefixes:
             folders = (*recipe.compiler.include_dirs, *recipe.python_dirs)
             prefixes = [f"{folder}/" for folder in folders]
-            self._external[recipe] = (*self._framework, *prefixes)
-        return path.startswith(self._external[recipe])
+            self._external_prefixes[recipe] = (*self._framework_prefixes, *prefixes)
+        return path.startswith(self._external_prefixes[recipe])
 
 
 def _include_names(recipe: Recipe, path: str) -> Iterator[tuple[int, str]]:
-    """Yield each name by which an include line finds a file, after its folder's search position."""
+    """Yield `(position, name)` for each folder on the search path that contains a file.
+
+    For `inc/a/b.h` and the search path `("src", "inc")`, this yields `(1, "a/b.h")`.
+    """
     for position, folder in enumerate(recipe.search_path):
         prefix = folder.removeprefix("./") + "/"
         if folder == "." and not path.startswith("/"):

@@ -1,7 +1,7 @@
 """The include scanner, which finds what sources refer to without running a compiler.
 
-It does not evaluate the preprocessor. By default it errs towards too much: it reports an include
-line under any condition, and even in a comment.
+It does not evaluate the preprocessor. By default it over-reports: an include line counts even
+inside a false `#if` or a comment.
 """
 
 from __future__ import annotations
@@ -49,6 +49,7 @@ class Scan(Struct, frozen=True):
     has_computed_include: bool = False
     """An include line names a macro, so it could lead to any file."""
     uses_date: bool = False
+    """The file mentions `__DATE__` or `__TIME__`."""
 
     def local_names(self) -> list[str]:
         """Return the names that may be looked up in the file's own folder."""
@@ -65,6 +66,7 @@ def scan(text: str) -> Scan:
     """Parse a source or a header."""
     includes = []
     has_computed_include = False
+    # The `#if` nesting depth. Starting at -1 cancels the include guard's own `#ifndef`.
     depth = -1 if re.match(_INCLUDE_GUARD, text) else 0
     for directive in re.finditer(_DIRECTIVE, text):
         line_start = text.rfind("\n", 0, directive.start()) + 1
@@ -91,14 +93,14 @@ def scan(text: str) -> Scan:
 
 
 def _is_file_name(name: str) -> bool:
-    """Reject a chance match in a binary file, which the system would refuse as a path."""
+    """Say whether a name can be a path. An accidental match in a binary file may contain NUL."""
     return "\0" not in name
 
 
 def resolve(
     includer: str, names: Iterable[str], search_path: Sequence[str], exists: Callable[[str], bool]
 ) -> list[str]:
-    """Return the file that each name leads to, looking beside the includer first."""
+    """Return the file that each include name refers to, searching the includer's folder first."""
     folders = (os.path.dirname(includer), *search_path)
     headers = []
     for name in names:
@@ -111,7 +113,7 @@ def resolve(
 
 
 def walk(sources: Iterable[str], headers_of: Callable[[str], Iterable[str]]) -> list[str]:
-    """Return the sources, and then every file that they lead to, the nearest first."""
+    """Return the sources and every header that they include, in breadth-first order."""
     paths = list(dict.fromkeys(sources))
     seen = set(paths)
     for path in paths:  # The list grows as it is read.
@@ -125,10 +127,11 @@ def walk(sources: Iterable[str], headers_of: Callable[[str], Iterable[str]]) -> 
 def find_included_files(
     root: Path, sources: Iterable[str], include_dirs: Sequence[str], *, certain: bool = False
 ) -> tuple[dict[str, list[str]], set[str]]:
-    """Follow real include lines, and not those in comments, through the project's own files.
+    """Follow include lines through the project's own files, ignoring those in comments.
 
-    Return each file with the headers that it names, and every path that was tried: a new file
-    at one of those would change the answer. With `certain`, conditional includes are left out.
+    Return `(names_by_file, tried)`. `names_by_file` maps each file reached to the names that it
+    includes. `tried` holds every path that was looked up, where a new file could change the result.
+    With `certain`, includes inside an `#if` are left out.
     """
     source_paths = [os.path.normpath(root / source) for source in sources]
     search_path = [str(root / folder) for folder in include_dirs]
@@ -144,12 +147,14 @@ def find_included_files(
     def headers_of(path: str) -> list[str]:
         text = Path(path).read_text("utf-8-sig", errors="replace")
         code = re.sub(_STRING_OR_COMMENT, r"\1", text)
-        names = names_by_file[path] = []
+        names = []
         for include in scan(code).includes:
             if include.starts_line and not (certain and include.conditional):
                 names.append(include.name)
+        names_by_file[path] = names
         return resolve(path, names, search_path, is_project_file)
 
-    # The last source comes first, and so is the one that an error about these files names.
+    # The walk fills in `names_by_file` and `tried`. It starts from the last source, so an error
+    # about these files names that source.
     walk(filter(os.path.isfile, reversed(source_paths)), headers_of)
     return names_by_file, tried

@@ -10,7 +10,8 @@ from polywheel._compile.commands.links import Link
 from polywheel._compile.dependencies.reader import CONTENT, EXISTENCE, subject
 
 _THIN_MAGIC = b"!<thin>\n"
-# The header of the member `//`, which gives the size of the table of names that follows it.
+# Matches an archive's `//` member, its table of file names. Group 1 is the table's size, and group
+# 2 starts with the table.
 _NAME_TABLE = re.compile(rb"// {46}(\d+) *`\n(.*)", re.DOTALL)
 
 
@@ -27,28 +28,31 @@ def link_dependencies(root: Path, link: Link) -> list[str]:
 
 
 def _search(root: Path, link: Link, library: str) -> list[str]:
-    """Follow the linker's search for the value of one `-l` flag, up to the folder that has it."""
+    """Return the dependencies of one `-l` flag: each path tried until the library is found."""
     names = [f"lib{library}.so", f"lib{library}.a"]
     if library.startswith(":"):  # -l:NAME gives the whole file name.
         names = [library.removeprefix(":")]
     dependencies = []
     for folder in link.search_path:
-        is_here = False
+        found = False
         # Other flags decide between the shared and the static form, so both count.
         for name in names:
             path = f"{folder}/{name}"
             if os.path.isfile(os.path.join(root, path)):
                 dependencies.append(CONTENT + path)
-                is_here = True
+                found = True
             else:
                 dependencies.append(EXISTENCE + path)
-        if is_here:
+        if found:
             break
     return dependencies
 
 
 def _thin_members(root: Path, archive: str) -> list[str]:
-    """Return the files that a thin archive, such as Meson makes, names instead of holding."""
+    """Return the member files of a thin archive, or an empty list for any other file.
+
+    A thin archive, such as Meson makes, stores its members' paths rather than their contents.
+    """
     path = os.path.join(root, archive)
     if not os.path.isfile(path):
         return []
@@ -59,5 +63,6 @@ def _thin_members(root: Path, archive: str) -> list[str]:
     if table is None:
         return []
     size = int(table[1])
+    # Each name ends in a slash and a newline, so the last piece is not a name.
     names = table[2][:size].split(b"/\n")[:-1]
     return [os.path.join(os.path.dirname(archive), os.fsdecode(name)) for name in names]

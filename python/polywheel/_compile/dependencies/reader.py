@@ -6,7 +6,7 @@ A dependency is a string, since a build handles very many. Its first character g
 - `?PATH` is whether a file exists, or a folder if the path ends in a slash.
 - `$NAME` is the value of a variable.
 
-Paths inside the project are relative, so a project that is moved stays built.
+Paths inside the project are relative, so moving a project does not force a rebuild.
 """
 
 from __future__ import annotations
@@ -25,7 +25,8 @@ EXISTENCE = "?"
 VARIABLE = "$"
 
 _PRESENT = "present"
-# Recorded in place of a value that may not be the one that the job saw. It never matches.
+# Recorded when a dependency changed during its job. It equals no real value, so the job is stale in
+# the next build.
 _UNSETTLED = "changed while it was being read"
 _LARGEST_HASHED_LIBRARY = 64 << 20
 _SECOND_NS = 1_000_000_000
@@ -61,7 +62,7 @@ class DependencyReader:
         self._values: dict[str, str] = {}
         self.created_ns = time.time_ns()
         self.signatures: dict[str, Signature | None] = {}
-        """While none of these paths changes its signature, no value that was read can change."""
+        """The signature of each path consulted. The values read stay valid until one changes."""
 
     def locate(self, path: str) -> str:
         """Return the absolute form of a path that may be relative to the project."""
@@ -101,7 +102,8 @@ class DependencyReader:
         kind = dependency[0]
         if kind == VARIABLE:
             return value
-        # A file that is first seen after the job may have appeared too late for the job to see.
+        # An existence check is trusted if the file is absent or was checked earlier. A file first
+        # seen now may have appeared too late for the job, so its ctime is checked below.
         if kind == EXISTENCE and (value == MISSING or was_read_before):
             return value
 
@@ -125,10 +127,11 @@ class DependencyReader:
             return self._ctx.value(name) or MISSING
         path = self.locate(name)
         if kind == CONTENT:
-            signature = self.signatures[path] = state.signature(path)
+            signature = state.signature(path)
+            self.signatures[path] = signature
             return _large_library_value(path, signature) or self._digests.of(path)
 
-        # A folder's signature changes when a name in it comes or goes.
+        # Watch the parent folder, whose signature changes when a file is added to it or removed.
         parent = os.path.dirname(path.rstrip("/"))
         if parent not in self.signatures:
             self.signatures[parent] = state.signature(parent)
@@ -142,15 +145,16 @@ def changed_since(signature: Signature, moment_ns: int) -> bool:
     latest = ctime
     if ctime % _SECOND_NS == 0:  # The file system keeps whole seconds only.
         latest += _SECOND_NS
-    # A time in the future comes from another machine's clock, and says nothing.
+    # A ctime in the future comes from another machine's clock, so it is ignored.
     return latest > moment_ns and ctime < time.time_ns() + _SECOND_NS
 
 
 def _large_library_value(path: str, signature: Signature | None) -> str | None:
-    """Return a cheap value for a framework's library, which is slower to hash than to link to.
+    """Return a stand-in for the digest of a large shared library, or None for any other file.
 
-    None of its code enters the result. Its ctime is left out, as uv changes that by hard-linking
-    it into each new environment.
+    Hashing a framework's library takes longer than linking to it, and none of its code is copied
+    into the binary. The ctime is left out, because uv changes it by hard-linking the library into
+    each new environment.
     """
     if signature is None:
         return None
@@ -163,9 +167,10 @@ def _large_library_value(path: str, signature: Signature | None) -> str | None:
 def _was_only_hard_linked(
     path: str, before: Signature | None, now: Signature | None, moment_ns: int
 ) -> bool:
-    """Say whether a package's file is untouched, but for uv hard-linking it into an environment.
+    """Say whether a file in site-packages is unchanged, apart from being hard-linked by uv.
 
-    That sets its ctime. A write would show in its mtime, and a replacement in its folder's ctime.
+    A hard link changes only the file's ctime. A write would change its mtime, and a replacement
+    would change its folder's ctime.
     """
     if "/site-packages/" not in path or before is None or now is None:
         return False

@@ -1,10 +1,10 @@
 """One driver class for each compiler, which holds all that is particular to it.
 
-`base` defines what a driver answers, and `detect` finds the compilers on this machine.
+`base` defines the interface of a driver, and `detect` finds the compilers on this machine.
 
 To add a device compiler, subclass `DeviceDriver` in a module of its own and list the class in
-`DEVICE_DRIVERS`. Its backend then names it in `DeviceCompiler.driver`. If the program does not
-pass for gcc, clang or nvcc, give the class a `recognise` method and list it in `FAMILIES` too.
+`DEVICE_DRIVERS`. Its backend then names it in `DeviceCompiler.driver`. If the program is not
+recognised as gcc, clang or nvcc, give the class a `recognise` method and list it in `FAMILIES` too.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from polywheel._compile.model import Compiler, DeviceCompiler
 FAMILIES: dict[str, type[Driver]] = {Nvcc.name: Nvcc, Clang.name: Clang, Gcc.name: Gcc}
 DEVICE_DRIVERS: dict[str, type[DeviceDriver]] = {Nvcc.name: Nvcc, Hip.name: Hip}
 
-# A build has one thread count, which messages and users know by the one compiler with threads.
+# Only nvcc has compiler threads, so messages and the variable for the thread count use its name.
 THREADED_COMPILER = Nvcc.name
 THREADS_VARIABLE = "NVCC_THREADS"
 

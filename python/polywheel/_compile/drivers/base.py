@@ -1,4 +1,4 @@
-"""What the engine asks of a driver, with the answers that suit a gcc-like command line.
+"""The interface of a compiler driver, with defaults that suit a gcc-like command line.
 
 A build with no change imports the drivers, so their patterns are strings, compiled on first use.
 """
@@ -30,16 +30,16 @@ class FasterCompiler(Struct, frozen=True):
     variable: str
     why: str
     saving: float
-    """The share of the compile time of a source that includes the framework."""
+    """The fraction of compile time saved, for a source that includes the framework."""
 
 
 class Driver:
-    """Knows how to call one compiler. A subclass overrides what differs for its own."""
+    """Knows how to call one compiler. Each subclass overrides what differs for its compiler."""
 
     name: ClassVar[str]
 
     value_taking_flags: ClassVar[str] = r"-X[\w-]+|-mllvm|-include"
-    """Matches a flag that owns the next word, however much that word looks like a flag."""
+    """Matches a flag whose value is the next word, even if that word looks like a flag."""
     debug_flags: ClassVar[str] = r"-g|--debug"
     """Matches the start of a flag that asks for debug information."""
     out_of_memory_messages: ClassVar[tuple[str, ...]] = ()
@@ -49,7 +49,7 @@ class Driver:
     reads_response_files: ClassVar[bool] = True
     """Whether a long link line may be passed as `@FILE`."""
     runs_host_compiler: ClassVar[bool] = False
-    """Whether it hands part of a source to the C++ compiler, which then shapes the object too."""
+    """Whether it runs the C++ compiler on host code, so the object depends on that too."""
     has_threads: ClassVar[bool] = False
     """Whether it can compile the archs of one source at the same time."""
     faster_compiler: ClassVar[FasterCompiler | None] = None
@@ -57,7 +57,7 @@ class Driver:
     pch_suffix: ClassVar[str] = ""
     """The suffix of its precompiled headers. Empty if polywheel makes none for it."""
     pch_is_required: ClassVar[bool] = False
-    """Whether objects differ with and without the header, so that no compile may go ahead of it."""
+    """Whether compiles must wait for the precompiled header, as objects differ without it."""
     pch_build_flags: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, compiler: Compiler) -> None:
@@ -71,11 +71,11 @@ class Driver:
     # Compiles
 
     def normalise_flags(self, flags: Sequence[str]) -> tuple[Sequence[str], int | None]:
-        """Return flags in one spelling, and apart from them the thread count that they ask for."""
+        """Return `(flags, threads)`: the normalised flags, and any thread count they set."""
         return flags, None
 
     def fixed_flags(self, common: Sequence[str]) -> list[str]:
-        """Return the flags of every compile. `common` holds polywheel's, as gcc spells them."""
+        """Return the flags for every compile, given polywheel's `common` flags in gcc's syntax."""
         return [*common, "-pipe"]
 
     def reproducibility_flags(
@@ -97,7 +97,7 @@ class Driver:
 
     @classmethod
     def expected_memory(cls, language: str, includes_framework: bool) -> int:
-        """Guess, on the high side, the bytes that a compile which has never run will take."""
+        """Return a high estimate of the memory, in bytes, of a compile that has never run."""
         if language == "c":
             return GIB // 4
         if includes_framework:
@@ -108,7 +108,7 @@ class Driver:
         """Return the flags that include a precompiled header ahead of a source."""
         raise NotImplementedError
 
-    # OpenMP. A process must hold one runtime only, and the frameworks bring libgomp.
+    # OpenMP. A process must load only one runtime, and the frameworks already load libgomp.
 
     def openmp_fallback(self, compilers: Compilers, language: str) -> Compiler | None:
         """Return the compiler that takes over a source which turns out to make OpenMP calls."""
@@ -161,9 +161,9 @@ class DeviceLink(Struct, frozen=True):
     """How the device code of several objects is linked together."""
 
     arguments: tuple[str, ...] = ()
-    """Those of a separate run of the device compiler, whose object joins the binary's link.
+    """The arguments of a separate device link, whose object is added to the binary's link.
 
-    Without any, the device compiler links the binary itself.
+    If this is empty, the device compiler links the whole binary in one step.
     """
     libraries: tuple[str, ...] = ()
     """For the binary's link, ahead of its other libraries."""
@@ -175,7 +175,7 @@ class DeviceDriver(Driver):
     """A driver for a compiler of device code."""
 
     variables: ClassVar[tuple[str, ...]] = ()
-    """The variables from which the compiler takes flags by itself."""
+    """The environment variables from which the compiler reads extra flags."""
     cmake_language: ClassVar[str] = ""
     """CMake's name for the language, if it has one."""
     arch_options: ClassVar[tuple[str, ...]] = ()
@@ -191,7 +191,10 @@ class DeviceDriver(Driver):
 
     @classmethod
     def default_flags(cls, flags: Sequence[str], host_flags: Sequence[str]) -> Flags:
-        """Put default flags where `user_flags` reads. `host_flags` must not reach device code."""
+        """Return `Flags` with the defaults in this compiler's field, such as `cuda_flags`.
+
+        `host_flags` are wrapped so that they apply only to host code.
+        """
         return Flags()
 
     @classmethod
@@ -202,7 +205,11 @@ class DeviceDriver(Driver):
 
     @classmethod
     def launcher_case(cls, cache: str) -> str:
-        """Return the shell lines that keep a script's compiler cache right for this compiler."""
+        """Return this compiler's lines for the cache launcher that `run/scripts.py` writes.
+
+        They keep the compiler cache named `cache` from returning a wrong object to a plugin's
+        build.
+        """
         return ""
 
     # Archs
@@ -249,7 +256,7 @@ class DeviceDriver(Driver):
         return [*flags, *user_flags]
 
     def backend_flags(self, device: DeviceCompiler, user_flags: Sequence[str]) -> list[str]:
-        """Return the backend's flags, less any that would clash with the user's."""
+        """Return the backend's flags, except any that conflict with the user's."""
         return list(device.flags)
 
     def openmp_flags(self, host: Compiler) -> list[str]:
@@ -263,6 +270,7 @@ class DeviceDriver(Driver):
         if binary.separable or binary.device_link_flags:
             return True
         flags = self.user_flags(binary.flags)
+        # Look at the next word too, because `-rdc false` turns the option off.
         for flag, following in zip(flags, (*flags[1:], ""), strict=False):
             if self._is_separable_flag(flag) and following != "false":
                 return True
@@ -276,6 +284,7 @@ class DeviceDriver(Driver):
     ) -> DeviceLink:
         """Say how to link a separable binary's device code.
 
-        `inputs` are the objects and archives that may hold some, and `folders` hold libraries.
+        `inputs` are the objects and archives that may contain device code. `folders` are the
+        library search folders.
         """
         raise NotImplementedError

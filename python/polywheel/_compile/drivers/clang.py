@@ -13,14 +13,15 @@ from polywheel._compile.drivers.base import Driver
 from polywheel._compile.drivers.probe import Probe, ProbeResult
 from polywheel._compile.model import Compiler, Compilers
 
-# clang refuses one attribute in libgomp's header, which is the runtime that the binary will use.
+# A wrapper for gcc's omp.h, which is needed because the binary will use libgomp. It removes the
+# `__malloc__(...)` attribute, which clang rejects.
 OMP_HEADER = '#define __malloc__(...)\n#include "{path}"\n#undef __malloc__\n'
 # Otherwise clang refuses a precompiled header when one of its files was merely touched.
 _NO_TIMESTAMPS = ("-Xclang", "-fno-pch-timestamp")
 
 
 class Clang(Driver):
-    """clang. Its OpenMP code would not run on libgomp, so gcc takes over sources that have any."""
+    """clang. Its OpenMP code cannot run on libgomp, so gcc recompiles sources that use OpenMP."""
 
     name = "clang"
     out_of_memory_messages = ("unable to execute command: Killed",)
@@ -48,7 +49,8 @@ class Clang(Driver):
         for include_dir in fallback.include_dirs:
             original = f"{include_dir}/omp.h"
             if os.path.isfile(original):
-                # Written each time, since a compiler that is moved keeps its identity.
+                # Rewritten every time: the folder is named by gcc's identity, which stays the same
+                # if gcc is moved, while the path of omp.h changes.
                 with store.in_use(ctx, folder, "the OpenMP header"):
                     files.write(folder / "omp.h", OMP_HEADER.format(path=original))
                 break
@@ -59,7 +61,7 @@ class Clang(Driver):
         return ["grep", "-q", "__kmpc_", object_file]
 
     def openmp_link_flag(self, compilers: Compilers) -> str:
-        # clang's own flag would bring a second runtime beside the framework's libgomp.
+        # -fopenmp would link LLVM's runtime in addition to the framework's libgomp.
         if compilers.fallbacks:
             return "-lgomp"
         return super().openmp_link_flag(compilers)

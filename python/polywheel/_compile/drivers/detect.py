@@ -1,4 +1,4 @@
-"""Finds compilers on this machine, and has the drivers say what each one is."""
+"""Finds the compilers on this machine and identifies them."""
 
 from __future__ import annotations
 
@@ -23,13 +23,14 @@ _CXX_NAMES = {"gcc": "g++", "clang": "clang++"}
 
 
 def host_compilers(ctx: Context, configured: str | None, clang_root: Path | None) -> Compilers:
-    """Return CXX and CC, else the configured compiler and its C sibling, else c++ and cc.
+    """Return the C and C++ compilers, and the OpenMP fallbacks if either is clang.
 
-    `clang_root` is the folder of the fetched clang, if the project asks for that.
+    CXX and CC come first, then the `configured` compiler and the C compiler next to it, then the
+    compilers on PATH. `clang_root` is the folder of the fetched clang, if the project asks for
+    that.
     """
     cxx = _cxx_compiler(ctx, configured, clang_root)
-    named_c = ctx.value("CC")
-    c = identify(ctx, command_of(named_c, "CC"), "CC") if named_c else _c_sibling(ctx, cxx)
+    c = _c_compiler(ctx, cxx)
     fallbacks = {}
     if Clang.name in (c.family, cxx.family) and ctx.which("g++"):
         gxx = identify(ctx, ["g++"], "PATH")
@@ -38,7 +39,7 @@ def host_compilers(ctx: Context, configured: str | None, clang_root: Path | None
 
 
 def _cxx_compiler(ctx: Context, configured: str | None, clang_root: Path | None) -> Compiler:
-    """Return the C++ compiler, from the first source that names one."""
+    """Return the C++ compiler: CXX, else the fetched clang, else the config, else PATH."""
     named = ctx.value("CXX")
     if named:
         return identify(ctx, command_of(named, "CXX"), "CXX")
@@ -49,6 +50,14 @@ def _cxx_compiler(ctx: Context, configured: str | None, clang_root: Path | None)
         program, *arguments = command_of(configured, "the compiler setting")
         return identify(ctx, [_CXX_NAMES.get(program, program), *arguments], "the compiler setting")
     return _first_on_path(ctx, ("c++", "g++", "clang++"))
+
+
+def _c_compiler(ctx: Context, cxx: Compiler) -> Compiler:
+    """Return the C compiler: CC, else the one that goes with the C++ compiler."""
+    named = ctx.value("CC")
+    if named:
+        return identify(ctx, command_of(named, "CC"), "CC")
+    return _c_sibling(ctx, cxx)
 
 
 def _c_sibling(ctx: Context, cxx: Compiler) -> Compiler:
@@ -67,11 +76,14 @@ def _first_on_path(ctx: Context, names: Sequence[str]) -> Compiler:
     for name in names:
         if ctx.which(name):
             return identify(ctx, [name], "PATH")
-    return identify(ctx, [names[0]], "PATH")
+    return identify(ctx, [names[0]], "PATH")  # This raises the "not found" error.
 
 
 def system_library_flags(ctx: Context) -> list[str]:
-    """Aim a fetched clang at g++'s libstdc++, so that its wheels run wherever g++'s do."""
+    """Return flags that make a fetched clang use g++'s libstdc++.
+
+    Its wheels then run wherever wheels built by g++ do.
+    """
     if not ctx.which("g++"):
         raise SdkError(
             'compiler = "clang" builds against the libstdc++ of g++, which was not found',
@@ -79,7 +91,7 @@ def system_library_flags(ctx: Context) -> list[str]:
         )
     gxx = identify(ctx, ["g++"], "PATH")
 
-    def ask(flag: str) -> str:
+    def gxx_output(flag: str) -> str:
         def probe() -> str:
             return process.capture(ctx, [*gxx.argv, flag]).output.strip()
 
@@ -87,15 +99,16 @@ def system_library_flags(ctx: Context) -> list[str]:
 
     return [
         "--no-default-config",
-        f"--target={ask('-dumpmachine')}",
-        f"--gcc-install-dir={os.path.dirname(ask('-print-libgcc-file-name'))}",
+        f"--target={gxx_output('-dumpmachine')}",
+        f"--gcc-install-dir={os.path.dirname(gxx_output('-print-libgcc-file-name'))}",
     ]
 
 
 def identify(ctx: Context, argv: Sequence[str | Path], origin: str) -> Compiler:
     """Describe a compiler command. `origin` is the variable or setting that named it."""
     words = [os.fspath(word) for word in argv]
-    # The engine adds the launchers itself, so that it can set them up and do without them.
+    # Strip a leading ccache, sccache or distcc. The engine adds these itself, so that it can
+    # configure them and drop one that fails.
     while len(words) > 1 and os.path.basename(words[0]) in _LAUNCHERS:
         del words[0]
     program = _locate(ctx, words[0])
@@ -108,7 +121,7 @@ def identify(ctx: Context, argv: Sequence[str | Path], origin: str) -> Compiler:
 
 
 def _locate(ctx: Context, name: str) -> str | None:
-    """Find a program, looking past the symlinks by which ccache poses as a compiler."""
+    """Find a program, skipping symlinks to a launcher, such as /usr/lib/ccache/g++."""
     if "/" in name and not _is_launcher(ctx.expand(name)):
         folders = [os.path.dirname(ctx.expand(name))]
     else:
@@ -137,7 +150,8 @@ def _describe(ctx: Context, argv: tuple[str, ...], origin: str) -> Compiler:
         raise SdkError(f"{argv[0]} (from {origin}) is not gcc, clang or nvcc", hint=probe.hint)
 
     key = ("compiler", argv, {name: ctx.env.get(name) for name in probe.variables})
-    # Only a result says which helper programs to watch, so a second look-up watches those too.
+    # The helper programs are known only from a result. So the first look-up gets their paths, and
+    # the second is also invalidated when one of them changes. `recognise` runs at most once.
     helpers = state.cached_probe(ctx, ProbeResult, key, probe.programs, recognise).helpers
     watched = [*probe.programs, *helpers]
     return state.cached_probe(ctx, ProbeResult, (key, helpers), watched, recognise).compiler

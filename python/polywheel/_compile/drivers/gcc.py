@@ -32,11 +32,11 @@ class Gcc(Driver):
         return probe.host_result(cls.name, version_macros, front_ends)
 
     def fixed_flags(self, common: Sequence[str]) -> list[str]:
-        # Otherwise gcc reports a header under its real path, and a moved symlink goes unseen.
+        # Otherwise the depfile has a header's real path, and a retargeted symlink is not noticed.
         return super().fixed_flags([*common, "-fno-canonical-system-headers"])
 
     def pch_use_flags(self, header: Path, precompiled: Path) -> list[str]:
-        # Found through the search path, the precompiled form is used from the moment that it
-        # exists, and a compiler cache sees the same plain include before and after.
+        # With a plain -include, gcc uses the .gch file if it exists and the text otherwise. So a
+        # compiler cache sees the same command before and after the header is precompiled.
         include = ["-iquote", str(header.parent), "-include", header.name]
         return [*include, "-Winvalid-pch", "-Wno-error=invalid-pch"]

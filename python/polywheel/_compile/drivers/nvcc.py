@@ -16,11 +16,13 @@ from polywheel._compile.model import Archs, Binary, Compiler, DeviceCompiler
 
 # Prints, without running them, nvcc's settings and the programs that a compile would call.
 _DRY_RUN = ("--dryrun", "-c", "-x", "cu", os.devnull)
-# nvcc also takes these with a blank before the value. Joined, they are moved and dropped whole.
+# These flags may have their value in the next word. `normalise_flags` joins the two with `=`, so
+# that removing a duplicate never separates a flag from its value.
 _TAKES_SEPARATE_VALUE = r"-Werror|-ftz|-fmad|-ftemplate-[\w-]+"
 
-# `nvcc -E` shows the code for one arch and none of the host's, so a cache must not go by that.
-# The depfile is complete, so ccache may go by the headers if the script asks for one.
+# What the launcher for plugin scripts does with an nvcc command, for each cache. `nvcc -E` shows
+# only one arch's code and no host code, so a cache must not hash the preprocessed text. ccache can
+# hash the headers in the depfile instead, if the command has -MD. Otherwise the cache is bypassed.
 _LAUNCHER_ACTIONS = {
     "ccache": """
   case " $* " in *" -MD "*) ;; *) exec "$@" ;; esac
@@ -53,9 +55,9 @@ class Nvcc(DeviceDriver):
         release = re.search(r"Cuda compilation tools, release [\d.]+, V([\d.]+)", probe.banner)
         if release is None:
             return None
-        steps = probe.ask(*_DRY_RUN, check=False).errors
+        dry_run = probe.ask(*_DRY_RUN, check=False).errors
         # A dry run prints each setting of nvcc.profile as `#$ NAME=VALUE`.
-        profile = dict(re.findall(r"^#\$ (\w+)=(.*?)\s*$", steps, re.MULTILINE))
+        profile = dict(re.findall(r"^#\$ (\w+)=(.*?)\s*$", dry_run, re.MULTILINE))
         bin_dir = profile.get("_HERE_", "")
         helpers = (f"{bin_dir}/nvcc", f"{bin_dir}/ptxas", f"{profile.get('CICC_PATH', '')}/cicc")
         compiler = Compiler(
@@ -141,7 +143,8 @@ class Nvcc(DeviceDriver):
         # nvcc splits the value of -Xcompiler at commas and hands it to a shell.
         forwarded = []
         for flag in common:
-            if re.search(r"[,\"$`\\]", flag):  # Double quotes would not protect these.
+            # Drop a flag with characters that double quotes cannot protect.
+            if re.search(r"[,\"$`\\]", flag):
                 continue
             if re.search(r"[^\w/=.+-]", flag):
                 flag = f'"{flag}"'
@@ -168,11 +171,11 @@ class Nvcc(DeviceDriver):
         argv = self.compiler.argv
 
         def probe() -> list[str]:
-            manual = process.capture(ctx, [*argv, "--help"]).output
+            help_text = process.capture(ctx, [*argv, "--help"]).output
             # An option of the front end, cudafe, shows only in the commands that nvcc runs.
-            steps = process.capture(ctx, [*argv, *_DRY_RUN], check=False).errors
+            dry_run = process.capture(ctx, [*argv, *_DRY_RUN], check=False).errors
             options = ("--objdir-as-tempdir", "--frandom-seed", "--orig_src_path_name")
-            return [option for option in options if option in manual + steps]
+            return [option for option in options if option in help_text + dry_run]
 
         return state.cached_probe(ctx, list[str], ("repeatable", self.compiler.identity), (), probe)
 
@@ -180,8 +183,9 @@ class Nvcc(DeviceDriver):
         # clangd knows none of nvcc's flags, so it is given a clang command for the host side.
         command = ["clang++", "-xcuda", "--cuda-host-only", "-Wno-unknown-cuda-version"]
         include_dirs = self.compiler.include_dirs
-        if include_dirs:  # nvcc spells them as TOOLKIT/bin/../include.
-            command.append(f"--cuda-path={include_dirs[0].partition('/bin/..')[0]}")
+        if include_dirs:  # nvcc reports its include folder as TOOLKIT/bin/../include.
+            toolkit = include_dirs[0].partition("/bin/..")[0]
+            command.append(f"--cuda-path={toolkit}")
         command += [f"-isystem{folder}" for folder in include_dirs]
         command += [flag for flag in flags if flag.startswith(("-std=", "--std="))]
         return command
@@ -199,6 +203,7 @@ class Nvcc(DeviceDriver):
 
     @classmethod
     def launcher_case(cls, cache: str) -> str:
+        """Return a shell `case` that applies `_LAUNCHER_ACTIONS` if the program, $1, is nvcc."""
         return f"case ${{1##*/}} in *nvcc*) {_LAUNCHER_ACTIONS[cache]} ;; esac\n"
 
 

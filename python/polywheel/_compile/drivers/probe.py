@@ -1,4 +1,4 @@
-"""Asks a program the questions by which a driver recognises its compiler."""
+"""Runs a compiler with flags such as `--version`, so that a driver can recognise it."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ from polywheel._base.errors import CommandError
 from polywheel._base.freshness import sha256
 from polywheel._compile.model import Compiler
 
-# A compiler would list these among its own folders. The engine tracks them separately.
+# These are unset for a probe, or the compiler would report their folders as built in. The engine
+# tracks them separately.
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
-# A larger program is known by its size alone.
+# A larger program is identified by its size instead of its digest.
 _LARGEST_HASHED = 48 << 20
 _LONGEST_SCRIPT = 1 << 16
 
@@ -28,11 +29,11 @@ class ProbeResult(Struct, frozen=True):
 
     compiler: Compiler
     helpers: tuple[str, ...]
-    """The programs that do the work behind the one that is called, such as the assembler."""
+    """The programs that the compiler runs, such as the assembler."""
 
 
 class Probe:
-    """One compiler command under examination. Drivers share the answers to common questions."""
+    """Examines one compiler command. Outputs that several drivers need are cached."""
 
     def __init__(self, ctx: Context, argv: tuple[str, ...], origin: str) -> None:
         self._ctx = ctx
@@ -41,14 +42,14 @@ class Probe:
         self.programs: list[str] = []
         """The program, those that it wraps if it is a script, and files among its arguments."""
         self.variables = {"GCC_EXEC_PREFIX", "COMPILER_PATH"}
-        """The variables that may lead it to other programs."""
+        """The variables that can change which programs the compiler runs."""
         self._add_program(argv[0])
         self.programs += filter(os.path.isfile, argv[1:])
 
     @property
     def hint(self) -> str:
-        """The remedy for a program that is no compiler, if a variable named it."""
-        if self._origin.isupper():
+        """The hint for a program that is not a working compiler, if a variable named it."""
+        if self._origin.isupper():  # Only the names of variables, such as CXX, are upper case.
             return f"set {self._origin} to a working gcc, clang or nvcc"
         return ""
 
@@ -64,7 +65,7 @@ class Probe:
 
     @cached_property
     def banner(self) -> str:
-        """The answer to `--version`."""
+        """The output of `--version`."""
         return self.ask("--version").output
 
     @cached_property
@@ -87,7 +88,7 @@ class Probe:
     def host_result(
         self, family: str, version_macros: Sequence[str], front_ends: Sequence[str]
     ) -> ProbeResult:
-        """Describe a compiler that answers gcc's questions about its programs and folders."""
+        """Describe a compiler that supports gcc's `-print-prog-name` and `-print-search-dirs`."""
         helpers = []
         for name in (*front_ends, self.program_path("as"), self.program_path("ld")):
             path = self._ctx.which(name)
@@ -96,7 +97,8 @@ class Probe:
 
         listing = self.empty_compile.errors.partition("<...> search starts here:")[2]
         include_dirs = listing.partition("End of search")[0].strip().splitlines()
-        libraries = self.ask("-print-search-dirs").output.partition("libraries: =")[2].strip()
+        search_dirs = self.ask("-print-search-dirs").output
+        libraries = search_dirs.partition("libraries: =")[2].strip()
         library_dirs = [os.path.realpath(folder) for folder in libraries.split(":") if folder]
         compiler = Compiler(
             argv=self.argv,
@@ -109,7 +111,10 @@ class Probe:
         return ProbeResult(compiler=compiler, helpers=tuple(helpers))
 
     def identity(self, answer: object, helpers: Sequence[str]) -> str:
-        """Name the compiler by content, so that `c++` and `/usr/bin/g++` are the same one."""
+        """Return a key from the compiler's content, so `c++` and `/usr/bin/g++` get the same key.
+
+        `answer` is what the compiler printed about itself: its banner or its predefined macros.
+        """
         contents = set()
         for path in filter(os.path.isfile, (*self.programs, *helpers)):
             size = os.path.getsize(path)
@@ -132,9 +137,11 @@ class Probe:
 
         # Absolute paths, such as /usr/bin/g++.
         candidates = re.findall(r"(?<![\w)}])/[\w.+/-]+", script)
-        # Names after a computed folder, such as "$(dirname "$0")"/g++, are sought beside it.
+        # A name after a computed folder, as in "$(dirname "$0")"/g++, is looked up next to the
+        # script.
         for name in re.findall(r"[)}\w]\"?/([\w.+-]+)", script):
             candidates.append(os.path.join(os.path.dirname(program), name))
+        # A bare name after `exec` is looked up on PATH.
         for name in re.findall(r"\bexec\s+([\w.+-]+)\s", script):
             candidates.append(self._ctx.which(name))
         for path in candidates:

@@ -1,4 +1,8 @@
-"""Chooses a precompiled header for each source that can have one."""
+"""Chooses a precompiled header for each source that can have one.
+
+The candidates are *umbrella* headers, such as `torch/extension.h`. `prelude` explains when a source
+may use one.
+"""
 
 from __future__ import annotations
 
@@ -28,8 +32,8 @@ from polywheel._compile.model import Graph
 
 # The one-line header that includes the umbrella, and that is what the compiler precompiles.
 _WRAPPER = "polywheel-pch.h"
-# Warnings leave no trace in a precompiled header, except through the macro __DEPRECATED.
-# -Wp, -Wa and -Wl are not warnings.
+# Matches warning flags, which do not affect a precompiled header. -W[no-]deprecated is excluded
+# because it controls the macro __DEPRECATED. -Wp, -Wa and -Wl are not warning flags.
 _ONLY_WARNS = re.compile(r"-w|-W(?![pal],)(?!(no-)?deprecated$).*")
 _REFUSALS_SHOWN = 3
 
@@ -40,12 +44,12 @@ class Precompiled(Struct, frozen=True, eq=False):
     header: str
     """The umbrella header, as an include line spells it."""
     folder: Path
-    """Its store entry, which is named by all that shapes it."""
+    """The store entry, named by a key of everything that affects the precompiled header."""
     driver: Driver
     argv: tuple[str, ...]
-    """The command that builds it, less the output."""
+    """The command that builds the precompiled header, without `-o`."""
     dependencies: dict[str, str]
-    """Those of the headers inside, with their values. A compile that uses it does not list them."""
+    """The umbrella's dependencies and their values, which the depfile of a compile omits."""
     umbrella: prelude.Umbrella
 
     @property
@@ -65,7 +69,7 @@ class Precompiled(Struct, frozen=True, eq=False):
 
 
 class _Refusal(Struct, frozen=True):
-    """Why a source cannot use the umbrella header that it includes in precompiled form."""
+    """Why a source that includes an umbrella header cannot use its precompiled form."""
 
     reason: str
 
@@ -78,7 +82,7 @@ class _UmbrellaScan(Struct, frozen=True):
 
 
 class PrecompiledChooser:
-    """Chooses precompiled headers, and keeps their store entries in use until `in_use` closes."""
+    """Chooses precompiled headers. Their store entries stay locked until `in_use` closes."""
 
     def __init__(
         self,
@@ -95,12 +99,12 @@ class PrecompiledChooser:
         self._in_use = in_use
         self._arguments = Arguments(ctx, graph)
         self._stub_folders: dict[tuple[str, ...], Path] = {}
-        # Sources are preprocessed in threads. The lock guards this table and the build log.
+        # Sources are preprocessed in threads. The lock guards `_by_key` and the build log.
         self._lock = threading.Lock()
         self._by_key: dict[str, Precompiled | _Refusal] = {}
 
     def choose(self, units: Sequence[Unit], jobs: int) -> dict[str, Precompiled]:
-        """Return the precompiled header for each output. A choice depends on that source alone."""
+        """Return the precompiled headers by object path. Each choice depends on one unit only."""
         for umbrellas in {unit.recipe.umbrellas for unit in units}:
             self._stub_folders[umbrellas] = self._write_stubs(umbrellas)
         pool = ThreadPoolExecutor(jobs)
@@ -130,14 +134,15 @@ class PrecompiledChooser:
         return folder
 
     def _choose_for(self, unit: Unit) -> Precompiled | _Refusal | None:
-        """Return the largest umbrella that a source includes and may read first.
+        """Return the largest umbrella that a source includes and can safely read before all else.
 
-        A source that includes none gives None.
+        Return a `_Refusal` if no included umbrella is usable, or None if the source includes none.
         """
         recipe = unit.recipe
         stubs = self._stub_folders[recipe.umbrellas]
         arguments = self._arguments.for_recipe(recipe, recipe.driver)
-        # Code after a marker may well fail for want of the real header. Only what precedes counts.
+        # Errors are ignored: code after a marker may fail without the real header, and only the
+        # text before the marker is used.
         argv = [*recipe.compiler.argv, f"-I{stubs}", *arguments, "-dD", *inputs(unit)]
         preprocessed = self._preprocess(argv).output
         trusted_folders = [f"{folder}/" for folder in (stubs, *recipe.python_dirs)]
@@ -161,20 +166,21 @@ class PrecompiledChooser:
     def _precompiled(self, recipe: Recipe, header: str) -> Precompiled | _Refusal:
         """Return an umbrella's precompiled form for a recipe. Recipes that are alike share one."""
         argv = self._command(recipe, list(recipe.flags.macros.values()))
-        key = state.key_of(_tools(recipe), header, argv, recipe.search_path)
+        key = state.key_of(_compiler_and_processor(recipe), header, argv, recipe.search_path)
         if key not in self._by_key:
             scanned = self._scan(recipe, header, argv, key)
             if isinstance(scanned, _Refusal):
                 self._by_key[key] = scanned
             else:
-                self._by_key[key] = self._prepare(recipe, header, *scanned)
+                scan, values = scanned
+                self._by_key[key] = self._prepare(recipe, header, scan, values)
         return self._by_key[key]
 
     def _command(self, recipe: Recipe, macros: Sequence[str]) -> list[str]:
         """Return the command that reads an umbrella header with these macro flags."""
         return [
             *recipe.compiler.argv,
-            *_flags_that_shape_headers(recipe),
+            *_header_flags(recipe),
             *self._arguments.fixed_flags(recipe, recipe.driver),
             *macros,
             *self._arguments.include_flags(recipe, recipe.driver),
@@ -183,7 +189,7 @@ class PrecompiledChooser:
     def _scan(
         self, recipe: Recipe, header: str, argv: list[str], key: str
     ) -> tuple[_UmbrellaScan, dict[str, str]] | _Refusal:
-        """Return what an umbrella header reads and defines, and its dependencies' values.
+        """Preprocess an umbrella header, and return `(scan, dependency_values)` or a `_Refusal`.
 
         The preprocessor runs only if the build log has no fresh scan under this key.
         """
@@ -202,7 +208,8 @@ class PrecompiledChooser:
         source.unlink()
         if run.code:
             errors = [line for line in run.errors.splitlines() if "error" in line]
-            return _Refusal(f"{header} cannot be read first: {''.join(errors[:1])}")
+            first_error = errors[0] if errors else ""
+            return _Refusal(f"{header} cannot be read first: {first_error}")
 
         paths = [path for path in take_depfile(depfile) if os.path.basename(path) != source.name]
         defines = re.findall(r"^#define (\w+)", run.output, re.MULTILINE)
@@ -217,15 +224,16 @@ class PrecompiledChooser:
     def _prepare(
         self, recipe: Recipe, header: str, scan: _UmbrellaScan, values: dict[str, str]
     ) -> Precompiled | _Refusal:
-        """Name the store entry of a scanned umbrella, and put in it all but the binary."""
+        """Create the store entry for a scanned umbrella, with every file except the binary."""
         graph = self._graph
         framework = framework_prefixes(graph)
         for path in scan.files:
-            # Only the project's files have relative paths. Other projects use the store too.
+            # A relative path is a project file, which must not go into a header that other projects
+            # share.
             if not path.startswith(("/", *framework)):
                 return _Refusal(f"{header} reads the project's {path}")
 
-        flags = _flags_that_shape_headers(recipe)
+        flags = _header_flags(recipe)
         contents = [(path, values.get(CONTENT + path)) for path in scan.files]
         for path in files_named(graph.root, flags):
             contents.append((path, self._log.reader.value(CONTENT + path)))
@@ -235,10 +243,10 @@ class PrecompiledChooser:
             vocabulary=self._vocabulary(state.key_of(contents), scan.files),
             builtin_dirs=recipe.compiler.include_dirs,
         )
-        # With only the macros that the headers mention, other projects can use it too.
+        # Pass only the macros that the headers mention, so that other projects can share the entry.
         macros = [flag for name, flag in recipe.flags.macros.items() if umbrella.mentions(name)]
         mode = (graph.debug, graph.sanitize)
-        key = state.key_of(_tools(recipe), header, flags, macros, contents, mode)
+        key = state.key_of(_compiler_and_processor(recipe), header, flags, macros, contents, mode)
         folder = self._store_entry(key)
         files.write(folder / _WRAPPER, f"#include <{header}>\n")
 
@@ -256,7 +264,7 @@ class PrecompiledChooser:
         return pch
 
     def _vocabulary(self, key: str, paths: list[str]) -> set[str]:
-        """Return the words of some headers. Reading them all is slow, so the store keeps these."""
+        """Return `prelude.vocabulary` for some headers. It is slow, so the store caches it."""
         words_file = self._store_entry(f"vocabulary-{key}") / "words.txt"
         if not words_file.exists():
             texts = (Path(self._log.reader.locate(path)).read_bytes() for path in paths)
@@ -274,13 +282,16 @@ class PrecompiledChooser:
         return process.capture(quiet, [*argv, "-E", "-w"], cwd=self._graph.root, check=False)
 
 
-def _tools(recipe: Recipe) -> tuple[str, str]:
-    """Return what shapes a precompiled header besides its command and its files."""
+def _compiler_and_processor(recipe: Recipe) -> tuple[str, str]:
+    """Return the keys of the compiler and the processor, which also affect a precompiled header."""
     return recipe.compiler.identity, recipe.settings[PROCESSOR_SETTING]
 
 
-def _flags_that_shape_headers(recipe: Recipe) -> list[str]:
-    """Return a recipe's flags without warnings and forced includes, which come after the header."""
+def _header_flags(recipe: Recipe) -> list[str]:
+    """Return the flags in `recipe.flags.other` that affect a precompiled header.
+
+    Warning flags do not. Nor do forced includes, which are read after the precompiled header.
+    """
     flags = []
     previous = ""
     for flag in recipe.flags.other:

@@ -1,10 +1,11 @@
-"""Finds whether a source may have an umbrella header included ahead of its first line.
+"""Decides whether an umbrella header can be included before the first line of a source.
 
-An umbrella header is one that includes much of a framework. A precompiled one is read before
-anything else, so it must not matter what the source does first: its *prelude*.
+An umbrella header includes much of a framework. A precompiled one is read before anything else.
+That is safe only if the order does not matter for the source's *prelude*: the code before its
+include of the umbrella.
 
-The real preprocessor reads the source with each umbrella replaced by a marker. That takes a small
-part of a second, and shows exactly which ones it reaches and what it does before them.
+The real preprocessor reads the source with each umbrella replaced by a marker. That takes a
+fraction of a second, and shows exactly which umbrellas the source includes and what precedes them.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ class Umbrella(Struct, frozen=True):
     files: Container[str]
     defines: Container[str]
     vocabulary: Container[str]
-    """The lines that `vocabulary` gives for its files."""
+    """The words in `files`, in the format of the function `vocabulary`."""
     builtin_dirs: tuple[str, ...]
     """The include folders of the compiler that read it."""
 
@@ -61,7 +62,10 @@ class _Section(Struct, frozen=True):
 
 
 def vocabulary(texts: Iterable[bytes]) -> str:
-    """Return every word of some headers, one to a line, and again marked if a condition has it."""
+    """Return every word in some headers, one per line.
+
+    A word in a preprocessor condition is listed twice, as `NAME` and as `?NAME`.
+    """
     words: set[bytes] = set()
     for text in texts:
         words.update(text.translate(_BLANK_NON_WORDS).split())
@@ -79,9 +83,9 @@ def marker(header: str) -> str:
 def obstacle(
     prelude: str, umbrella: Umbrella, trusted: tuple[str, ...], read: Callable[[str], str]
 ) -> str | None:
-    """Say what in a preprocessed prelude keeps an umbrella from being read first, if anything.
+    """Return why an umbrella cannot be read before a preprocessed prelude, or None if it can.
 
-    `trusted` holds the starts of paths whose headers may come in any order with the umbrella.
+    `trusted` holds the path prefixes of headers that may be read before or after the umbrella.
     `read` returns the text of a file.
     """
     defined: set[str] = set()
@@ -91,7 +95,8 @@ def obstacle(
         path = section.path
         macros = _MACRO.findall(section.text)
         defined.update(macros)
-        # Names such as <built-in> and <command-line> apply to the umbrella as well.
+        # Skip trusted headers and those that the umbrella reads itself. Pseudo-files such as
+        # <built-in> and <command-line> precede the umbrella in either order.
         if path.startswith(("<", *trusted)) or path in umbrella.files:
             continue
         for name in macros:
@@ -112,6 +117,17 @@ def obstacle(
     if visible:
         return f"`{visible[0]}` comes before it"
 
+    return _condition_obstacle(umbrella, lines_read, defined, read)
+
+
+def _condition_obstacle(
+    umbrella: Umbrella, lines_read: dict[str, int], defined: set[str], read: Callable[[str], str]
+) -> str | None:
+    """Report an `#if` in the prelude that tests a macro which only the umbrella defines.
+
+    `lines_read` says how many lines of each file are in the prelude. `defined` holds the macros
+    that the prelude sets.
+    """
     # The preprocessor's output has no conditions left, so they are read from the files.
     for path, count in lines_read.items():
         beginning = "\n".join(read(path).split("\n")[:count])
@@ -124,11 +140,12 @@ def obstacle(
 
 def _affects(umbrella: Umbrella, section: _Section, macro: str) -> bool:
     """Say whether a macro that the prelude sets could change the meaning of the umbrella."""
-    # libc's headers settle among themselves which declares what, in any order.
-    is_libcs = macro.startswith("_") or macro in umbrella.defines
-    if is_libcs and section.path.startswith(umbrella.builtin_dirs):
+    # libc's headers work in any order, so the macros that they use to coordinate are harmless.
+    may_be_libc_macro = macro.startswith("_") or macro in umbrella.defines
+    if may_be_libc_macro and section.path.startswith(umbrella.builtin_dirs):
         return False
-    # A system header keeps clear of others' words, so only conditions can be affected.
+    # A system header's macros do not collide with other code's identifiers, so they can affect only
+    # conditions.
     if section.is_system:
         return umbrella.tests(macro)
     return umbrella.mentions(macro)
@@ -136,7 +153,7 @@ def _affects(umbrella: Umbrella, section: _Section, macro: str) -> bool:
 
 def _sections(preprocessed: str) -> Iterator[_Section]:
     """Split preprocessed text at its line markers."""
-    # After the text before the first marker come a marker's three groups and its text, in turn.
+    # `split` returns the text before the first marker, then four items for each marker.
     parts = _LINE_MARKER.split(preprocessed)
     for start in range(1, len(parts), 4):
         line, path, flags, text = parts[start : start + 4]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from pathlib import Path
 
 from polywheel._base import store
 from polywheel._base.context import Context
@@ -18,10 +17,12 @@ def limit(ctx: Context) -> int:
 
 
 def trim(ctx: Context, limit: int) -> None:
-    """Evict the entries that were used longest ago until the rest fit. One that is in use stays."""
+    """Evict the least recently used entries until the rest fit. An entry in use is kept."""
     entries = []
     total = 0
-    for folder in filter(Path.is_dir, store.entry(ctx, AREA, "").iterdir()):
+    for folder in store.top_level(ctx, AREA).iterdir():
+        if not folder.is_dir():
+            continue
         with contextlib.suppress(FileNotFoundError):  # Another build is trimming too.
             size = sum(path.stat().st_size for path in folder.iterdir())
             entries.append((folder.stat().st_mtime_ns, size, folder))

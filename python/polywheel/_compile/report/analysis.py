@@ -1,4 +1,4 @@
-"""Reads a timeline for its critical path, and for the setting that would shorten it most."""
+"""Finds the critical path of a timeline, and the setting that would shorten the build most."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from polywheel._compile import drivers
 from polywheel._compile.model import HOST_LANGUAGES
 from polywheel._compile.report.timeline import Span, Timeline
 
-# Rough shares of a compile's time, on torch's headers: what a precompiled header saves, and how
-# much of the quickest source's time goes to headers.
+# The rough fraction of a compile's time that precompiling torch's headers saves.
 _PCH_SAVES = 0.45
+# The rough fraction of the quickest source's compile time that is spent in torch's headers.
 _HEADERS_SHARE = 0.8
-# Advice must save this share of the build.
-_WORTH_TELLING = 0.1
+# Advice is given only if it saves at least this fraction of the build's time.
+_SMALLEST_SAVING = 0.1
 
 
 class Advice(Struct, frozen=True):
@@ -30,7 +30,7 @@ class Advice(Struct, frozen=True):
 
     @property
     def spelled(self) -> str:
-        """The setting with its variable, as a project that uses the drop-in has no table."""
+        """The setting and its variable, which a drop-in project needs as it has no config."""
         if self.variable:
             return f"{self.setting} (or {self.variable})"
         return self.setting
@@ -47,12 +47,14 @@ def seconds_of(spans: Iterable[Span]) -> float:
 
 
 def critical_path(timeline: Timeline) -> list[Span]:
-    """Return the longest chain of jobs that each needed the one before. No job count beats it."""
+    """Return the longest chain of dependent jobs. No number of parallel jobs can shorten it."""
     chains: dict[str, list[Span]] = {}
-    # The clock is coarse, so a link may seem to end at the same moment as a job that it needed.
+    # Visit jobs in order of their end. The clock is coarse, so on a tie a link goes after the jobs
+    # that it may have needed.
     for span in sorted(timeline.spans, key=lambda span: (span.end, span.kind == "link")):
         before = [chains[need] for need in span.needs if need in chains]
-        chains[span.output] = [*max(before, key=seconds_of, default=[]), span]
+        longest_before = max(before, key=seconds_of, default=[])
+        chains[span.output] = [*longest_before, span]
     return max(chains.values(), key=seconds_of, default=[])
 
 
@@ -60,8 +62,9 @@ def advise(timeline: Timeline) -> Advice:
     """Return the setting that would save the most time."""
     estimator = _Estimator(timeline)
     estimates = (estimator.jobs(), estimator.headers(), estimator.unity(), estimator.archs())
-    best = max(filter(None, estimates), key=lambda advice: advice.seconds, default=None)
-    if best and best.seconds > _WORTH_TELLING * wall_seconds(timeline):
+    applicable = [advice for advice in estimates if advice]
+    best = max(applicable, key=lambda advice: advice.seconds, default=None)
+    if best and best.seconds > _SMALLEST_SAVING * wall_seconds(timeline):
         return best
     if not timeline.cache:
         why = "With it on PATH, a new checkout or an old branch is not compiled again."
@@ -76,8 +79,9 @@ class _Estimator:
         self._timeline = timeline
         self._wall = wall_seconds(timeline)
         self._total = seconds_of(timeline.spans)
-        self._shortest = seconds_of(critical_path(timeline))
-        # Jobs run side by side, so a second less of a job is only this much less of the build.
+        self._critical_path_seconds = seconds_of(critical_path(timeline))
+        # Jobs run in parallel, so one second saved in a job saves only this many seconds of the
+        # build.
         self._wall_share = self._wall / self._total if self._total else 0
         self._compiles: dict[str, Span] = {}
         for span in timeline.spans:
@@ -94,7 +98,7 @@ class _Estimator:
         return Advice(
             setting=f"MAX_JOBS={timeline.cpus}",
             why=f"The build was held to {timeline.jobs} of {timeline.cpus} CPUs.",
-            seconds=self._wall - max(self._shortest, self._total / timeline.cpus),
+            seconds=self._wall - max(self._critical_path_seconds, self._total / timeline.cpus),
         )
 
     def headers(self) -> Advice | None:
@@ -110,7 +114,8 @@ class _Estimator:
                 why="Every source parsed the framework's headers for itself.",
                 seconds=_PCH_SAVES * cxx_wall,
             )
-        driver = drivers.FAMILIES.get(timeline.compiler.partition(" ")[0])
+        family = timeline.compiler.partition(" ")[0]
+        driver = drivers.FAMILIES.get(family)
         if driver is None or driver.faster_compiler is None:
             return None
         faster = driver.faster_compiler
@@ -131,12 +136,15 @@ class _Estimator:
             if times:
                 # The quickest source is little more than the headers, which a batch reads once.
                 repeated += min(times) * _HEADERS_SHARE * (len(times) - 1)
+        # Only C++ is batched. `or 1` avoids a division by zero when nothing was compiled.
         cxx_share = self._cxx_seconds / (seconds_of(self._compiles.values()) or 1)
         return Advice(
             setting="unity = true",
             variable="POLYWHEEL_UNITY=1",
             why="Sources of one extension each paid for the same headers. A batch pays once.",
-            seconds=min(repeated * self._wall_share * cxx_share, self._wall - self._shortest),
+            seconds=min(
+                repeated * self._wall_share * cxx_share, self._wall - self._critical_path_seconds
+            ),
         )
 
     def archs(self) -> Advice | None:

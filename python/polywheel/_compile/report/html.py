@@ -68,6 +68,7 @@ def page(timeline: Timeline) -> str:
     legend = "".join(f'<span class="key {name}"></span>{text}' for name, text in _LEGEND.items())
     rows = []
     for span in sorted(timeline.spans, key=lambda span: span.start):
+        # `or 1` avoids a division by zero for a build that took no measurable time.
         rows.append(_row(span, wall or 1, is_critical=span in critical))
     return f"""<!doctype html>
 <html lang="en">
@@ -105,7 +106,7 @@ def _figures(timeline: Timeline, critical: list[Span]) -> str:
 
 
 def _cache_hits(timeline: Timeline) -> str:
-    """Count the cache hits. Only ccache says how each compile went."""
+    """Describe the cache hits. Only ccache reports whether each compile was a hit."""
     if not timeline.cache:
         return "no cache"
     if timeline.cache != "ccache":
@@ -140,5 +141,5 @@ def _row(span: Span, wall: float, is_critical: bool) -> str:
 
 
 def _memory(size: int) -> str:
-    """Format a job's peak memory. One that ended before it was sampled has none."""
+    """Format a job's peak memory. It is 0 if the job ended before it was sampled."""
     return f"{size / 1e6:,.0f} MB" if size else "&ndash;"

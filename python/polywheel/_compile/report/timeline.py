@@ -17,9 +17,10 @@ class Span(Struct, frozen=True):
     needs: tuple[str, ...]
     """The outputs of the jobs that it waited for."""
     start: float
-    """Seconds since the first job started, as is `end`."""
+    """Seconds since the first job started. `end` uses the same clock."""
     end: float
     memory: int
+    """Peak memory in bytes, or 0 if the job was never sampled."""
     reason: str
     """Why it had to run."""
     failed: bool = False
@@ -43,6 +44,7 @@ class Timeline(Struct):
     cpus: int
     jobs: int
     jobs_were_given: bool
+    """Whether the user chose the job count."""
     cache: str
     """The compiler cache's name, or empty."""
     pch: bool

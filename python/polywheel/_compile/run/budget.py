@@ -1,4 +1,4 @@
-"""Decides how many compiles run at once, and how many threads a compiler that has them gets."""
+"""Decides how many compiles run at once, and how many threads a multithreaded compiler gets."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ _MOST_THREADS = 4
 
 
 class Demand(Struct, frozen=True):
-    """What one job asks of the machine."""
+    """The memory and threads that one job needs."""
 
     memory: int
-    """Bytes for each of its threads."""
+    """Bytes per thread."""
     archs: int = 0
-    """How many threads it could keep busy. 0 if its compiler has no threads."""
+    """How many archs it can compile in parallel, one per thread. 0 if it has no threads."""
 
     def threads_used(self, threads: int) -> int:
         """Return how many threads the job runs when it is allowed this many."""
@@ -53,7 +53,7 @@ class Budget(Struct, frozen=True):
 def allot(
     machine: Machine, demands: Sequence[Demand], asked_jobs: int | None, asked_threads: int | None
 ) -> Budget:
-    """Fit the demands to the machine. Counts that the user asked for are kept, with a warning."""
+    """Fit the demands to the machine. The user's counts are kept, with a warning if too high."""
     usable = int(machine.memory * _USABLE_SHARE)
     threaded = [demand for demand in demands if demand.archs]
     threads = asked_threads or _fit_threads(machine, threaded, asked_jobs, usable)
@@ -68,7 +68,8 @@ def allot(
             most_jobs //= threads
         jobs, heavy_jobs = _fit_jobs(costs, most_jobs, usable)
         heavy_above = usable // jobs
-        if min(costs, default=0) > heavy_above:  # No light job exists to fill the other places.
+        # If every job is heavy, there are no light jobs to fill the other slots.
+        if min(costs, default=0) > heavy_above:
             jobs = heavy_jobs
 
     summary = _counted(jobs, "job")
@@ -116,7 +117,7 @@ def _fit_threads(
 ) -> int:
     """Return the threads for each compile.
 
-    Separate jobs keep processors busier than threads do, so threads get only the idle ones.
+    Separate jobs keep processors busier than threads do, so threads use only spare processors.
     """
     if not threaded:
         return 1
@@ -138,9 +139,10 @@ def _fit_jobs(costs: Sequence[int], most_jobs: int, usable: int) -> tuple[int, i
 
 
 def _heavy_jobs_that_fit(costs: Sequence[int], jobs: int, usable: int) -> int:
-    """Return how many jobs above an even share may run while light ones fill the other places.
+    """Return how many jobs may be heavy while light jobs fill the other slots.
 
-    `costs` is in falling order, so each sum is the worst case.
+    A job is heavy if it needs more than `usable // jobs` bytes. `costs` holds the memory of each
+    job in descending order, so each sum is the worst case.
     """
     heavy = [cost for cost in costs if cost > usable // jobs]
     light = costs[len(heavy) :]

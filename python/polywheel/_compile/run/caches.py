@@ -18,8 +18,8 @@ from polywheel._compile.settings import CACHES, words_of
 _CACHE_ERROR = re.compile(
     r"^s?ccache: (error|encountered fatal error)", re.MULTILINE | re.IGNORECASE
 )
-# No compiler gives these statuses for a mistake in a source. The second range is the shell's, for
-# a program that could not be run or that died of a signal.
+# Exit statuses that no compiler gives for an error in a source. The first range is distcc's. The
+# second is the shell's, for a program that could not be run or was killed by a signal.
 _DISTCC_FAILURES = range(100, 126)
 _CRASHES = range(126, 128 + 65)
 # For each cache, the variable that takes a remote URL of each scheme.
@@ -49,7 +49,7 @@ class Launchers(Struct, frozen=True):
     cache: str | None = None
     distcc: str | None = None
     workers: int = 0
-    """How many compiles distcc can place at once."""
+    """How many compiles distcc's hosts can run at once."""
 
     @property
     def cache_name(self) -> str:
@@ -57,7 +57,7 @@ class Launchers(Struct, frozen=True):
         return os.path.basename(self.cache or "")
 
     def variables(self, ctx: Context, graph: Graph) -> dict[str, str]:
-        """Return what the cache needs for a whole build. The user's own choices stay."""
+        """Return the cache's variables for a whole build. Defaults never override the user's."""
         defaults = {}
         if self.cache_name == "ccache":
             # Neither the checkout's folder nor the thread count changes an object.
@@ -103,7 +103,7 @@ class Launchers(Struct, frozen=True):
         if distcc:
             variables.append(f"CCACHE_PREFIX={self.distcc}")
         elif unit.recipe.driver.depfile_is_complete:
-            # Going by the depfile, a miss costs no run of the preprocessor.
+            # In depend mode ccache uses the depfile, so a miss does not run the preprocessor.
             variables.append("CCACHE_DEPEND=1")
         if names_pch:
             variables += ["CCACHE_SLOPPINESS=pch_defines,time_macros", "CCACHE_PCH_EXTSUM=1"]
@@ -126,9 +126,9 @@ def find(ctx: Context, graph: Graph) -> Launchers:
     local = Launchers(cache=cache)
 
     asked = ctx.switch("POLYWHEEL_DISTCC")
-    if asked is None and "distcc" in map(os.path.basename, words_of(ctx, "CXX")[:-1]):
+    if asked is None and _cxx_uses_distcc(ctx):
         asked = True
-    # Unless the user has said yes or no, having workers is enough.
+    # With no explicit choice, distcc is used if DISTCC_HOSTS is set.
     wanted = bool(ctx.value("DISTCC_HOSTS")) if asked is None else asked
     if not wanted or ctx.offline:
         return local
@@ -143,6 +143,12 @@ def find(ctx: Context, graph: Graph) -> Launchers:
     if local.cache_name != "ccache":
         cache = None
     return Launchers(cache=cache, distcc=str(distcc), workers=workers)
+
+
+def _cxx_uses_distcc(ctx: Context) -> bool:
+    """Say whether CXX puts distcc before the compiler, as in `CXX="distcc c++"`."""
+    leading_words = words_of(ctx, "CXX")[:-1]
+    return any(os.path.basename(word) == "distcc" for word in leading_words)
 
 
 def _find_cache(ctx: Context, asked: str) -> str | None:
@@ -178,7 +184,7 @@ def counters_file(unit: Unit) -> str:
 
 
 def take_counters(path: Path) -> set[str]:
-    """Return the counters that ccache raised for one compile, and remove their file."""
+    """Return the names of the ccache counters for one compile, and remove their file."""
     if not path.exists():
         return set()
     lines = path.read_text(errors="replace").splitlines()

@@ -24,8 +24,9 @@ from polywheel._compile.run.jobs import LIMITED_POOL, USED_FALLBACK, Jobs
 from polywheel._compile.run.machine import Machine
 from polywheel._compile.run.recording import JobRecorder
 
-# Compilers touch gigabytes of heap at random. Huge pages, where the kernel wants to be asked for
-# them, make that about a tenth quicker with a precompiled header.
+# Compilers access gigabytes of heap at random. These tunables make glibc request huge pages, on
+# kernels that grant them only on request. That speeds up a compile with a precompiled header by
+# about 10%.
 _HUGE_PAGES = "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432"
 # The relative path at the start of a diagnostic, as in `a.c:1:`, `a.c(1):` or `a.c: In function`.
 _DIAGNOSTIC = re.compile(
@@ -35,7 +36,7 @@ _DIAGNOSTIC = re.compile(
 
 
 class Execution:
-    """One build's runs of ninja. It takes more than one only to recover from a failure."""
+    """Runs ninja for one build. ninja runs more than once only to recover from a failure."""
 
     def __init__(self, ctx: Context, graph: Graph, log: BuildLog, jobs: Jobs) -> None:
         self._ctx = ctx
@@ -61,7 +62,8 @@ class Execution:
                 out_of_memory = self._attempt(budget)
                 for result in out_of_memory:
                     self._retry_alone(result.edge, budget)
-                if out_of_memory:  # The estimates were too low, so the rest get more room each.
+                # The memory estimates were too low, so plan the remaining jobs with less memory.
+                if out_of_memory:
                     resources = replace(resources, memory=resources.memory * 2 // 3)
                 if self._jobs.pending:
                     budget = self._budget(resources)
@@ -102,7 +104,8 @@ class Execution:
         self._remove_stale_outputs()
         edges = jobs.edges(budget)
         ninja.write(self._ninja_file, edges, {LIMITED_POOL: budget.heavy_jobs})
-        # The start is read from the file system's own clock, which is the one that stamps an edit.
+        # Take the start time from the file system's clock, since it is compared with file
+        # timestamps.
         os.utime(self._ninja_file)
         started_ns = self._ninja_file.stat().st_ctime_ns
         recorder = JobRecorder(
@@ -126,6 +129,7 @@ class Execution:
         if not self._failures and not only:
             # ninja skips a header that another build put into the store meanwhile.
             jobs.pending -= jobs.to_precompile.keys()
+            # Any other job that ninja skipped had an output that this build did not write.
             if jobs.pending:
                 raise BuildError(
                     f"{min(jobs.pending)} was written by another process during the build",
@@ -177,7 +181,8 @@ class Execution:
         span = self._span(result, cache_hit=bool(counters & caches.HIT_COUNTERS))
         self._spans.append(span)
 
-        # A failure that the build recovers from gets a one-line warning instead.
+        # Show the messages, unless the build will recover from this failure and give a warning
+        # instead.
         if not result.status or failures.cause_of(self._jobs, result) is failures.Cause.SOURCE:
             for line in messages:
                 self._ctx.report.output(_with_full_path(self._graph.root, line))
@@ -197,7 +202,8 @@ class Execution:
     def _fail_without_depfile(self, result: ninja.Result) -> ninja.Result:
         """Turn a compile that left no depfile into a failure of the cache.
 
-        Some releases of sccache write none on a hit, and such an object cannot be tracked.
+        Some releases of sccache write no depfile on a hit, so the object's headers cannot be
+        tracked.
         """
         launchers = self._jobs.launchers
         if not launchers.cache or self._locate(f"{result.edge.output}.d").exists():
@@ -248,7 +254,7 @@ class Execution:
     # When the build ends
 
     def _summary(self) -> str:
-        """Count the jobs that succeeded."""
+        """Return a summary of the jobs that succeeded, such as `compiled 3, linked 1`."""
         succeeded = Counter(span.kind for span in self._spans if not span.failed)
         summary = f"compiled {succeeded['compile']}"
         hits = sum(span.cache_hit for span in self._spans)
@@ -279,7 +285,7 @@ class Execution:
 
 
 def _with_full_path(root: Path, line: str) -> str:
-    """Name a diagnostic's file in full, so that an editor opens it from any folder."""
+    """Make the path in a diagnostic absolute, so that an editor can open it from any folder."""
     diagnostic = _DIAGNOSTIC.match(line)
     if diagnostic is None or not os.path.isfile(root / diagnostic["path"]):
         return line

@@ -1,4 +1,4 @@
-"""Finds why a job failed, and does without whichever speed-up was to blame."""
+"""Finds why a job failed, and disables the cache, distcc or precompiled header that caused it."""
 
 from __future__ import annotations
 
@@ -14,16 +14,17 @@ from polywheel._compile import drivers
 from polywheel._compile.run.jobs import Jobs
 from polywheel._compile.run.ninja import Result
 
-# From the shell, from any of the tools, and from sccache. The drivers add their compilers' own.
+# Out-of-memory messages of the shell, of any tool, and of sccache. Each driver lists more in
+# `out_of_memory_messages`.
 _OUT_OF_MEMORY = re.compile(r"^Killed$|: out of memory|Compiler killed by signal 9", re.MULTILINE)
 _KILLED_STATUS = 128 + 9
-# ccache passes a compiler's death on as -1 or -9, and says nothing.
+# When its compiler is killed, ccache exits silently with -1 or -9, seen as 255 or 247.
 _KILLED_BEHIND_CACHE = (256 - 1, 256 - 9)
 _BAD_PCH = re.compile(r"error.*(PCH|precompiled (header|file)|AST file|\.[gp]ch\b)")
 
 
 class Cause(enum.Enum):
-    """Why a job failed. A build recovers from all but the first."""
+    """Why a job failed. The build tries to recover from every cause except `SOURCE`."""
 
     SOURCE = enum.auto()
     MEMORY = enum.auto()
@@ -40,7 +41,7 @@ def cause_of(jobs: Jobs, result: Result) -> Cause:
         return Cause.PRECOMPILED_HEADER
     if _ran_out_of_memory(result.status, messages):
         return Cause.MEMORY
-    # If the header is abandoned already, the message only happens to mention one.
+    # If the precompiled header was already abandoned, a message that mentions one is a coincidence.
     pch = jobs.precompiled.get(output)
     if pch and pch.folder not in jobs.abandoned and _BAD_PCH.search(messages):
         return Cause.PRECOMPILED_HEADER
@@ -55,7 +56,7 @@ def cause_of(jobs: Jobs, result: Result) -> Cause:
 def _ran_out_of_memory(status: int, messages: str) -> bool:
     if status == _KILLED_STATUS or (status in _KILLED_BEHIND_CACHE and not messages):
         return True
-    # One compiler may run another, so the words of each are looked for.
+    # One compiler may run another, so check the messages of every driver.
     for driver in (*drivers.FAMILIES.values(), *drivers.DEVICE_DRIVERS.values()):
         if any(text in messages for text in driver.out_of_memory_messages):
             return True
@@ -63,11 +64,12 @@ def _ran_out_of_memory(status: int, messages: str) -> bool:
 
 
 def recover(ctx: Context, jobs: Jobs, failures: Sequence[Result]) -> list[Result]:
-    """Take each speed-up that failed out of the jobs, and return those that ran out of memory.
+    """Disable each launcher or precompiled header that failed. Return the out-of-memory jobs.
 
-    A failure that is the source's own ends the build.
+    Raise `BuildError` if any job failed because of its source.
     """
-    # All are judged first, as dropping a launcher would make its other failures look like errors.
+    # Classify every failure first. Once a launcher is disabled, its other failures would look like
+    # errors in the source.
     causes = [(result, cause_of(jobs, result)) for result in failures]
     errors = [result for result, cause in causes if cause is Cause.SOURCE]
     if errors:

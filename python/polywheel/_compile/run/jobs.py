@@ -29,7 +29,7 @@ USED_FALLBACK = "polywheel: compiled again by the fallback compiler"
 # The ninja pool of the jobs that count against `Budget.heavy_jobs`.
 LIMITED_POOL = "limited"
 # Precompiling a header takes about as long as it then saves over this many sources.
-_SOURCES_THAT_PAY = 3
+_BREAK_EVEN_SOURCES = 3
 # Linux limits one argument to 128 KiB, and a job's whole command is one argument of the shell.
 _LONGEST_LINK_LINE = 30_000
 # Guesses for a compile that has never run. They only set the order.
@@ -48,7 +48,7 @@ class _Priority(NamedTuple):
 
 
 class Jobs:
-    """The jobs of one build. After a failure, they may lose a launcher or a precompiled header."""
+    """The jobs of one build. `failures.recover` may disable a launcher or a precompiled header."""
 
     def __init__(
         self,
@@ -84,9 +84,9 @@ class Jobs:
         for output, pch in self.precompiled.items():
             if pch.binary.exists():
                 continue
-            pays_now = users[pch.folder] >= _SOURCES_THAT_PAY
+            saves_time_now = users[pch.folder] >= _BREAK_EVEN_SOURCES
             # A source that is being edited will be compiled many times more.
-            if pch.is_required or pays_now or self._was_edited(output):
+            if pch.is_required or saves_time_now or self._was_edited(output):
                 worthwhile[str(pch.binary)] = pch
         return worthwhile
 
@@ -98,19 +98,20 @@ class Jobs:
         return assessment.earlier[output].key == assessment.units[output].recipe.key
 
     def _header_in_progress(self, output: str) -> Precompiled | None:
-        """Return an object's precompiled header, if this build is the one that makes it."""
+        """Return an object's precompiled header if this build has to make it, else None."""
         pch = self.precompiled.get(output)
         if pch and str(pch.binary) in self.to_precompile:
             return pch
         return None
 
     def abandon(self, pch: Precompiled) -> None:
-        """Compile without a header that cannot be built or read. The next build makes it anew."""
+        """Stop using a precompiled header that failed. The next build makes it again."""
         pch.binary.unlink(missing_ok=True)
         self.abandoned.add(pch.folder)
         self.to_precompile.pop(str(pch.binary), None)
         self.pending.discard(str(pch.binary))
-        # Where the binary is optional, the same flags include the header's text.
+        # An optional header keeps its flags, since the compiler then reads the header's text
+        # instead.
         if pch.is_required:
             for output, other in list(self.precompiled.items()):
                 if other.folder == pch.folder:
@@ -121,13 +122,13 @@ class Jobs:
         pch = self.precompiled.get(edge.output)
         if pch is None:
             return False
-        went_ahead = self._header_in_progress(edge.output) and not edge.needs
-        return not went_ahead and pch.binary.exists()
+        skipped_header = self._header_in_progress(edge.output) and not edge.needs
+        return not skipped_header and pch.binary.exists()
 
     # Scheduling
 
     def demand(self, output: str) -> Demand:
-        """Return what a compile or a precompile took last time, or else a guess."""
+        """Return a compile's memory demand from its last run, or an estimate if there is none."""
         if output in self.to_precompile:
             driver = self.to_precompile[output].driver
             return Demand(memory=driver.expected_memory("c++", includes_framework=True))
@@ -146,14 +147,15 @@ class Jobs:
         edges = [self._precompile_edge(pch, budget) for pch in self.to_precompile.values()]
         edges += self._compile_edges(budget)
         for output, link in self.assessment.links.items():
-            # ninja starts first what lies on the longest path, so this gets the headers going.
+            # Links also wait for the precompiled headers. ninja starts the longest chain first, so
+            # this makes it start those headers early.
             needs = [*self.assessment.needs[output], *self.to_precompile]
             script = self._link_script(link)
             edges.append(Edge(label=link.label, output=output, script=script, needs=needs))
         return edges
 
     def _compile_edges(self, budget: Budget) -> list[Edge]:
-        """Return the compiles, the longest first."""
+        """Return the compiles in order of `_Priority`."""
         edges = []
         idle_jobs = budget.jobs - len(self.to_precompile)
         for output in sorted(self.assessment.units, key=self._priority, reverse=True):
@@ -189,7 +191,8 @@ class Jobs:
         for source in unit.sources:
             signature = state.signature(self.headers.reader.locate(source))
             if signature:
-                source_bytes += signature[0]
+                size, _mtime, _ctime, _inode = signature
+                source_bytes += size
         can_start = self._header_in_progress(output) is None
         return _Priority(
             is_stale=True, can_start=can_start, seconds=seconds, source_bytes=source_bytes
@@ -200,7 +203,8 @@ class Jobs:
         if output not in self.pending:
             return ""
         if self.launchers.distcc:
-            # The job count is then the workers', and too high for what must run on this machine.
+            # The job count is sized for distcc's workers, so limit the jobs that must run locally:
+            # precompiled headers and device compiles.
             unit = self.assessment.units.get(output)
             is_limited = unit is None or unit.recipe.on_device
         else:
@@ -212,8 +216,9 @@ class Jobs:
     def _precompile_edge(self, pch: Precompiled, budget: Budget) -> Edge:
         """Return the job that precompiles a header into the store."""
         output = str(pch.binary)
-        # Other builds read the store meanwhile, so the file appears whole or not at all. They may
-        # be making the same file, so the temporary name holds the shell's process id.
+        # Write to a temporary file and rename it, because other builds may be reading the store.
+        # They may be making the same file, so the temporary name holds the shell's process id,
+        # `$$`.
         temporary = f"{shell([output])}.$${store.PARTIAL}"
         return Edge(
             label=pch.header,
@@ -250,7 +255,7 @@ class Jobs:
         return self._quoted_arguments[recipe, driver]
 
     def _launcher_prefix(self, unit: Unit, output: str, pch: Precompiled | None) -> list[str]:
-        """Return the launchers for a compile. A fresh one has none, which spares it a cache key."""
+        """Return a compile's launchers. A fresh compile will not run, so it gets none."""
         if output not in self.pending:
             return []
         cache_key = ""

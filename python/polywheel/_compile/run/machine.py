@@ -16,11 +16,14 @@ class Machine(Struct, frozen=True):
 
     cpus: int
     memory: int
-    """Bytes that can be had without swapping or meeting a cgroup's limit."""
+    """Bytes available without swapping or exceeding a cgroup's limit."""
 
 
 def measure(top: Path = Path("/"), cpus: int | None = None) -> Machine:
-    """Read /proc and the cgroups, of either version, under `top`."""
+    """Return the available processors and memory, within the limits of cgroups v1 or v2.
+
+    Tests pass `top`, a fake root for /proc and /sys, and `cpus`, a fake processor count.
+    """
     cpus = cpus or len(os.sched_getaffinity(0))
     for group in _cgroups(top, "cpu"):
         cpu_limit = _cpu_limit(group)
@@ -38,7 +41,7 @@ def measure(top: Path = Path("/"), cpus: int | None = None) -> Machine:
 
 
 def _cgroups(top: Path, controller: str) -> Iterator[Path]:
-    """Yield this process's cgroup and those above it, as a limit on any of them binds."""
+    """Yield the folders of this process's cgroup and its ancestors, whose limits all apply."""
     for line in _text(top / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers:  # Version 2 has one hierarchy for all controllers.
@@ -47,7 +50,8 @@ def _cgroups(top: Path, controller: str) -> Iterator[Path]:
             group = top / "sys/fs/cgroup" / controller
         else:
             continue
-        # In a container the mount's top is the group itself, and the rest do not exist.
+        # In a container, the mount's root is the process's own cgroup and the deeper folders do not
+        # exist.
         yield group
         for name in Path(path).parts[1:]:
             group = group / name
@@ -56,8 +60,10 @@ def _cgroups(top: Path, controller: str) -> Iterator[Path]:
 
 def _cpu_limit(group: Path) -> int | None:
     """Return how many processors a cgroup's quota amounts to, if it has one."""
-    numbers = _numbers(group, "cpu.max") or _numbers(group, "cpu.cfs_quota_us", "cpu.cfs_period_us")
-    if len(numbers) != 2:  # No quota is spelled `max` or -1.
+    numbers = _numbers(group, "cpu.max")  # cgroups v2
+    if not numbers:
+        numbers = _numbers(group, "cpu.cfs_quota_us", "cpu.cfs_period_us")  # cgroups v1
+    if len(numbers) != 2:  # An unlimited quota is `max` or -1, which `_numbers` skips.
         return None
     quota, period = numbers
     if not period:
@@ -71,8 +77,8 @@ def _memory_left(group: Path) -> int | None:
     if not limits:
         return None
     used = sum(_numbers(group, "memory.current", "memory.usage_in_bytes"))
-    # The kernel gives cached files up before it kills anything. In version 1, the `total_` fields
-    # are the ones that count the groups below too.
+    # The file cache counts as free, because the kernel reclaims it before it kills a process. In
+    # cgroups v1, only the `total_` fields include child groups.
     statistics = group / "memory.stat"
     for name in ("inactive_file", "active_file"):
         used -= _field(statistics, f"total_{name}") or _field(statistics, name)
@@ -80,14 +86,14 @@ def _memory_left(group: Path) -> int | None:
 
 
 def _text(path: Path) -> str:
-    """Return a file's text, or nothing if it cannot be read."""
+    """Return a file's text, or an empty string if it cannot be read."""
     if os.access(path, os.R_OK):
         return path.read_text()
     return ""
 
 
 def _numbers(folder: Path, *names: str) -> list[int]:
-    """Return the whole numbers in those of these files that exist."""
+    """Return the non-negative integers in these files, skipping any file that is missing."""
     words = []
     for name in names:
         words += _text(folder / name).split()

@@ -17,8 +17,8 @@ from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._compile.run.sampler import MemorySampler
 
-# With `generator` and order-only inputs, a job runs only if its output is missing. Neither
-# timestamps nor ninja's logs have a say, so neither can be wrong.
+# With `generator` and order-only inputs, a job runs only if its output is missing. Timestamps and
+# ninja's own logs play no part.
 #
 # ninja prints a job's output in one piece. The command puts a marker line before and after it,
 # from which `run` learns which job it was, how it ended and when it ran.
@@ -61,18 +61,23 @@ class Result(Struct, frozen=True):
     status: int
     lines: list[str]
     began: float
-    """Seconds since the machine started, as is `ended`."""
+    """Seconds since the machine booted. `ended` uses the same clock."""
     ended: float
     memory: int
+    """Peak memory in bytes, or 0 if the job was never sampled."""
 
 
 def shell(argv: Iterable[str]) -> str:
-    """Quote a command. A ninja file cannot hold a line break, so a variable supplies those."""
+    """Quote a command for the shell.
+
+    A ninja file cannot contain a line break, so each one becomes `$POLYWHEEL_NEWLINE`, which `run`
+    sets.
+    """
     return shlex.join(argv).replace("\n", f"'\"${_NEWLINE_VARIABLE}\"'")
 
 
 def write(path: Path, edges: Sequence[Edge], pools: Mapping[str, int]) -> None:
-    """Write the graph. Among jobs that are equally far from the end, ninja takes them in order."""
+    """Write the ninja file. ninja starts the longest chains first, and breaks ties by order."""
     lines = [_PREAMBLE, f"builddir = {_escape(str(path.parent))}"]
     for name, depth in pools.items():
         lines += [f"pool {name}", f"  depth = {depth}"]
@@ -80,7 +85,7 @@ def write(path: Path, edges: Sequence[Edge], pools: Mapping[str, int]) -> None:
         statement = f"build {_escape_path(edge.output)}: run"
         if edge.needs:
             statement += " || " + " ".join(map(_escape_path, edge.needs))
-        # What ninja is told. The marker always has the true status.
+        # An optional job always reports success to ninja. Its marker line has the real status.
         exit_status = "0" if edge.optional else "$$status"
         lines += [
             statement,
@@ -114,7 +119,10 @@ def run(
     finished: Callable[[Result], None],
     only: Sequence[str] = (),
 ) -> None:
-    """Run a written graph, or `only` these outputs, until all is built or a job fails."""
+    """Run the ninja file at `path` until everything is built or a job fails.
+
+    `finished` is called as each job ends. `only` restricts the run to these outputs.
+    """
     for name in (".ninja_log", ".ninja_deps", ".ninja_lock"):
         files.remove(path.with_name(name))
     sampler = MemorySampler()

@@ -1,4 +1,4 @@
-"""Enters each finished job in the build log."""
+"""Records each finished job in the build log."""
 
 from __future__ import annotations
 
@@ -59,7 +59,8 @@ class JobRecorder:
 
         seconds = span.seconds
         memory = span.memory // self._jobs.demand(span.output).threads_used(self._threads)
-        if span.cache_hit:  # A hit says nothing about the cost of the next miss.
+        # A hit does not show what a real compile costs, so keep the earlier figures.
+        if span.cache_hit:
             memory = 0
             earlier = self._jobs.assessment.earlier.get(span.output)
             if earlier:
@@ -75,7 +76,8 @@ class JobRecorder:
 
     def _record_link(self, link: Link, span: Span) -> None:
         """Record a binary, or the object of a device link."""
-        # Other jobs' outputs are newer than the start of the run, and that is no edit.
+        # Read other jobs' outputs directly. They are newer than the start of the run, so
+        # `value_since` would treat them as edited.
         built = {}
         for path in self._jobs.assessment.needs[link.output]:
             built[CONTENT + path] = self._log.reader.value(CONTENT + path)
@@ -84,7 +86,7 @@ class JobRecorder:
         self._log.record(link.output, job, link.settings, values)
 
     def _values(self, dependencies: Iterable[str], known: dict[str, str]) -> dict[str, str]:
-        """Add to `known` the value that each other dependency has had since the run began."""
+        """Add each missing dependency and its `value_since` to `known`, and return `known`."""
         for dependency in dependencies:
             if dependency not in known:
                 known[dependency] = self._log.reader.value_since(dependency, self._started_ns)
@@ -93,7 +95,7 @@ class JobRecorder:
     def _check_precompiled(self, pch: Precompiled) -> None:
         """Discard a precompiled header whose inputs changed during the build.
 
-        Its store entry is named by their earlier contents, so other builds would trust it.
+        Its store entry is named by the inputs' old contents, so other builds would wrongly use it.
         """
         for dependency, before in pch.dependencies.items():
             if self._log.reader.value_since(dependency, self._started_ns) != before:

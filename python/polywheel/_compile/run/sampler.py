@@ -1,4 +1,4 @@
-"""Watches the memory of running jobs from outside, so that a compile needs no wrapper."""
+"""Measures the memory of running jobs through /proc, so that a compile needs no wrapper."""
 
 from __future__ import annotations
 
@@ -45,18 +45,19 @@ class MemorySampler:
             interval = min(interval * 1.1, _LONGEST_INTERVAL_SECONDS)
 
     def _sample(self) -> None:
-        """Raise each job's peak to what its processes hold together, or to one's own peak."""
+        """Update each job's peak from its processes' total size and their individual peaks."""
         totals: dict[int, int] = {}
         for job, pid in self._job_processes():
             sizes = _MEMORY.findall(_read(pid, "status"))
             if not sizes:
                 continue
             process_peak = int(sizes[0]) * 1024
-            totals[job] = totals.get(job, 0) + int(sizes[-1]) * 1024
+            resident = int(sizes[-1]) * 1024
+            totals[job] = totals.get(job, 0) + resident
             self.peaks[job] = max(self.peaks.get(job, 0), totals[job], process_peak)
 
     def _job_processes(self) -> Iterator[tuple[int, str]]:
-        """Yield each process below a job's shell, after the job's number."""
+        """Yield `(job_number, pid)` for each descendant of a job's shell."""
         children = self._children()
         descendants: list[tuple[str, int | None]] = [(str(os.getpid()), None)]
         for pid, job in descendants:  # The list grows as it is read.
@@ -70,7 +71,7 @@ class MemorySampler:
                 descendants.append((child, job))
 
     def _children(self) -> dict[str, list[str]]:
-        """Return the children of every process. Only a new process is asked for its parent."""
+        """Map each process id to its children's ids. Parents are cached between samples."""
         parents = {}
         children: dict[str, list[str]] = {}
         for pid in filter(str.isdigit, os.listdir("/proc")):

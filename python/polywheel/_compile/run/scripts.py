@@ -16,6 +16,8 @@ from polywheel._compile.model import Graph
 from polywheel._compile.run import caches, machine
 from polywheel._compile.run.budget import Demand, allot, announce
 
+# The script that a plugin's build puts in front of its compilers. It bypasses the cache for flags
+# such as -march=native, and each device driver adds its own cases.
 _LAUNCHER = """\
 #!/bin/sh
 # Written by polywheel. It keeps from the cache each compile that could get a wrong object there.
@@ -71,16 +73,18 @@ def _cache_variables(ctx: Context, graph: Graph, inputs: Iterable[str]) -> dict[
         return {}
     folder = graph.work / "launchers"
     variables = launchers.variables(ctx, graph)
-    # Going by the preprocessor's output, a cache cannot miss a header that shadows another.
+    # Turn direct mode off. A cache that hashes the preprocessed text notices a new header that
+    # shadows another.
     variables |= {"CCACHE_NODIRECT": "1", "SCCACHE_DIRECT": "false"}
 
     key = _cache_key(graph, inputs)
+    # ccache takes the extra key as a file to hash, and sccache as a variable.
     files.write(folder / key, key)
     hashed_files = filter(None, (ctx.value("CCACHE_EXTRAFILES"), str(folder / key)))
     variables["CCACHE_EXTRAFILES"] = os.pathsep.join(hashed_files)
     variables["SCCACHE_C_CUSTOM_CACHE_BUSTER"] = key
 
-    # The script's compiles cannot be tried again without the cache, so it is tried first.
+    # Test the cache first, because polywheel cannot retry the script's compiles without it.
     trial = _try_cache(ctx.with_env(variables), graph, cache)
     if trial.code:
         reason = trial.errors.strip().partition("\n")[0]
@@ -96,7 +100,7 @@ def _cache_variables(ctx: Context, graph: Graph, inputs: Iterable[str]) -> dict[
 
 def _cache_key(graph: Graph, inputs: Iterable[str]) -> str:
     """Return what is added to the cache's own key for each of the script's compiles."""
-    # The caches know a compiler by its file, which may be a wrapper that never changes.
+    # A cache identifies a compiler by its file, which may be a wrapper script that never changes.
     compilers = graph.compilers
     device_identity = compilers.device.compiler.identity if compilers.device else None
     identities = (compilers.c.identity, compilers.cxx.identity, device_identity)
@@ -114,7 +118,7 @@ def _try_cache(ctx: Context, graph: Graph, cache: str) -> process.Finished:
 
 def _write_launcher(path: Path, cache: str) -> None:
     """Write the shell script that the plugin's build puts in front of its compilers."""
-    # The script may call any compiler, whichever the backend's is.
+    # The script may call any device compiler, not only the backend's.
     cases = ""
     for driver in drivers.DEVICE_DRIVERS.values():
         cases += driver.launcher_case(os.path.basename(cache))
@@ -125,7 +129,7 @@ def _write_launcher(path: Path, cache: str) -> None:
 
 
 def _launcher_variables() -> list[str]:
-    """Return the variables that name the launcher: CMake's for each language, and our own."""
+    """Return the variables that name the launcher: CMake's for each language, and polywheel's."""
     languages = ["C", "CXX"]
     for driver in drivers.DEVICE_DRIVERS.values():
         if driver.cmake_language:
