@@ -22,7 +22,9 @@ def activate(variables: Mapping[str, str], environment: Environment) -> dict[str
 
 def prepend(variables: Mapping[str, str], name: str, items: Iterable[str | Path]) -> dict[str, str]:
     """Return the variables with these items first in a search path such as PATH."""
-    search_path = dict.fromkeys([*map(str, items), *variables.get(name, "").split(os.pathsep)])
+    new_items = [str(item) for item in items]
+    old_items = variables.get(name, "").split(os.pathsep)
+    search_path = dict.fromkeys(new_items + old_items)  # Drops duplicates, and keeps the order.
     search_path.pop("", None)  # An empty item would mean the current folder.
     if not search_path:
         return dict(variables)

@@ -1,4 +1,4 @@
-"""The environments in the store: one for each interpreter, set of requirements and source.
+"""The environments in the store: one per interpreter, set of requirements and index settings.
 
 An environment's scripts hold its path, so it cannot be made elsewhere and renamed, as the store's
 other entries are. It is made in place under its lock, and a stamp says that it is complete.
@@ -36,9 +36,10 @@ def existing(ctx: Context, spec: EnvironmentSpec) -> Environment | None:
     environment = _reuse(ctx, folder, spec)
     if environment or not ctx.offline:
         return environment
-    # With no network, it no longer matters which index the packages would come from.
-    name_without_source = folder.name.rpartition("-")[0]
-    for other_folder in sorted(folder.parent.glob(f"{name_without_source}-*")):
+    # Offline, accept an environment that differs only in its index settings, which are the last
+    # part of the folder's name (see `key`).
+    name_without_indexes = folder.name.rpartition("-")[0]
+    for other_folder in sorted(folder.parent.glob(f"{name_without_indexes}-*")):
         environment = _reuse(ctx, other_folder, spec)
         if environment:
             return environment
@@ -46,7 +47,10 @@ def existing(ctx: Context, spec: EnvironmentSpec) -> Environment | None:
 
 
 def ensure(ctx: Context, spec: EnvironmentSpec, starting: Callable[[str], None]) -> Environment:
-    """Return the environment from the store. If it must be made, tell `starting` why."""
+    """Return the environment from the store, making it first if necessary.
+
+    Before an environment is made, `starting` is called with the reason.
+    """
     environment = existing(ctx, spec)
     if environment:
         return environment
@@ -71,7 +75,11 @@ def ensure(ctx: Context, spec: EnvironmentSpec, starting: Callable[[str], None])
 
 
 def running(ctx: Context) -> Environment:
-    """Return this process's own environment. Under pip's isolation, that is several prefixes."""
+    """Return the environment that polywheel itself runs in.
+
+    The folders come from `sys.path`, because pip's build isolation spreads packages over several
+    prefixes.
+    """
     python_path = ctx.paths("PYTHONPATH")
     site_dirs = []
     for entry in sys.path:
@@ -103,10 +111,10 @@ def describe(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment:
 
 
 def key(ctx: Context, spec: EnvironmentSpec) -> str:
-    """Return `PYTHON-CONTENTS-SOURCE`, which changes whenever the spec would give other packages.
+    """Return the environment's name in the store, `PYTHON-CONTENTS-INDEXES`.
 
-    This is the environment's name in the store, so a change to the way in which it is computed
-    makes every user install their frameworks again.
+    CONTENTS is a digest of the spec, and INDEXES is a digest of pip's and uv's index settings. Any
+    change to how this name is computed makes every user install their frameworks again.
     """
     contents = state.key_of(
         os.path.realpath(spec.python.executable),
@@ -116,11 +124,11 @@ def key(ctx: Context, spec: EnvironmentSpec) -> str:
         redact(spec.index or ""),
         _base_of(spec),
     )
-    source = ""
+    index_settings = ""
     if spec.requirements:
-        # A token in an index's URL may change daily, and the packages behind it stay the same.
-        source = redact(repr(pip_settings.sources(ctx)))
-    return f"{spec.python.label}-{contents}-{state.key_of(source)[:8]}"
+        # A token in an index's URL may change daily, while the packages stay the same.
+        index_settings = redact(repr(pip_settings.sources(ctx)))
+    return f"{spec.python.label}-{contents}-{state.key_of(index_settings)[:8]}"
 
 
 def is_in_store(ctx: Context, path: Path) -> bool:
@@ -133,8 +141,10 @@ def _folder(ctx: Context, spec: EnvironmentSpec) -> Path:
 
 
 def _base_of(spec: EnvironmentSpec) -> Environment | None:
-    """Return the packages that a layer lies over, or None if the spec is not for a layer."""
-    return venvs.describe_interpreter(spec.python) if spec.layered else None
+    """Return a layer's base environment, or None if the spec is not for a layer."""
+    if not spec.layered:
+        return None
+    return venvs.describe_interpreter(spec.python)
 
 
 def _reuse(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment | None:
@@ -145,24 +155,24 @@ def _reuse(ctx: Context, folder: Path, spec: EnvironmentSpec) -> Environment | N
     is_stale = _stamp(ctx, folder, environment).why_stale()
     if is_stale and not _completed_by_first_release(ctx, folder, environment):
         return None
-    # Pruning goes by the last use. A store may be read-only, and then nothing prunes it.
+    # `cache.prune` reads the folder's mtime as its last use. A read-only store is never pruned.
     if os.access(folder, os.W_OK):
         os.utime(folder)
     return environment
 
 
 def _stamp(ctx: Context, folder: Path, environment: Environment) -> Stamp:
-    """Return an environment's stamp. Like the scripts beside it, it holds only at this path."""
-    # The stamp names no files, so no digest is ever taken or saved.
+    """Return an environment's stamp, which is valid only while the folder stays at this path."""
+    # `Stamp` requires a `Digests`, but this stamp lists no files, so none is computed or saved.
     digests = Digests(ctx, folder / "digests.json")
     return Stamp(ctx, folder / "stamp.json", digests, {"its packages": environment.identity})
 
 
 def _completed_by_first_release(ctx: Context, folder: Path, environment: Environment) -> bool:
-    """Accept the record that polywheel's first release writes in place of a stamp.
+    """Say whether the folder has a valid `ready.json`, the first release's form of a stamp.
 
-    Otherwise an upgrade would install gigabytes again, and would fail offline or on a read-only
-    store. The record is left there for the projects that share the store and pin that release.
+    Without this, an upgrade would install gigabytes again, and would fail offline or on a read-only
+    store. The file is kept, because other projects that share the store may still use that release.
     """
     record = state.load(ctx, folder / "ready.json", dict[str, str])
     return record == {"identity": environment.identity, "folder": str(folder)}
@@ -179,7 +189,7 @@ def _normalized(requirement: str) -> str:
 
 
 def _local_digests(ctx: Context, spec: EnvironmentSpec) -> list[str]:
-    """Return a digest of each requirement on this disk, which can change under one version."""
+    """Return a digest of each local-path requirement, whose content may change at any time."""
     digests = []
     for requirement in spec.requirements:
         match = _LOCAL_REQUIREMENT.search(requirement)
@@ -200,7 +210,7 @@ def _local_digest(ctx: Context, path: Path) -> str:
     if path.is_file():
         sources = [path]
     elif path.is_dir():
-        # Installing a project writes these. If they counted, each install would call for another.
+        # Installing a project writes these. Hashing them would make every install look stale.
         build_folders = {str(path / name) for name in ("build", "dist", ".venv")}
         for name in globs.walk(path, build_folders):
             if ".egg-info/" not in name:
@@ -209,5 +219,5 @@ def _local_digest(ctx: Context, path: Path) -> str:
     def digest() -> str:
         return state.key_of([(source, sha256(source)) for source in sources])
 
-    # The files are read again only when the status of one changes.
+    # The files are read again only when the `stat` result of one of them changes.
     return state.cached_probe(ctx, str, "local requirement", sources, digest)

@@ -37,14 +37,16 @@ def pth_name(distribution: str) -> str:
 def finder_files(
     distribution: str, folder: Path, sources: Mapping[str, Sequence[Path]]
 ) -> dict[str, bytes]:
-    """Return a finder and the `.pth` file that installs it, by their paths in site-packages.
+    """Return the contents of a finder module and its `.pth` file, by path in site-packages.
 
-    The keys of `sources` are the top-level names to import from `folder`. Its values are the
-    source folders in which modules that were added since the last build are looked for.
+    The keys of `sources` are the top-level names to import from `folder`. Each value lists the
+    source folders to search for modules that were added since the last build.
     """
     module = _finder_module(distribution)
-    source_folders = {name: list(map(os.fspath, folders)) for name, folders in sources.items()}
-    # `!a` escapes all but ASCII, so any path survives as a literal.
+    source_folders = {}
+    for name, paths in sources.items():
+        source_folders[name] = [os.fspath(path) for path in paths]
+    # `!a` is `repr` with non-ASCII escaped, so any path becomes a valid Python literal.
     call = f"\n\ninstall({str(folder)!a}, {source_folders!a})\n"
     return {
         f"{module}.py": (STANDALONE_SCRIPTS / "finder.py").read_bytes() + call.encode(),

@@ -1,4 +1,9 @@
-"""Installs packages into an environment that polywheel made."""
+"""Installs packages into an environment that polywheel made.
+
+uv looks for installed packages in one folder only, so it cannot see a layer's base. During an
+install, each package of the base therefore gets a *placeholder* in the layer: a `.dist-info` folder
+with no code.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +28,7 @@ _LAYER_HINT = (
 _VERSION_LINE = re.compile(r"^Version: *(\S+)", re.MULTILINE)
 # The lines of a package's metadata that declare an extra, or a requirement of one.
 _EXTRA_LINE = re.compile(r"^(?:Provides-Extra:.*|Requires-Dist:.*\bextra *==.*)", re.MULTILINE)
-# This file tells a placeholder from a real install of the same version, which may replace it.
+# This file marks a placeholder. uv may replace one with a real `.dist-info` of the same name.
 _PLACEHOLDER_MARK = "PLACEHOLDER"
 
 
@@ -34,7 +39,7 @@ def install(ctx: Context, folder: Path, spec: EnvironmentSpec, base: Environment
     site = venvs.site_folder(folder, spec.python)
     command = ["pip", "install", "--python", str(venvs.python_in(folder))]
 
-    # The backend's index serves the framework alone, so that gets an install of its own.
+    # Only the framework comes from the backend's index, so install it in a separate command.
     frameworks = [item for item in spec.requirements if _framework_required(item)]
     if spec.index and frameworks and not base:
         what = f"installing {', '.join(frameworks)} from the backend's index"
@@ -73,17 +78,22 @@ def _framework_required(requirement: str) -> str | None:
 def _framework_protection_flags(
     folder: Path, spec: EnvironmentSpec, base: Environment | None
 ) -> list[str]:
-    """Return uv's flags under which no requirement replaces the framework or adds another build."""
+    """Return uv flags that stop any requirement from replacing or duplicating the framework.
+
+    The flags name a constraint file and an override file, which are written to `folder`.
+    """
     site = venvs.site_folder(folder, spec.python)
     site_dirs = [site]
     if base:
         site_dirs += base.site_dirs
-    present = [name for name in packages.installed(site_dirs) if packages.framework_of(name)]
-    unwanted = _rival_builds(present, spec.requirements)
+    installed_builds = [
+        name for name in packages.installed(site_dirs) if packages.framework_of(name)
+    ]
+    unwanted = _rival_builds(installed_builds, spec.requirements)
 
     seen_by_uv = packages.versions([site])
     constraints = []
-    for name in present:
+    for name in installed_builds:
         if name in seen_by_uv:
             constraints.append(f"{name}=={seen_by_uv[name]}")
         else:
@@ -102,12 +112,13 @@ def _framework_protection_flags(
     return flags
 
 
-def _rival_builds(present: Sequence[str], requirements: Sequence[str]) -> set[str]:
-    """Return the distributions that would put a second build of a framework beside the first.
+def _rival_builds(installed_builds: Sequence[str], requirements: Sequence[str]) -> set[str]:
+    """Return the distributions that would add a second build of a framework.
 
-    The first is the build that is present, or else the one that is required first.
+    For example, `paddlepaddle` is a rival of `paddlepaddle-xpu`. The build to keep is the installed
+    one, or else the first that `requirements` names.
     """
-    names = list(present)
+    names = list(installed_builds)
     for requirement in requirements:
         name = packages.name_of(requirement)
         if name:
@@ -121,14 +132,14 @@ def _rival_builds(present: Sequence[str], requirements: Sequence[str]) -> set[st
             builds.add(name)
             first_build.setdefault(framework, name)
     if "paddle" in first_build:
-        # Each build has a name of its own, and all of them own the same files.
+        # Paddle's builds have different names but install the same files, so exclude the usual two.
         builds |= {"paddlepaddle", "paddlepaddle-gpu"}
     return builds - set(first_build.values())
 
 
 @contextlib.contextmanager
 def _placeholders_for_base(site: Path, base: Environment | None) -> Iterator[None]:
-    """Let uv see the base's packages as installed in a layer, since it looks in one folder only."""
+    """Write a placeholder for each package of the base, and remove them after the block."""
     placeholders = []
     if base:
         for package in packages.installed(base.site_dirs).values():
@@ -142,14 +153,16 @@ def _placeholders_for_base(site: Path, base: Environment | None) -> Iterator[Non
 
 
 def _write_placeholder(site: Path, package: packages.Installed) -> Path | None:
-    """Write a `.dist-info` for a package of the base, unless its version is invalid.
+    """Write a placeholder for a package of the base. Return None if its version is invalid.
 
-    It owns none of the package's files, so uv only hides the package when it replaces it.
+    The placeholder's RECORD lists none of the package's real files. So if uv installs another
+    version, the base's copy is shadowed rather than deleted.
     """
     metadata = _metadata_headers(package.record)
     version_line = _VERSION_LINE.search(metadata)
+    version_text = version_line[1] if version_line else package.version
     try:
-        version = Version(version_line[1] if version_line else package.version)
+        version = Version(version_text)
     except InvalidVersion:
         return None
 
@@ -161,9 +174,9 @@ def _write_placeholder(site: Path, package: packages.Installed) -> Path | None:
     files.write(dist_info / "METADATA", "\n".join(lines) + "\n")
     files.write(dist_info / _PLACEHOLDER_MARK, "")
     owned_files = ("METADATA", _PLACEHOLDER_MARK, "RECORD")
-    files.write(
-        dist_info / "RECORD", "".join(f"{dist_info.name}/{name},,\n" for name in owned_files)
-    )
+    # A line of RECORD is `path,hash,size`, and the last two may be empty.
+    record_lines = [f"{dist_info.name}/{name},,\n" for name in owned_files]
+    files.write(dist_info / "RECORD", "".join(record_lines))
     return dist_info
 
 

@@ -24,9 +24,9 @@ _VERSION_SPELLING = re.compile(
     re.IGNORECASE,
 )
 _DEBUG_FLAG = re.compile(r"-g(gdb)?\d?")
-_OLDEST = (3, 9)
-# Old syntax, so that any Python can answer and be refused by its version. The answer has a line
-# of its own, in case a wrapper or a `.pth` file prints something first.
+_OLDEST_SUPPORTED = (3, 9)
+# This script uses old syntax, so that even an unsupported Python can report its version. The JSON
+# starts on a new line, in case a wrapper or a `.pth` file prints something first.
 _PROBE = """
 import json, platform, site, sys, sysconfig
 var = sysconfig.get_config_var
@@ -59,7 +59,8 @@ class _WantedVersion(NamedTuple):
     @property
     def command(self) -> str:
         """The name that such an interpreter has, such as `python3.13t`."""
-        return f"python{self._replace(numbers=self.numbers[:2])}"
+        without_micro = self._replace(numbers=self.numbers[:2])
+        return f"python{without_micro}"
 
     def matches(self, python: Interpreter) -> bool:
         """Return whether an interpreter is of this version."""
@@ -91,9 +92,9 @@ def find_interpreter(ctx: Context, name: str | None) -> Interpreter:
 def describe(ctx: Context, executable: Path) -> Interpreter:
     """Return what is known about an interpreter. It is run only if that is not cached."""
     if not _is_binary(executable):
-        # A shim or wrapper can lead to another Python at any time, so its answer is not kept.
+        # A shim or wrapper can lead to another Python at any time, so its answer is not cached.
         return _probe(ctx, executable)
-    # The two variables decide where the user's own site-packages lie.
+    # The two variables determine the location of the user's site-packages.
     cache_key = ("interpreter", _PROBE, executable, ctx.value("HOME"), ctx.value("PYTHONUSERBASE"))
     watched = (executable, executable.parent.parent / "pyvenv.cfg")
     return state.cached_probe(ctx, Interpreter, cache_key, watched, lambda: _probe(ctx, executable))
@@ -125,16 +126,17 @@ def _parse_version(name: str) -> _WantedVersion | None:
 
 
 def _find_by_version(ctx: Context, wanted: _WantedVersion) -> Interpreter:
-    """Return the first Python of this version that has its headers, or else the first at all."""
-    if len(wanted.numbers) > 1 and wanted.numbers[:2] < _OLDEST:
+    """Return the first Python of this version, preferring one that has `Python.h`."""
+    has_minor_version = len(wanted.numbers) > 1
+    if has_minor_version and wanted.numbers[:2] < _OLDEST_SUPPORTED:
         raise _unsupported(f"Python {wanted}")
     without_headers = []
-    refusals = []
+    probe_errors = []
     for path in _candidates(ctx, wanted.command):
         try:
             python = describe(ctx, path)
         except ConfigError as error:
-            refusals.append(error.message)
+            probe_errors.append(error.message)
             continue
         if not wanted.matches(python):
             continue
@@ -145,7 +147,7 @@ def _find_by_version(ctx: Context, wanted: _WantedVersion) -> Interpreter:
         return without_headers[0]
     raise MissingInterpreterError(
         f"Python {wanted} was not found on PATH or among uv's and pyenv's versions",
-        details=refusals,
+        details=probe_errors,
         hint=f"run `uv python install {wanted}`, or give its path with --python",
     )
 
@@ -168,7 +170,7 @@ def _candidates(ctx: Context, command: str) -> Iterator[Path]:
         executables = sorted(folder.glob(f"*/bin/{command}"))
         yield from sorted(executables, key=_version_in_folder_name, reverse=True)
 
-    # Shims come last, as each costs a process to look behind.
+    # Shims come last, because their probes are not cached and so each costs a subprocess.
     yield from shims
 
 
@@ -179,7 +181,7 @@ def _version_in_folder_name(executable: Path) -> Version:
 
 
 def _is_binary(path: Path) -> bool:
-    """Return whether a file can be read and is not a script, as a shim or a wrapper is."""
+    """Return whether a file is readable and has no `#!` line, unlike a shim or a wrapper."""
     if not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:
@@ -189,8 +191,9 @@ def _is_binary(path: Path) -> bool:
 def _probe(ctx: Context, executable: Path) -> Interpreter:
     """Run an interpreter to describe it. One that is broken or unsupported is an error."""
     try:
-        # Not -I, which would hide a framework installed with `pip install --user`. Without it
-        # the current folder is on sys.path, so the probe runs away from the project's modules.
+        # -E ignores PYTHON* variables, and -B writes no bytecode. -I would also hide a framework
+        # installed with `pip install --user`. Without -I the current folder is on sys.path, so
+        # run in `/`, where the project's modules cannot be imported.
         done = process.capture(ctx, [executable, "-EBc", _PROBE], cwd=Path("/"), timeout=60)
         last_line = done.output.rstrip().rpartition("\n")[2]
         answer = json.loads(last_line)
@@ -199,7 +202,7 @@ def _probe(ctx: Context, executable: Path) -> Interpreter:
         raise _not_working(executable, [error.message, *error.details[-5:]]) from error
     except (ValueError, TypeError, KeyError) as error:
         raise _not_working(executable, []) from error
-    if answer["kind"] != "CPython" or (major, minor) < _OLDEST:
+    if answer["kind"] != "CPython" or (major, minor) < _OLDEST_SUPPORTED:
         raise _unsupported(f"{executable} ({answer['kind']} {major}.{minor})")
 
     cflags = [flag for flag in shlex.split(answer["cflags"]) if not _DEBUG_FLAG.fullmatch(flag)]
@@ -216,8 +219,8 @@ def _probe(ctx: Context, executable: Path) -> Interpreter:
 
 
 def _include_dirs(reported: list[str]) -> tuple[str, ...]:
-    """Return the folders that hold CPython's headers, or the first one if it has none."""
-    # An environment's own folder is empty, and its name would differ between checkouts.
+    """Return the folders that hold CPython's headers, or the first folder if none does."""
+    # Leave out a venv's own include folder: it is empty, and its path differs between checkouts.
     with_headers = [folder for folder in reported if os.path.exists(f"{folder}/pyconfig.h")]
     return tuple(dict.fromkeys(with_headers or reported[:1]))
 
@@ -231,5 +234,5 @@ def _not_working(executable: Path, details: list[str]) -> ConfigError:
 
 
 def _unsupported(what: str) -> ConfigError:
-    oldest = ".".join(map(str, _OLDEST))
+    oldest = ".".join(map(str, _OLDEST_SUPPORTED))
     return ConfigError(f"{what} is not supported", hint=f"use CPython {oldest} or later")

@@ -42,15 +42,16 @@ class EnvironmentSpec(Struct, frozen=True):
     python: Interpreter
     requirements: tuple[str, ...] = ()
     index: str | None = None
-    """The package index that serves the framework. Other packages come from the user's own."""
+    """The package index that serves the framework. The rest come from the user's index."""
     layered: bool = False
-    """Make it a layer over the interpreter's own packages, whose framework is never replaced."""
+    """Whether to make a layer over the interpreter's packages, and keep the framework there."""
 
     def __post_init__(self) -> None:
         """Add setuptools beside Paddle, which imports it and does not declare it."""
         names = [name_of(requirement) for requirement in self.requirements]
         has_paddle = any(framework_of(name) == "paddle" for name in names)
         if has_paddle and "setuptools" not in names:
+            # The struct is frozen, so a plain assignment would raise.
             force_setattr(self, "requirements", (*self.requirements, "setuptools"))
 
 

@@ -99,7 +99,7 @@ def versions(site_dirs: Iterable[Path]) -> dict[str, str]:
 
 
 def _from_record(record: Path) -> Installed:
-    """Read `NAME-VERSION.dist-info`, `NAME-VERSION-py3.11.egg-info` or `NAME.egg-info`."""
+    """Parse `NAME-VERSION.dist-info`, `NAME-VERSION-py3.11.egg-info` or `NAME.egg-info`."""
     name, _, rest = record.stem.partition("-")
     version = rest.partition("-")[0]
     return Installed(name=canonical(name), version=version, record=record)

@@ -13,10 +13,10 @@ from polywheel._config.load import read_toml
 
 
 class _UvSetting(NamedTuple):
-    """The ways in which a user may have told uv what one of pip's options says."""
+    """uv's equivalents of one pip option. If the user set any of them, pip's value is ignored."""
 
     variables: tuple[str, ...]
-    """The first is the one that gets pip's value."""
+    """Environment variables. pip's value is passed to uv in the first one."""
     file_keys: tuple[str, ...] = ()
     """Keys of uv.toml."""
 
@@ -37,10 +37,10 @@ _UV_SETTINGS = {
     "timeout": _UvSetting(("UV_HTTP_TIMEOUT",)),
 }
 _PIP_SYNONYMS = {"default-timeout": "timeout", "pypi-url": "index-url"}
-# The values that pip takes for true.
-_ON = ("1", "true", "t", "on", "yes", "y")
+# The spellings of true that pip accepts.
+_TRUE_VALUES = ("1", "true", "t", "on", "yes", "y")
 
-# These options of pip's and variables of uv's change which packages a requirement leads to.
+# These options of pip's and variables of uv's affect which packages a requirement resolves to.
 _SOURCE_OPTIONS = ("index-url", "extra-index-url", "find-links", "constraint", "no-index")
 _RESOLVER_VARIABLES = (
     "UV_EXCLUDE_NEWER",
@@ -54,7 +54,10 @@ REQUIREMENT_FILES = ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE", "UV_BUILD_CON
 
 
 def for_uv(ctx: Context) -> tuple[dict[str, str], list[str]]:
-    """Return the variables and install flags that pass pip's settings on. uv's own settings win."""
+    """Return `(variables, install_flags)` that pass pip's settings on to uv.
+
+    A pip option is skipped if the user has set uv's equivalent.
+    """
     uv_file_keys = _uv_file_keys(ctx)
     variables = {}
     flags = []
@@ -65,7 +68,7 @@ def for_uv(ctx: Context) -> tuple[dict[str, str], list[str]]:
             continue
         variable = setting.variables[0]
         if option == "no-index":
-            if text.lower() in _ON:
+            if text.lower() in _TRUE_VALUES:
                 flags.append("--no-index")
         elif option == "find-links":
             flags += _find_links_flags(ctx, text)
@@ -76,13 +79,13 @@ def for_uv(ctx: Context) -> tuple[dict[str, str], list[str]]:
         else:
             variables[variable] = " ".join(text.split())  # pip.conf may list one item a line.
     if "UV_EXTRA_INDEX_URL" in variables and "index-strategy" not in uv_file_keys:
-        # pip takes the best version among all its indexes, and the user's set-up counts on that.
+        # Match pip, which picks the best version among all indexes. uv would stop at the first.
         variables["UV_INDEX_STRATEGY"] = ctx.value("UV_INDEX_STRATEGY") or "unsafe-best-match"
     return variables, flags
 
 
 def sources(ctx: Context) -> list[object]:
-    """Return every setting that decides which packages a requirement leads to, for a cache key."""
+    """Return the settings that affect which packages a requirement resolves to, for a cache key."""
     options = _pip_options(ctx)
     settings: list[object] = []
 
@@ -109,7 +112,7 @@ def _find_links_flags(ctx: Context, text: str) -> list[str]:
         if os.path.exists(path):
             flags += ["--find-links", str(path)]
         else:
-            # pip only warns about a folder that is not there, where uv would stop.
+            # pip only warns about a folder that does not exist, whereas uv would fail.
             ctx.report.warn(f"pip's find-links names {path}, which does not exist")
     return flags
 
@@ -126,9 +129,9 @@ def _requirement_files(ctx: Context, pip_options: dict[str, str]) -> list[Path]:
 
 
 def _pip_options(ctx: Context) -> dict[str, str]:
-    """Return those of pip's options that uv has a setting for.
+    """Return the user's pip options, limited to those in `_UV_SETTINGS`.
 
-    As in pip, a variable wins over a file's `[install]` section, and that over `[global]`.
+    As in pip, a variable overrides a file's `[install]` section, which overrides `[global]`.
     """
     global_section: dict[str, str] = {}
     install_section: dict[str, str] = {}
@@ -187,7 +190,7 @@ def _uv_files(ctx: Context) -> list[Path]:
     explicit_file = ctx.path("UV_CONFIG_FILE")
     if explicit_file:
         return [explicit_file]
-    if (ctx.value("UV_NO_CONFIG") or "").lower() in _ON:
+    if (ctx.value("UV_NO_CONFIG") or "").lower() in _TRUE_VALUES:
         return []
     user_file = _user_config_folder(ctx) / "uv" / "uv.toml"
     # Of the system's files, uv reads only the first that exists.
@@ -208,8 +211,8 @@ def _uv_file_keys(ctx: Context) -> set[str]:
     for path in _uv_files(ctx):
         if not os.path.isfile(path):
             continue
-        top = read_toml(path)
-        for section in _tables_in([top, top.get("pip")]):
+        document = read_toml(path)
+        for section in _tables_in([document, document.get("pip")]):
             keys |= section.keys() - {"index"}
             for index in _tables_in(section.get("index")):
                 if index.get("default"):

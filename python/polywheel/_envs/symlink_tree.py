@@ -10,7 +10,10 @@ from polywheel._base import files
 
 
 def sync(folder: Path, wanted: Mapping[str, Path]) -> int:
-    """Make the folder hold exactly these symlinks, by relative path. Return how many changed."""
+    """Make `folder` hold exactly the `wanted` symlinks. Return how many paths changed.
+
+    `wanted` maps a path relative to `folder` to the symlink's target.
+    """
     # Paths are strings here, because a project may have thousands and `Path` is slow.
     missing = {f"{folder}/{name}": os.fspath(target) for name, target in wanted.items()}
     needed_folders = _folders_above(missing)
@@ -22,14 +25,15 @@ def sync(folder: Path, wanted: Mapping[str, Path]) -> int:
             path = f"{parent}/{name}"
             is_symlink = os.path.islink(path)
             if is_symlink and os.readlink(path) == missing.get(path):
-                del missing[path]
-            elif is_symlink or name not in subfolders:
+                del missing[path]  # This symlink is already correct.
+            elif is_symlink or name not in subfolders:  # A wrong symlink, or a regular file.
                 os.unlink(path)
                 removed.add(path)
             elif path not in needed_folders and name != "__pycache__":
                 # Even an empty folder could be imported, as a namespace package.
                 files.remove(Path(path))
                 removed.add(path)
+        # Editing the list in place tells `os.walk` to descend only into these.
         subfolders[:] = [name for name in subfolders if f"{parent}/{name}" in needed_folders]
 
     for path, target in missing.items():
@@ -42,7 +46,8 @@ def sync(folder: Path, wanted: Mapping[str, Path]) -> int:
 def _folders_above(paths: Iterable[str]) -> set[str]:
     """Return every folder that holds one of these paths, at any depth."""
     folders = set()
-    for parent in set(map(os.path.dirname, paths)):
+    parents = {os.path.dirname(path) for path in paths}
+    for parent in parents:
         folders.add(str(Path(parent)))
-        folders.update(map(str, Path(parent).parents))
+        folders.update(str(ancestor) for ancestor in Path(parent).parents)
     return folders

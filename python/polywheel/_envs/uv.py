@@ -11,7 +11,7 @@ from polywheel._base.context import Context
 from polywheel._base.process import own_program
 from polywheel._envs import pip_settings
 
-# These would send an install to another environment, or change what a bare one holds.
+# These would send an install to another environment, or change what a new environment holds.
 _DROPPED_VARIABLES = (
     "VIRTUAL_ENV",
     "CONDA_PREFIX",
@@ -24,14 +24,14 @@ _DROPPED_VARIABLES = (
     "UV_WORKING_DIR",
     "UV_PROJECT",
 )
-# The variables that hold paths, and those that hold paths or URLs. Each has the separator of its
-# items, or None if it holds only one.
+# The variables that hold paths. Each maps to the separator of its items, or None for a single item.
 _PATH_VARIABLES = {
     "UV_CONFIG_FILE": None,
     "SSL_CERT_FILE": None,
     "SSL_CLIENT_CERT": None,
     "SSL_CERT_DIR": ":",
 }
+# Likewise for the variables whose items may be paths or URLs.
 _LOCATION_VARIABLES = {
     "UV_INDEX_URL": None,
     "UV_DEFAULT_INDEX": None,
@@ -53,9 +53,10 @@ _OFFLINE_HINT = (
 
 
 def wheelhouse(ctx: Context, index: str | None = None) -> Path:
-    """Return the folder of wheels that imported bundles brought, for an index or for the rest.
+    """Return the store's folder of wheels from imported bundles.
 
-    Each index's builds of a framework lie apart, or the highest local version would serve them all.
+    Each framework `index` has its own subfolder. In a shared folder, uv would choose the highest
+    local version, such as `+cu130` over `+cpu`, whichever index was asked for.
     """
     folder = store.top_level(ctx, "wheelhouse")
     if not index:
@@ -66,7 +67,10 @@ def wheelhouse(ctx: Context, index: str | None = None) -> Path:
 def run_uv(
     ctx: Context, args: process.Argv, *, what: str, hint: str = "", index: str | None = None
 ) -> process.Finished:
-    """Run uv. Paths in `args` must be absolute. `index` comes before every other source."""
+    """Run uv with `args`, in which paths must be absolute.
+
+    `what` and `hint` are for the error message. `index` takes priority over the user's own indexes.
+    """
     pip_variables, pip_flags = pip_settings.for_uv(ctx)
     env = _variables(ctx, pip_variables)
     if ctx.offline:
@@ -76,7 +80,7 @@ def run_uv(
     constraint_flags += _move_to_flags(env, "UV_OVERRIDE", "--override")
     source_flags = pip_flags + _move_to_flags(env, "UV_FIND_LINKS", "--find-links")
     if index:
-        # uv weighs find-links against any index, and puts a torch backend before all of them.
+        # Drop the user's find-links and UV_TORCH_BACKEND, either of which could win over `index`.
         env.pop("UV_TORCH_BACKEND", None)
         other_indexes = _move_to_flags(env, "UV_INDEX", "--index")
         source_flags = [f"--index={index}", *other_indexes, "--index-strategy=first-index"]
@@ -84,21 +88,22 @@ def run_uv(
     def run_with(flags: list[str], *, check: bool = True) -> process.Finished:
         """Run the command with these flags after its first two words, such as `pip install`."""
         argv = [own_program(ctx, "uv"), *args[:2], *flags, *args[2:]]
-        # Away from the project, whose [tool.uv] table is about its own environment.
+        # Run in `/`, so that uv ignores the project's [tool.uv], which is for another environment.
         return process.run(ctx, argv, cwd=Path("/"), env=env, what=what, hint=hint, check=check)
 
     if not _consults_indexes(args):
-        # The user's settings for resolving must not swap or drop a wheel that is named by path.
+        # Pass no constraints, overrides or exclusions, which could swap or drop a named wheel.
         env.pop("UV_EXCLUDE", None)
         return run_with([])
 
     bundled_wheels = wheelhouse(ctx, index)
     if bundled_wheels.is_dir():
-        # A bundle is tried alone, so that it serves where there is no network to ask.
+        # First try the bundled wheels alone, which needs no network.
         find_bundled = ["--find-links", bundled_wheels.as_uri()]
         flags = [*constraint_flags, *find_bundled]
-        if index and args[1] == "install":
-            # What a framework requires lies with the other packages, whose install follows.
+        is_install = args[1] == "install"
+        if index and is_install:
+            # The framework's dependencies are in the main wheelhouse, and are installed next.
             flags.append("--no-deps")
         done = run_with([*flags, "--no-index", "--offline"], check=False)
         if done.code == 0:
@@ -110,13 +115,13 @@ def run_uv(
 
 
 def _consults_indexes(args: process.Argv) -> bool:
-    """Return whether a uv command looks packages up, and so takes the flags that say where."""
+    """Return whether a uv command searches for packages, and so accepts index flags."""
     command = [os.fspath(word) for word in args[:2]]
     return command in _RESOLVING_COMMANDS and "--no-index" not in args
 
 
 def _variables(ctx: Context, pip_variables: dict[str, str]) -> dict[str, str]:
-    """Return the variables for uv: the user's, those that stand for pip's settings, and ours."""
+    """Return uv's environment: the user's variables, pip's translated settings, and polywheel's."""
     env = {**ctx.env, **pip_variables}
     for name in _DROPPED_VARIABLES:
         env.pop(name, None)
@@ -129,9 +134,10 @@ def _variables(ctx: Context, pip_variables: dict[str, str]) -> dict[str, str]:
 
 
 def _move_to_flags(env: dict[str, str], name: str, flag: str) -> list[str]:
-    """Remove a list from the variables, and return a flag for each of its items.
+    """Remove the variable `name` from `env`, and return `FLAG=ITEM` for each of its items.
 
-    uv ignores a variable once its flag is given, and polywheel's flags must add to the user's list.
+    uv ignores a variable once the matching flag is given. Passing the user's items as flags lets
+    polywheel add its own without losing them.
     """
     items = env.pop(name, "").split(_LOCATION_VARIABLES[name])
     return [f"{flag}={item}" for item in items if item]
@@ -151,7 +157,10 @@ def _make_paths_absolute(ctx: Context, env: dict[str, str]) -> None:
                 items.append(_absolute_index(ctx, item))
             else:
                 items.append(_as_url(ctx, item))
-        env[name] = (separator or "").join(items)
+        if separator is None:
+            env[name] = items[0]
+        else:
+            env[name] = separator.join(items)
 
 
 def _split(text: str, separator: str | None) -> list[str]:

@@ -21,7 +21,7 @@ _ENTRY_POINT_NAME = re.compile(r"^\s*([\w.+-]+)\s*=", re.MULTILINE)
 
 
 def create(ctx: Context, folder: Path, python: Interpreter, base: Environment | None) -> None:
-    """Replace the folder with an empty environment. With a base, it is a layer over that."""
+    """Replace the folder with an empty environment, which is a layer over `base` if given."""
     from polywheel._envs.uv import run_uv  # A build with no change does not need it.
 
     files.remove(folder)
@@ -31,7 +31,7 @@ def create(ctx: Context, folder: Path, python: Interpreter, base: Environment | 
         what=f"making an environment for {python.executable}",
     )
     if base:
-        # First by name, so that the layer's own .pth files can use and overrule the base.
+        # `00-` sorts first, so the layer's other .pth files can use and override the base.
         files.write(site_folder(folder, python) / "00-polywheel-layer.pth", _layer_pth(ctx, base))
 
 
@@ -98,11 +98,12 @@ def bytecode_folder(ctx: Context) -> Path:
 
 def _layer_pth(ctx: Context, base: Environment) -> str:
     """Return the line of Python that adds the base's packages when the layer's Python starts."""
-    # Bytecode goes to the store, as the base's folders are not ours to write to.
+    # Bytecode goes to the store, because a layer must never write to the base's folders.
     statements = ["import site, sys", f"sys.pycache_prefix = {str(bytecode_folder(ctx))!a}"]
     for site in base.site_dirs:
         literal = ascii(str(site))
-        # A venv's .pth files are run twice, and the base's must not get the last word that way.
+        # Python runs a venv's .pth files twice. Add each folder only once, or the base's .pth
+        # files would run again after the layer's, and override them.
         statements.append(f"{literal} in sys.path or site.addsitedir({literal})")
     return "; ".join(statements) + "\n"
 
@@ -122,6 +123,7 @@ def _console_scripts(environment: Environment) -> Iterator[Path]:
 
 
 def _is_python_script(path: Path) -> bool:
+    """Return whether a file is readable and its first lines run it with Python."""
     if not os.access(path, os.R_OK):
         return False
     with path.open("rb") as file:

@@ -9,6 +9,6 @@ A toolchain passes through these modules, in this order:
    `download` and `unpack`.
 5. `exports` and `symlinks` hand the resulting `Toolchain` to the build.
 
-A build with no change stops short of step 4, and imports none of its modules. `bundle` and
-`wheelhouse` serve offline machines, and `cache` serves the `cache.*` tasks.
+A build with no change skips step 4, and imports none of its modules. `bundle` and `wheelhouse`
+pack downloads for offline machines, and `cache` supports the `cache.*` tasks.
 """

@@ -1,4 +1,4 @@
-"""The address of a source, which is a URL or a path, and what may be shown or stored of it."""
+"""Handles *addresses*, which are URLs or paths, and removes the credentials from them."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def absolute(ctx: Context, address: str, base_folder: Path | None = None) -> str
 
 
 def reachable(ctx: Context, candidates: list[str]) -> list[str]:
-    """Leave out the remote addresses if the network may not be used."""
+    """Return the addresses that can be tried: all of them, or only the local ones when offline."""
     if ctx.offline:
         return [address for address in candidates if not is_remote(address)]
     return candidates
@@ -45,23 +45,24 @@ def reachable(ctx: Context, candidates: list[str]) -> list[str]:
 def file_name(address: str) -> str:
     """Return the last part of an address, in a form that is safe as the name of a file."""
     if "://" in address:
-        address = unquote(re.split("[?#]", address)[0])
+        without_query_or_fragment = re.split("[?#]", address)[0]
+        address = unquote(without_query_or_fragment)
     name = address.rstrip("/").rpartition("/")[2]
-    if not name.strip("."):
+    if not name.strip("."):  # Empty, `.` or `..`.
         return "download"
     return name
 
 
 def join(folder: str, name: str) -> str:
-    """Return the address of a file in a folder whose address is absolute. A query is kept."""
+    """Append a file's name to a folder's absolute address. A URL keeps its query at the end."""
     if not is_remote(folder):
         return f"{folder}/{name}"
-    path, mark, query = folder.partition("?")
-    return f"{path.rstrip('/')}/{quote(name, safe='/+')}{mark}{query}"
+    path, question_mark, query = folder.partition("?")
+    return f"{path.rstrip('/')}/{quote(name, safe='/+')}{question_mark}{query}"
 
 
 def names_archive(name: str) -> bool:
-    """Say whether a file's name ends as an archive's does."""
+    """Say whether a file name has an archive's extension, such as `.tar.gz` or `.zip`."""
     return bool(_ARCHIVE.search(name))
 
 
@@ -71,13 +72,15 @@ def for_message(address: str) -> str:
 
 
 def for_lock(address: str) -> str:
-    """Return an address that can be committed: it has no login, query or token.
+    """Return an address without its login, query or conda token, so it is safe to commit.
 
-    A query or a token may select the file, so a digest of it takes its place.
+    A query or a token may decide which file is served, so each is replaced by its digest rather
+    than dropped.
     """
     if "://" not in address:
         return address
     path, _, query = _LOGIN.sub("", address).partition("?")
+    # Group 1 is the text before the token, and group 2 is the token.
     path = CONDA_TOKEN.sub(lambda match: match[1] + _short_digest(match[2]), path)
     if query:
         return f"{path}?{_short_digest(query)}"

@@ -30,7 +30,7 @@ from polywheel._toolchains.streams import read_chunks
 
 VERSION = 1
 _INDEX_NAME = "bundle.json"
-_LARGEST_INDEX = 16 << 20
+_LARGEST_INDEX = 16 << 20  # 16 MiB.
 # A member's name becomes a path in the store, so no other names than these are accepted.
 _MEMBER_NAME = re.compile(
     r"polywheel\.lock|downloads/(?:(?P<digest>[0-9a-f]{64})|git-[0-9a-f]{40,64})"
@@ -56,7 +56,11 @@ class _Index(stored.Versioned):
 
 
 def write(ctx: Context, path: Path, pinned: Sequence[Pin], wheels: Mapping[str, Path]) -> None:
-    """Pack these toolchains, whose downloads the store must hold, and these wheels."""
+    """Write a bundle with the toolchains in `pinned` and the wheels in `wheels`.
+
+    The store must already hold the pins' downloads. `wheels` maps a path in the wheelhouse to the
+    wheel's file.
+    """
     with _temporary_folder(ctx, path) as temporary:
         lockfile.write(temporary / lockfile.NAME, pinned)
         members = {lockfile.NAME: temporary / lockfile.NAME}
@@ -76,7 +80,7 @@ def write(ctx: Context, path: Path, pinned: Sequence[Pin], wheels: Mapping[str, 
 
 
 def read(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
-    """Put a bundle in the store, once all of it is verified. Return its pins and its wheels."""
+    """Verify a whole bundle, then move its files into the store. Return `(pins, wheel_names)`."""
     if not path.is_file():
         raise ToolchainError(f"there is no file {path}", hint="make one with `invoke cache.export`")
     with stored.explaining_disk_errors(ctx, path.name), _temporary_folder(ctx, path) as temporary:
@@ -84,13 +88,14 @@ def read(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
             with tarfile.open(path) as archive:
                 names = _extract(archive, path, temporary)
         except _DAMAGE_ERRORS as error:
-            # A bundle may have been compressed since, and damage to that has no error number.
+            # An OSError with an errno is a real system error. One without comes from gzip or bzip2,
+            # if the user compressed the bundle and that file is damaged.
             if isinstance(error, OSError) and error.errno:
                 raise
             raise _damaged(path, "it is cut short, or is another kind of file") from None
         pinned = lockfile.read(temporary / lockfile.NAME)
         for name in sorted(names - {lockfile.NAME}):
-            area, _, entry_name = name.partition("/")
+            area, _, entry_name = name.partition("/")  # The area is `downloads` or `wheelhouse`.
             store.publish_file(temporary / name, store.entry(ctx, area, entry_name))
         pins.remember_imported(ctx, pinned)
     wheel_names = [Path(name).name for name in names if name.endswith(".whl")]
@@ -98,13 +103,13 @@ def read(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
 
 
 def _temporary_folder(ctx: Context, bundle: Path) -> contextlib.AbstractContextManager[Path]:
-    """Lock a bundle, and yield a folder from which a rename moves files into the store."""
+    """Lock a bundle, and yield a folder inside the store, so files can be renamed into place."""
     entry = stored.download_path(ctx, state.key_of(bundle))
     return store.temporary_folder(ctx, entry, str(bundle))
 
 
 def _make_index(members: Mapping[str, Path]) -> _Index:
-    """Hash the files that go into a bundle, and refuse any that an import would."""
+    """Hash the files that go into a bundle. Raise for any file that `read` would reject."""
     digests = {}
     for name, source in members.items():
         digests[name] = sha256(source)
@@ -121,9 +126,11 @@ def _header(name: str, size: int) -> tarfile.TarInfo:
 
 
 def _is_valid_member(name: str, digest: str) -> bool:
-    """Say whether a name is allowed, and agrees with the digest if it holds one."""
+    """Say whether a member's name is allowed. `downloads/SHA256` must also match `digest`."""
     match = _MEMBER_NAME.fullmatch(name)
-    return match is not None and match["digest"] in (None, digest)
+    if match is None:
+        return False
+    return match["digest"] is None or match["digest"] == digest
 
 
 def _extract(archive: tarfile.TarFile, path: Path, folder: Path) -> set[str]:
@@ -144,9 +151,9 @@ def _extract(archive: tarfile.TarFile, path: Path, folder: Path) -> set[str]:
 
 
 def _read_index(archive: tarfile.TarFile, path: Path) -> _Index:
-    """Read the first member of a bundle."""
+    """Read `bundle.json`, which must be the first member."""
     first = archive.next()
-    if not (first and first.name == _INDEX_NAME and first.isreg() and first.size <= _LARGEST_INDEX):
+    if not first or first.name != _INDEX_NAME or not first.isreg() or first.size > _LARGEST_INDEX:
         raise _damaged(path, f"it does not start with {_INDEX_NAME}")
     return stored.decode_versioned(_open_member(archive, first).read(), _Index, VERSION, path)
 

@@ -1,4 +1,4 @@
-"""What the `cache.*` tasks must know about toolchains and downloads, beyond their size and age."""
+"""The parts of the `cache.*` tasks that are specific to toolchains and downloads."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from polywheel._toolchains.model import Pin
 
 
 def with_toolchain_name(item: Item) -> Item:
-    """Name a toolchain's item after the toolchain. Any other item is returned as it is."""
+    """Return a toolchain's item with a name such as `llvm (any)`, and any other item unchanged."""
     entry = _entry_of(item)
     if entry is None:
         return item
@@ -33,8 +33,9 @@ def still_needed(
 ) -> set[Path]:
     """Return the paths that pruning must keep, however old they are.
 
-    These are all that the project's lock names, and the downloads of each toolchain that stays,
-    from which it can be repaired or bundled.
+    These are the toolchains that were recently used or that the project's lock pins, and the lock's
+    downloads. A toolchain that is kept also keeps its downloads, which are needed to repair or
+    bundle it.
     """
     locked_downloads: set[str] = set()
     if project:
@@ -55,7 +56,7 @@ def still_needed(
 
 
 def forget_removed_bundles(ctx: Context) -> None:
-    """Drop the pins of imported toolchains whose files are gone, so the registry is asked again."""
+    """Drop imported pins whose downloads are gone, so those toolchains are resolved again."""
 
     def still_stored(imported: list[Pin]) -> list[Pin]:
         return [pin for pin in imported if stored.has_downloads(ctx, pin)]
@@ -66,7 +67,7 @@ def forget_removed_bundles(ctx: Context) -> None:
 
 
 def damage(ctx: Context) -> Iterator[tuple[Item, list[str]]]:
-    """Read every toolchain and download, and yield each with what is wrong with it."""
+    """Verify every toolchain and download. Yield `(item, faults)`, with no faults if intact."""
     for item in store_inventory.items_of(ctx, stored.TOOLCHAINS):
         if not item.unfinished:
             yield with_toolchain_name(item), _toolchain_faults(item.path)
@@ -83,6 +84,7 @@ def _entry_of(item: Item) -> stored.Entry | None:
 
 
 def _toolchain_faults(folder: Path) -> list[str]:
+    """Return what is wrong with a stored toolchain's record or files."""
     if stored.read_entry(folder) is None:
         return ["its record is missing or damaged"]
     return checksums.differences(folder)
@@ -91,18 +93,20 @@ def _toolchain_faults(folder: Path) -> list[str]:
 def _download_faults(path: Path) -> list[str]:
     """Check a download against its name, which is its SHA-256 or a git commit."""
     if path.name.startswith("git-"):
-        # A commit does not give the digest of its archive, so gzip's checksum has to serve.
-        if not _is_whole_gzip(path):
+        # A commit does not give the digest of its archive, so rely on gzip's own checksum.
+        if not _is_intact_gzip(path):
             return ["it is damaged or cut short"]
     elif sha256(path) != path.name:
         return ["its SHA-256 is wrong"]
     return []
 
 
-def _is_whole_gzip(path: Path) -> bool:
-    """Decompress a file to its end, where gzip checks its sum. An empty file is not whole."""
+def _is_intact_gzip(path: Path) -> bool:
+    """Say whether a gzip file is undamaged and not empty."""
     try:
         with gzip.open(path) as file:
-            return file.seek(0, os.SEEK_END) > 0
+            # Seeking to the end decompresses everything, and verifies gzip's checksum.
+            uncompressed_size = file.seek(0, os.SEEK_END)
+            return uncompressed_size > 0
     except (gzip.BadGzipFile, EOFError, zlib.error):
         return False

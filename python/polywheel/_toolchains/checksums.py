@@ -1,7 +1,7 @@
 """A checksum of every file in a stored toolchain, to find later damage.
 
-Trust comes from the download's SHA-256. This only has to notice accidents, so it uses CRC-32,
-which adds almost nothing to the time of a fetch.
+Security comes from the download's SHA-256. These checksums only have to detect accidents, so they
+use CRC-32, which adds almost nothing to the time of a fetch.
 """
 
 from __future__ import annotations
@@ -17,16 +17,16 @@ from polywheel._base import state
 from polywheel._toolchains.stored import TREE
 
 _FILE_NAME = "manifest.json"
-_BUFFER_SIZE = 1 << 18
+_BUFFER_SIZE = 1 << 18  # 256 KiB.
 
 
 def record(folder: Path) -> None:
-    """Write the checksums of the toolchain in an entry's folder."""
+    """Write `manifest.json` in a toolchain's store folder, with a checksum of each file."""
     state.save(folder / _FILE_NAME, _describe_tree(folder / TREE))
 
 
 def differences(folder: Path) -> list[str]:
-    """Say how the toolchain in an entry's folder differs from its checksums."""
+    """Compare a toolchain's store folder with its manifest. Return a line for each difference."""
     try:
         recorded = msgspec.json.decode((folder / _FILE_NAME).read_bytes(), type=dict[str, str])
         current = _describe_tree(folder / TREE)
@@ -48,18 +48,21 @@ def _describe_tree(tree: Path) -> dict[str, str]:
     prefix = f"{tree}/"
     descriptions = {}
     folders = [str(tree)]
-    for folder in folders:
+    for folder in folders:  # Subfolders are appended during the loop.
         for entry in list(os.scandir(folder)):
             if not entry.is_dir(follow_symlinks=False):
                 name = _printable(entry.path.removeprefix(prefix))
                 descriptions[name] = _describe_file(entry, buffer)
-            elif entry.name != "__pycache__":  # Python writes it into any tree that it imports.
+            elif entry.name != "__pycache__":  # Python adds these when it imports from the tree.
                 folders.append(entry.path)
     return descriptions
 
 
 def _describe_file(entry: os.DirEntry[str], buffer: memoryview) -> str:
-    """Return a file's kind, size and checksum, in the words of the stored format."""
+    """Return `link TARGET`, `file SIZE CRC` or `program SIZE CRC`, as the manifest stores it.
+
+    `buffer` is scratch space that is reused for every file.
+    """
     if entry.is_symlink():
         return f"link {_printable(os.readlink(entry.path))}"
     checksum = 0

@@ -23,14 +23,14 @@ SEARCH_PATHS = frozenset(
         "PKG_CONFIG_PATH",
     }
 )
-"""The variables that a toolchain extends. It replaces any other."""
+"""The variables to which a toolchain prepends folders. Any other variable is overwritten."""
 
 
 def expanded_env(spec: ToolchainSpec, root: Path) -> dict[str, str]:
     """Return a table's `env` with `{root}` filled in."""
     env = {}
     for name, text in spec.table.env.items():
-        if text:  # An empty value withdraws what the catalog would export.
+        if text:  # A project sets a variable to "" to cancel the catalog's export of it.
             env[name] = text.replace("{root}", str(root))
     return env
 
@@ -43,7 +43,7 @@ def toolchain_at(
     origin: str,
     extra_variables: Mapping[str, str] | None = None,
 ) -> Toolchain:
-    """Describe the toolchain that lies at `root`. `extra_variables` outrank its table's."""
+    """Return the `Toolchain` located at `root`. `extra_variables` override the table's `env`."""
     table = spec.table
     exported = {}
     search_paths = {}
@@ -75,9 +75,12 @@ def toolchain_at(
 
 
 def variables(ctx: Context, toolchains: Iterable[Toolchain]) -> dict[str, str]:
-    """Return the variables that these toolchains lay over the caller's."""
+    """Return the environment variables to set for these toolchains.
+
+    A search path such as PATH gets the toolchains' folders first, and then the user's own.
+    """
     exported: dict[str, str] = {}
-    exporters: dict[str, str] = {}
+    exporters: dict[str, str] = {}  # The name of the toolchain that exported each variable.
     search_paths: dict[str, list[str]] = {}
     for toolchain in toolchains:
         for name, text in toolchain.variables.items():
@@ -92,7 +95,8 @@ def variables(ctx: Context, toolchains: Iterable[Toolchain]) -> dict[str, str]:
             search_paths.setdefault(name, []).extend(folders)
     for name, first_folders in search_paths.items():
         inherited = [folder for folder in ctx.env.get(name, "").split(os.pathsep) if folder]
-        exported[name] = os.pathsep.join(dict.fromkeys(first_folders + inherited))
+        without_duplicates = dict.fromkeys(first_folders + inherited)
+        exported[name] = os.pathsep.join(without_duplicates)
     return exported
 
 
@@ -100,12 +104,12 @@ def _search_folders(name: str, template: str, root: Path) -> tuple[str, ...]:
     """Split the value that a table gives to a search path such as PATH."""
     folders = []
     for part in template.split(os.pathsep):
-        # The caller's own value always follows, so `$PATH` in a table adds nothing.
+        # Drop `$PATH` and `${PATH}`, since `variables` always appends the user's own value.
         if part not in ("", f"${name}", f"${{{name}}}"):
             folders.append(part.replace("{root}", str(root)))
     return tuple(folders)
 
 
 def _path_in(root: Path, path: str) -> Path:
-    """Return a path that a table gives in the toolchain, with or without `{root}` before it."""
+    """Return the absolute form of a table's path, written as `bin/x` or as `{root}/bin/x`."""
     return root / path.removeprefix("{root}").lstrip("/")

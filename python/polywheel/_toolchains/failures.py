@@ -6,14 +6,14 @@ from polywheel._base.errors import ToolchainError
 
 
 class AttemptFailed(Exception):
-    """One address did not give the file. Users see this only once every address has failed."""
+    """A download from one address failed. It becomes an error once every address has failed."""
 
     def __init__(self, reason: str, *, retryable: bool = False, retry_after: float = 0) -> None:
         super().__init__(reason)
         self.retryable = retryable
         """Whether asking the same address again could help."""
         self.retry_after = retry_after
-        """The seconds for which the server asked to be left alone."""
+        """The seconds to wait before a retry, from the server's Retry-After header."""
 
 
 class BadContent(AttemptFailed):

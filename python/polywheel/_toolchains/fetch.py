@@ -1,4 +1,4 @@
-"""Hands out toolchains: the user's own copy, else the store's, else a new install."""
+"""Finds or installs toolchains. The user's own copy comes first, and then the store's."""
 
 from __future__ import annotations
 
@@ -49,6 +49,7 @@ def fetch_for_build(
     )
     toolchains = tuple(toolchain for _, toolchain in fetched)
     if project:
+        # The backend only labels the symlinks that are made, and with no specs none are.
         backend = specs[0].backend if specs else ""
         symlinks.sync(ctx, project, backend, toolchains)
     return toolchains
@@ -63,10 +64,10 @@ def fetch_toolchains(
     locked: bool = False,
     site_dirs: Sequence[Path] = (),
 ) -> list[tuple[ToolchainSpec, Toolchain]]:
-    """Install what is missing, and pair each spec with its toolchain.
+    """Install the missing toolchains, and return `(spec, toolchain)` pairs.
 
-    An optional toolchain that cannot be fetched is left out. `site_dirs` are the build
-    environment's folders of packages.
+    An optional toolchain that cannot be fetched is left out. With `locked`, a toolchain that the
+    lock does not pin is an error. `site_dirs` are the build environment's site-packages folders.
     """
     fetched = []
     missing_offline = []
@@ -76,15 +77,15 @@ def fetch_toolchains(
             if toolchain is None:
                 toolchain = _fetch_into_store(ctx, project, spec, on_install, locked=locked)
             fetched.append((spec, toolchain))
-            _warn_of_other_python(ctx, spec, toolchain, site_dirs)
+            _warn_if_for_other_python(ctx, spec, toolchain, site_dirs)
             _warn_of_left_over_variable(ctx, project, spec, toolchain)
-        except NotLockedError:  # `--locked` holds for optional toolchains too.
+        except NotLockedError:  # `--locked` applies to optional toolchains too.
             raise
         except ToolchainError as error:
             if spec.table.optional:
                 ctx.report.warn(f"going on without the optional toolchain {spec.name}: {error}")
             elif isinstance(error, OfflineError):
-                # One error names all that is missing, so that one bundle can bring it.
+                # List everything missing in one error, so that one bundle can supply it all.
                 request = pins.from_config(spec).request
                 missing_offline.append(f"{spec.name}  {' '.join(request)}")
             else:
@@ -110,7 +111,7 @@ def _fetch_into_store(
     pin = locked_pin or pins.best_known(ctx, project, spec, locked=locked)
     if locked_pin:
         _check_local_archive(ctx, spec, pin)
-    elif configured.is_resolved:
+    elif configured.is_resolved:  # The config gives a `sha256` that the lock does not have yet.
         from polywheel._toolchains.install import confirm_new_url
 
         confirm_new_url(ctx, spec, pin)
@@ -120,8 +121,10 @@ def _fetch_into_store(
         # A build with no change never gets here, and so does not pay for this import.
         from polywheel._toolchains.install import install
 
-        lack = "in the store" if pin.is_resolved else "pinned yet"
-        on_install(f"{spec.name} is not {lack}")
+        if pin.is_resolved:
+            on_install(f"{spec.name} is not in the store")
+        else:
+            on_install(f"{spec.name} is not pinned yet")
         pin = install(ctx, project, spec)
         toolchain = _find_in_store(ctx, spec, pin)
         assert toolchain is not None
@@ -133,7 +136,7 @@ def _fetch_into_store(
 
 
 def _find_in_store(ctx: Context, spec: ToolchainSpec, pin: Pin) -> Toolchain | None:
-    """Return the stored toolchain that a pin names, without reading any of its files."""
+    """Return the stored toolchain that a pin names, or None. Its files are not verified."""
     if not pin.is_resolved:
         return None
     assert spec.source is not None
@@ -155,7 +158,10 @@ def _find_in_store(ctx: Context, spec: ToolchainSpec, pin: Pin) -> Toolchain | N
 
 
 def _check_local_archive(ctx: Context, spec: ToolchainSpec, pin: Pin) -> None:
-    """Refuse a local archive that has changed. Whoever replaced it does not expect the old one."""
+    """Raise if `url` names a local file whose SHA-256 no longer matches the pin.
+
+    Otherwise a user who replaced the file would silently get the old version from the store.
+    """
     assert spec.source is not None
     url = spec.source.url
     if not url or addresses.is_remote(url):
@@ -171,16 +177,19 @@ def _check_local_archive(ctx: Context, spec: ToolchainSpec, pin: Pin) -> None:
         )
 
 
-def _warn_of_other_python(
+def _warn_if_for_other_python(
     ctx: Context, spec: ToolchainSpec, toolchain: Toolchain, site_dirs: Sequence[Path]
 ) -> None:
     """Warn if a fetched toolchain is for another Python than the build environment's."""
-    if toolchain.origin != STORE or not (spec.source and spec.source.python and site_dirs):
+    if toolchain.origin != STORE or not site_dirs:
+        return
+    if spec.source is None or not spec.source.python:
         return
     match = _SITE_PYTHON.search(f"{site_dirs[0]}/")
     if match is None:
         return
-    made_for, in_use = spec.source.python, match[1]
+    made_for = spec.source.python  # Such as `3.11` or `3.11.4`.
+    in_use = match[1]
     if made_for != in_use and not made_for.startswith(f"{in_use}."):
         ctx.report.warn(f"{spec.name} is for Python {made_for}, and this build uses {in_use}")
 
@@ -188,9 +197,10 @@ def _warn_of_other_python(
 def _warn_of_left_over_variable(
     ctx: Context, project: Project | None, spec: ToolchainSpec, toolchain: Toolchain
 ) -> None:
-    """Warn if an override variable names another toolchain of the store than the pinned one.
+    """Warn if an override variable points into the store, but not at the pinned toolchain.
 
-    What `invoke env` exported stays in the shell when the backend or the version changes.
+    The variables that `invoke env` exported stay in the shell after the backend or the pinned
+    version has changed.
     """
     if toolchain.origin not in user_supplied.override_variables(spec):
         return

@@ -1,4 +1,4 @@
-"""Puts one toolchain into the store. However many processes want it, one does the work."""
+"""Installs one toolchain into the store. If several processes want it, only one does the work."""
 
 from __future__ import annotations
 
@@ -23,9 +23,9 @@ from polywheel._toolchains.streams import file_chunks
 def install(ctx: Context, project: Project | None, spec: ToolchainSpec) -> Pin:
     """Resolve, download, unpack, check and publish a toolchain. Return its pin."""
     with _exclusive_job(ctx, spec) as job:
-        # Whoever held the lock may have pinned and stored the toolchain meanwhile.
+        # Another process may have pinned and stored the toolchain while this one waited.
         pin = pins.best_known(ctx, project, spec)
-        _advise(job)
+        _show_note_and_check_glibc(job)
         if not pin.is_resolved:
             pin = source_module(pin.source).resolve(job, pin)
         pin = _install_unless_stored(job, pin)
@@ -34,7 +34,7 @@ def install(ctx: Context, project: Project | None, spec: ToolchainSpec) -> Pin:
 
 
 def download_only(ctx: Context, project: Project | None, spec: ToolchainSpec) -> Pin:
-    """Bring a toolchain's files into the store's downloads, for a bundle. Return its pin."""
+    """Download a toolchain's files for a bundle, without unpacking them. Return its pin."""
     with _exclusive_job(ctx, spec) as job:
         pin = pins.best_known(ctx, project, spec)
         source = source_module(pin.source)
@@ -46,12 +46,12 @@ def download_only(ctx: Context, project: Project | None, spec: ToolchainSpec) ->
 
 
 def resolve(ctx: Context, spec: ToolchainSpec) -> Pin:
-    """Ask a toolchain's source what it serves today, and return that as a pin."""
+    """Resolve a toolchain against its source, ignoring every lock, and return the new pin."""
     pin = pins.from_config(spec)
     with _exclusive_job(ctx, spec) as job:
         pin = source_module(pin.source).resolve(job, pin)
-        # Only a download gives a URL's digest. The file is unpacked too, because an error page
-        # or a cut archive, once pinned, would be enforced in every project.
+        # Only a download gives a URL's digest. Unpack the file too, to validate it: once pinned,
+        # an error page or a truncated archive would be enforced in every project.
         if not pin.is_resolved:
             pin = _install_unless_stored(job, pin)
     pins.remember(ctx, pin)
@@ -59,17 +59,17 @@ def resolve(ctx: Context, spec: ToolchainSpec) -> Pin:
 
 
 def confirm_new_url(ctx: Context, spec: ToolchainSpec, pin: Pin) -> None:
-    """Download a new URL even though the store has a file with its digest.
+    """Check that a new `url` really serves the pinned SHA-256, even if the store has that file.
 
-    A user who changes `url` and forgets `sha256` would otherwise get the old version in silence.
+    A user who changes `url` and forgets `sha256` would otherwise silently get the old version.
     """
     if not pins.digest_came_from_another_url(ctx, pin):
         return
-    from polywheel._toolchains.sources import url  # It imports the archive libraries.
+    from polywheel._toolchains.sources import url  # Late: it imports the archive libraries.
 
     with _exclusive_job(ctx, spec) as job:
         try:
-            # Whoever held the lock may have downloaded the file meanwhile.
+            # Another process may have downloaded the file while this one waited.
             if pins.digest_came_from_another_url(ctx, pin):
                 pins.remember(ctx, url.download(job, pin, ignore_stored=True))
         except OfflineError:
@@ -81,9 +81,10 @@ def confirm_new_url(ctx: Context, spec: ToolchainSpec, pin: Pin) -> None:
 
 @contextlib.contextmanager
 def _exclusive_job(ctx: Context, spec: ToolchainSpec) -> Iterator[FetchJob]:
-    """Yield a job with a temporary folder, while others who want the same toolchain wait."""
+    """Yield a `FetchJob`. Other processes that want the same toolchain wait until it ends."""
     assert spec.source is not None
-    # The toolchain's own folder is named by its content, which may not be known yet.
+    # The toolchain's own folder is named by its content, which may not be known yet, so the
+    # temporary folder is named by the request.
     key = state.key_of(pins.from_config(spec).request_key)
     entry = store.entry(ctx, stored.TOOLCHAINS, key)
     with (
@@ -94,23 +95,27 @@ def _exclusive_job(ctx: Context, spec: ToolchainSpec) -> Iterator[FetchJob]:
 
 
 def _install_unless_stored(job: FetchJob, pin: Pin) -> Pin:
-    """Store a toolchain, and return its pin. That is how a URL gets its first digest."""
+    """Install a toolchain unless the store has it, and return the resolved pin.
+
+    Only a URL's pin can be unresolved here. The download gives it its digest.
+    """
     if not pin.is_resolved:
         pin = _unpack_and_publish(job, pin)
         _warn_of_outdated_mirror(job, pin)
-    elif not _is_whole(stored.folder_for(job.ctx, job.spec, pin)):
+    elif not _is_installed(stored.folder_for(job.ctx, job.spec, pin)):
         pin = _unpack_and_publish(job, pin)
     return pin
 
 
 def _unpack_and_publish(job: FetchJob, pin: Pin) -> Pin:
     """Make a toolchain in the temporary folder, and publish it if it passes every check."""
-    from polywheel._toolchains import checksums  # It imports a native library.
+    from polywheel._toolchains import checksums  # Late: it imports a native library.
 
     ctx, spec = job.ctx, job.spec
     new_entry = job.temporary_folder / "entry"
     final_tree = stored.folder_for(ctx, spec, pin) / stored.TREE
-    pin, root = source_module(pin.source).install(job, pin, new_entry / stored.TREE, final_tree)
+    source = source_module(pin.source)
+    pin, root = source.install(job, pin, new_entry / stored.TREE, final_tree)
 
     _check_md5(job, root)
     program_platforms = platforms.of_programs(root)
@@ -127,24 +132,25 @@ def _unpack_and_publish(job: FetchJob, pin: Pin) -> Pin:
         programs=program_platforms,
     )
     state.save(new_entry / stored.ENTRY_FILE, record)
-    # The download may have given the pin its digest, and so the folder its name.
+    # Compute the folder again: its name depends on the digest, which a URL may only now have.
     folder = stored.folder_for(ctx, spec, pin)
-    store.publish_folder(ctx, new_entry, folder, pin.name, is_whole=_is_whole)
+    store.publish_folder(ctx, new_entry, folder, pin.name, is_whole=_is_installed)
     return pin
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_installed(folder: Path) -> bool:
+    """Say whether a folder of the store holds a complete toolchain."""
     return stored.use(folder) is not None
 
 
-def _advise(job: FetchJob) -> None:
+def _show_note_and_check_glibc(job: FetchJob) -> None:
     """Show a toolchain's note, and warn if it cannot run on this machine's glibc."""
     name = job.spec.name
     if job.source.note:
         job.ctx.report.note(f"{name}: {job.source.note}")
     required = job.source.glibc
     installed = platforms.host_glibc()
-    if not (required and installed and job.is_for_host):
+    if not required or not installed or not job.is_for_host:
         return
     if platforms.glibc_numbers(installed) < platforms.glibc_numbers(required):
         job.ctx.report.warn(
@@ -153,8 +159,9 @@ def _advise(job: FetchJob) -> None:
 
 
 def _warn_of_outdated_mirror(job: FetchJob, pin: Pin) -> None:
-    """Warn if the mirror answered a new URL with the file that an earlier URL gave."""
-    mirrored = job.ctx.value("POLYWHEEL_MIRROR") and addresses.is_remote(pin.request[0])
+    """Warn if POLYWHEEL_MIRROR served, for a new URL, the same file as for an earlier URL."""
+    url = pin.request[0]
+    mirrored = job.ctx.value("POLYWHEEL_MIRROR") and addresses.is_remote(url)
     if mirrored and pins.digest_came_from_another_url(job.ctx, pin):
         job.ctx.report.warn(
             f"POLYWHEEL_MIRROR goes by file name, and its {pin.files[0].file} is the file that "
@@ -189,7 +196,8 @@ def _md5(path: Path) -> str:
 
 def _add_aliases(job: FetchJob, root: Path) -> None:
     """Make the symlinks that the table's `aliases` ask for."""
-    root /= job.source.subdir or ""
+    if job.source.subdir:
+        root /= job.source.subdir
     for name, original in job.source.aliases.items():
         if not (root / original).exists():
             raise ToolchainError(
@@ -200,4 +208,5 @@ def _add_aliases(job: FetchJob, root: Path) -> None:
         if not os.path.lexists(alias):
             alias.parent.mkdir(parents=True, exist_ok=True)
             # The target is relative, because the tree is about to be moved.
-            alias.symlink_to(os.path.relpath((root / original).resolve(), alias.parent.resolve()))
+            target = (root / original).resolve()
+            alias.symlink_to(os.path.relpath(target, alias.parent.resolve()))

@@ -15,7 +15,7 @@ SourceKind = Literal["url", "conda", "pypi", "git"]
 ANY_PLATFORM = "any"
 """The platform of a pin whose files are the same for every machine."""
 STORE = "the store"
-"""The origin of a toolchain that polywheel fetched."""
+"""The `Toolchain.origin` of a toolchain that polywheel fetched."""
 
 
 class ToolchainSpec(Struct, frozen=True, kw_only=True):
@@ -25,13 +25,13 @@ class ToolchainSpec(Struct, frozen=True, kw_only=True):
     backend: str
     platform: Platform
     table: ToolchainTable
-    """How a build uses the toolchain. Read the keys of its source from `source` instead."""
+    """How a build uses the toolchain. Read `url`, `sha256` and the like from `source` instead."""
     source: SourceTable | None
-    """None when no table gives a source for this platform."""
+    """Where the toolchain comes from. None if it has sources for other platforms only."""
     source_table_name: str
-    """The name of the table that gave the source. The lock files the pin under this name."""
+    """The name of the table that gave the source. The pin in the lock has this name."""
     per_platform: bool
-    """Whether the source was given for this platform alone."""
+    """Whether the source came from a `platforms.NAME` table rather than from top-level keys."""
     base_folder: Path
     """The folder that relative paths start from."""
 
@@ -45,7 +45,7 @@ class PinnedFile(Table, frozen=True, kw_only=True):
 
 
 class Pin(Table, frozen=True, kw_only=True):
-    """An entry of `polywheel.lock`: what a table requests, and the files that this came to.
+    """An entry of `polywheel.lock`: what a table requests, and the exact files that satisfy it.
 
     A pin that has neither a commit nor files is *unresolved*.
     """
@@ -56,12 +56,14 @@ class Pin(Table, frozen=True, kw_only=True):
     request: tuple[str, ...]
     """The URL, the repository and its rev, or the packages. It holds no credentials."""
     python: str = ""
+    """For a `pypi` source, the Python version that the wheels were chosen for."""
     commit: str = ""
+    """For a `git` source, the commit that its rev named."""
     files: tuple[PinnedFile, ...] = ()
 
     @property
     def request_key(self) -> tuple[str, str, tuple[str, ...]]:
-        """What pins are looked up by. It has no name, so a renamed table keeps its pin."""
+        """The key for looking a pin up. It omits `name`, so a renamed table keeps its pin."""
         return self.platform, self.source, self.request
 
     @property
@@ -85,14 +87,14 @@ class Toolchain(Struct, frozen=True):
     identity: str
     """A cache key that changes whenever the toolchain's content does."""
     origin: str
-    """Where it came from, in the user's words: `the store`, `LLVM_SYSPATH`."""
+    """Where the toolchain was found, as shown in messages: `the store`, `LLVM_SYSPATH`."""
     variables: dict[str, str] = field(default_factory=dict)
-    """Exports that replace the caller's."""
+    """Environment variables to set, replacing any value that the user gave them."""
     search_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """Folders to put first in variables such as PATH and PYTHONPATH."""
     files: dict[str, str] = field(default_factory=dict)
-    """Files to ship: a path in the wheel, and an absolute path or pattern."""
+    """Files to ship. Maps a path in the wheel to an absolute path or pattern."""
     symlinks: dict[str, str] = field(default_factory=dict)
-    """Symlinks to make: a path in the project, and an absolute path."""
+    """Symlinks to make. Maps a path in the project to the symlink's absolute target."""
     plugin: Path | None = None
     """A prebuilt plugin."""

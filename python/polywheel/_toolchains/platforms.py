@@ -15,7 +15,7 @@ X86_64 = Platform("linux", "x86_64")
 AARCH64 = Platform("linux", "aarch64")
 
 FOREIGN_GLIBC = "2.28"
-"""The glibc that another machine is taken to have when packages are chosen for it."""
+"""The glibc version to assume when choosing packages for a platform other than this machine's."""
 
 _PROCESSOR_SPELLINGS = {
     X86_64: ("x86-64", "amd64", "x64", "64"),
@@ -27,7 +27,10 @@ _ELF_MACHINE_OFFSET = 18
 
 
 def parse(text: str, origin: str) -> Platform:
-    """Return the platform that any of its spellings names. `origin` says where the text was."""
+    """Parse a platform's name, such as `linux-x86_64`, `amd64` or `linux/arm64`.
+
+    `origin` is the config key or flag that held the text, for the error message.
+    """
     processor = text.strip().lower().replace("_", "-").replace("/", "-").removeprefix("linux-")
     for platform, spellings in _PROCESSOR_SPELLINGS.items():
         if processor in spellings:
@@ -39,12 +42,13 @@ def parse(text: str, origin: str) -> Platform:
 
 
 def host_glibc() -> str | None:
-    """Return this machine's glibc version, or None where the C library is another."""
+    """Return this machine's glibc version, or None if its C library is not glibc."""
     try:
         description = os.confstr("CS_GNU_LIBC_VERSION") or ""  # Such as `glibc 2.35`.
     except (OSError, ValueError):
         return None
-    return description.partition(" ")[2] or None
+    _name, _, version = description.partition(" ")
+    return version or None
 
 
 def glibc_numbers(version: str) -> list[int]:
@@ -56,7 +60,7 @@ def glibc_numbers(version: str) -> list[int]:
 
 
 def of_programs(root: Path) -> tuple[str, ...]:
-    """Name the platforms of the ELF files in a toolchain's top folder and its `bin`."""
+    """Return the platform names of the ELF files in a toolchain's top folder and its `bin`."""
     names = set()
     for path in (*root.glob("*"), *root.glob("bin/*")):
         if not path.is_file():
@@ -73,7 +77,7 @@ def check_programs(spec: ToolchainSpec, program_platforms: Sequence[str]) -> Non
     """Reject host tools that were built for another CPU, which an archive's name may not show.
 
     Only an LLVM and a table with `platforms` are known to hold host tools. Any other toolchain
-    may rightly hold files for a device's processor, as a sysroot does.
+    may legitimately hold files for another processor, as a sysroot does.
     """
     holds_host_tools = spec.table.platforms or spec.name == "llvm"
     needed = spec.platform.name

@@ -1,9 +1,9 @@
 """The format of a toolchain in the store, which is stable between releases.
 
-toolchains/KEY/entry.json      what it is, and the format's version
+toolchains/KEY/entry.json      the toolchain's `Entry`, with the format's version
 toolchains/KEY/manifest.json   each file's checksum, for `cache.verify`
 toolchains/KEY/tree/           the toolchain
-downloads/SHA256               a file that it came from
+downloads/SHA256               a downloaded file, such as the toolchain's archive
 """
 
 from __future__ import annotations
@@ -47,8 +47,9 @@ class Entry(Versioned):
     name: str
     platform: str
     root: str
-    """Relative to the entry's folder."""
+    """The toolchain's root folder, relative to the entry's folder."""
     downloads: tuple[str, ...]
+    """The names of the downloads that the toolchain was made from."""
     programs: tuple[str, ...] = ()
     """The platforms that the toolchain's programs run on."""
 
@@ -64,9 +65,10 @@ def has_downloads(ctx: Context, pin: Pin) -> bool:
 
 
 def folder_for(ctx: Context, spec: ToolchainSpec, pin: Pin) -> Path:
-    """Return a toolchain's folder, whose name is a digest of all that decides its content.
+    """Return a toolchain's folder, whose name is a digest of everything that affects its content.
 
-    Any change to these parts would orphan the toolchains that earlier releases stored.
+    Do not change how the digest is computed: toolchains stored by earlier releases would no longer
+    be found.
     """
     source = spec.source
     assert source is not None
@@ -74,7 +76,8 @@ def folder_for(ctx: Context, spec: ToolchainSpec, pin: Pin) -> Path:
     if source.url:
         name = addresses.file_name(source.url)
         # A download that stays one file keeps its name, so the name is part of the content.
-        if not (source.unpack and addresses.names_archive(name)):
+        is_unpacked = source.unpack and addresses.names_archive(name)
+        if not is_unpacked:
             parts.append(f"file {name} {source.unpack}")
     for alias, original in sorted(source.aliases.items()):
         parts.append(f"alias {alias} {original}")
@@ -84,15 +87,19 @@ def folder_for(ctx: Context, spec: ToolchainSpec, pin: Pin) -> Path:
     return store.entry(ctx, TOOLCHAINS, key)
 
 
-def decode_versioned(text: bytes, kind: type[V], newest: int, origin: Path) -> V:
-    """Decode a record. Its version is read first, since a newer format may have other fields."""
+def decode_versioned(text: bytes, record_type: type[V], newest: int, origin: Path) -> V:
+    """Decode a JSON record, or raise if its format's version is above `newest`.
+
+    The version is decoded first, since a newer format may have other fields. `origin` is the path
+    to name in the error.
+    """
     version = msgspec.json.decode(text, type=Versioned).version
     if version > newest:
         raise ToolchainError(
             f"{origin} has format {version}, and this polywheel reads up to {newest}",
             hint="upgrade polywheel",
         )
-    return msgspec.json.decode(text, type=kind)
+    return msgspec.json.decode(text, type=record_type)
 
 
 def read_entry(folder: Path) -> Entry | None:
@@ -112,20 +119,25 @@ def all_entries(ctx: Context) -> Iterator[Entry]:
 
 
 def use(folder: Path) -> Entry | None:
-    """Return a stored toolchain's record if it is whole, and note the use for `cache.prune`."""
+    """Return a stored toolchain's record, or None if the toolchain is absent or incomplete.
+
+    This also updates the modification time of `entry.json`, which `cache.prune` reads as the time
+    of last use.
+    """
     entry = read_entry(folder)
     if entry is None or not (folder / entry.root).is_dir():
         return None
     record = folder / ENTRY_FILE
     # Pruning counts in days, so one write a day is enough. The store may be read-only.
-    if time.time() - record.stat().st_mtime > _SECONDS_PER_DAY and os.access(record, os.W_OK):
+    age = time.time() - record.stat().st_mtime
+    if age > _SECONDS_PER_DAY and os.access(record, os.W_OK):
         os.utime(record)
     return entry
 
 
 @contextlib.contextmanager
 def explaining_disk_errors(ctx: Context, what: str) -> Iterator[None]:
-    """Turn the error of a full or read-only disk into one that names the store and a remedy."""
+    """Turn an `OSError`, such as a full disk, into an error that names the store and a remedy."""
     try:
         yield
     except OSError as error:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-CHUNK = 1 << 20
+CHUNK = 1 << 20  # 1 MiB.
 _CHUNKS_AHEAD = 4
 _LARGEST_READ = 16 * CHUNK
-_TO_THE_END = 1 << 62
+_TO_THE_END = 1 << 62  # A size that is larger than any stream.
 
 
 def read_chunks(file: IO[bytes]) -> Iterator[bytes]:
@@ -32,7 +32,7 @@ class ReadAhead:
     def __init__(self, chunks: Iterator[bytes]) -> None:
         # The last item in the queue is always an exception: StopIteration, or an error.
         self._queue: queue.Queue[bytes | Exception] = queue.Queue(_CHUNKS_AHEAD)
-        self._end: Exception | None = None
+        self._end: Exception | None = None  # That last item, once it has been taken.
         self._stopping = False
         threading.Thread(target=self._produce, args=(chunks,), daemon=True).start()
 
@@ -42,7 +42,7 @@ class ReadAhead:
             while not self._stopping:
                 self._queue.put(next(chunks))
             self._queue.put(StopIteration())
-        except Exception as error:  # The reader raises it.
+        except Exception as error:  # Includes StopIteration. `__next__` raises it again.
             self._queue.put(error)
 
     def __iter__(self) -> ReadAhead:
@@ -63,7 +63,7 @@ class ReadAhead:
         """Stop the thread, and empty the queue so that the thread cannot block on it."""
         self._stopping = True
         if isinstance(error, KeyboardInterrupt):
-            return  # The thread may be stuck on a silent server, and Ctrl-C must not wait.
+            return  # The thread may be blocked on a stalled server, and Ctrl-C must not wait.
         while self._end is None:
             item = self._queue.get()
             if not isinstance(item, bytes):
@@ -71,7 +71,7 @@ class ReadAhead:
 
 
 class ForwardReader:
-    """A file that only moves forward, over an iterator of chunks."""
+    """A read-only file object over an iterator of chunks. It can seek forward but not back."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks = chunks
@@ -81,7 +81,7 @@ class ForwardReader:
         """What the latest call of `read` returned."""
 
     def peek(self, size: int) -> bytes:
-        """Return the next `size` bytes and leave them unread. There are fewer at the end."""
+        """Return the next `size` bytes, or fewer at the end of the stream, leaving them unread."""
         while len(self._unread) < size:
             chunk = next(self._chunks, b"")
             if not chunk:
@@ -90,7 +90,7 @@ class ForwardReader:
         return bytes(self._unread[:size])
 
     def pieces(self, size: int = _TO_THE_END) -> Iterator[memoryview]:
-        """Yield the next `size` bytes without copying them. There are fewer at the end."""
+        """Yield the next `size` bytes, or fewer at the end of the stream, without copying them."""
         while size > 0:
             if not self._unread:
                 self._unread = memoryview(next(self._chunks, b""))
@@ -103,14 +103,14 @@ class ForwardReader:
             yield piece
 
     def read(self, size: int = CHUNK) -> bytes:
-        """Read as a file does, but refuse a size with which a damaged header could fill memory."""
+        """Read up to `size` bytes. A huge size, as from a damaged header, raises ValueError."""
         if size > _LARGEST_READ:
             raise ValueError(f"a header claims {size} bytes")
         self.last_read = b"".join(self.pieces(size))
         return self.last_read
 
     def readinto(self, buffer: memoryview) -> int:
-        """Copy the next piece into a buffer, and return its size."""
+        """Copy up to `len(buffer)` bytes into `buffer`, and return how many were copied."""
         piece = next(self.pieces(len(buffer)), b"")
         buffer[: len(piece)] = piece
         return len(piece)

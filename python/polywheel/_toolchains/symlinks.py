@@ -1,6 +1,7 @@
 """Symlinks from fixed paths in a project to its toolchains, as the config key `links` asks.
 
-A record says which symlinks polywheel made, so that it never removes one of the user's.
+`links.json` records the symlinks that polywheel made. A symlink is removed only if it matches that
+record or points into the store, so the user's own symlinks are left alone.
 """
 
 from __future__ import annotations
@@ -19,6 +20,8 @@ from polywheel._toolchains.model import Toolchain
 
 
 class _Symlink(NamedTuple):
+    """A symlink's absolute target, and the backend whose build made the symlink."""
+
     backend: str
     target: str
 
@@ -28,11 +31,14 @@ _Record = dict[str, _Symlink]
 
 
 def sync(ctx: Context, project: Project, backend: str, toolchains: Sequence[Toolchain]) -> None:
-    """Make these toolchains' symlinks and remove the rest, so that no backend sees another's."""
+    """Make the symlinks that these toolchains ask for, and remove the other recorded ones.
+
+    The removal keeps one backend's build from seeing another backend's toolchains.
+    """
     recorded = _read_record(ctx, project)
     needed = _needed_symlinks(backend, toolchains)
     for name in recorded.keys() - needed.keys():
-        _remove_if_made_here(ctx, project, name, recorded)
+        _remove_if_made_by_polywheel(ctx, project, name, recorded)
     for name, symlink in needed.items():
         path = project.root / name
         if not _is_in_project(project, path):
@@ -42,11 +48,13 @@ def sync(ctx: Context, project: Project, backend: str, toolchains: Sequence[Tool
             )
         if os.path.realpath(path) == os.path.realpath(symlink.target):
             continue
-        if os.path.lexists(path) and not _remove_if_made_here(ctx, project, name, recorded):
-            raise ConfigError(
-                f"{name} is in the way of a toolchain's link, and polywheel did not make it",
-                hint="move it away, or name it as the toolchain's `path` to use it",
-            )
+        if os.path.lexists(path):
+            removed = _remove_if_made_by_polywheel(ctx, project, name, recorded)
+            if not removed:
+                raise ConfigError(
+                    f"{name} is in the way of a toolchain's link, and polywheel did not make it",
+                    hint="move it away, or name it as the toolchain's `path` to use it",
+                )
         path.parent.mkdir(parents=True, exist_ok=True)
         path.symlink_to(symlink.target)
     if needed != recorded:
@@ -57,14 +65,14 @@ def remove_symlinks(ctx: Context, project: Project, backend: str) -> list[Path]:
     """Remove the symlinks that were made for a backend, and return their paths."""
     recorded = _read_record(ctx, project)
     names = {name for name, symlink in recorded.items() if symlink.backend == backend}
-    # The record goes when the build folder is deleted by hand, and the symlinks stay. A table's
-    # `links` are the same for every platform, so any platform serves to find them.
+    # Deleting the build folder by hand loses the record but leaves the symlinks, so also try the
+    # configured ones. A table's `links` are the same for every platform, so any platform will do.
     for spec in select.applicable(project, backend, ctx.host):
         configured = {os.path.normpath(name) for name in spec.table.links}
         names |= configured - recorded.keys()
     removed = []
     for name in sorted(names):
-        if _remove_if_made_here(ctx, project, name, recorded):
+        if _remove_if_made_by_polywheel(ctx, project, name, recorded):
             removed.append(project.root / name)
     return removed
 
@@ -83,8 +91,10 @@ def _needed_symlinks(backend: str, toolchains: Sequence[Toolchain]) -> _Record:
     return needed
 
 
-def _remove_if_made_here(ctx: Context, project: Project, name: str, recorded: _Record) -> bool:
-    """Remove a symlink that is as recorded or points into the store. Say whether it went."""
+def _remove_if_made_by_polywheel(
+    ctx: Context, project: Project, name: str, recorded: _Record
+) -> bool:
+    """Remove a symlink that matches the record or points into the store. Return True if removed."""
     path = project.root / name
     if not path.is_symlink() or not _is_in_project(project, path):
         return False

@@ -17,10 +17,10 @@ from polywheel._toolchains.sources import pypi_resolver
 
 
 def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict[str, str]:
-    """Put a wheel of each package of an environment in the store's downloads.
+    """Download a wheel of each package in an environment into the store.
 
-    `index` is the one that serves the framework. Return each wheel's path in the wheelhouse,
-    with its digest.
+    `index` is the package index that serves the framework. The result maps each wheel's path in the
+    wheelhouse to its SHA-256.
     """
     requirements_by_index = _requirements_by_index(environment, index)
     digests = {}
@@ -31,8 +31,9 @@ def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict
             folder = wheelhouse(ctx, serving_index).relative_to(wheelhouse(ctx))
             releases = pypi_resolver.releases(ctx, requirements, flags, temporary, serving_index)
             for release in releases:
-                name = release.files[0].name
-                digest = download_file(ctx, release.files[0])
+                best_file = release.files[0]
+                name = best_file.name
+                digest = download_file(ctx, best_file)
                 if not name.endswith(".whl"):
                     name, digest = _build_sdist(ctx, environment, name, digest, temporary)
                 digests[str(folder / name)] = digest
@@ -42,15 +43,19 @@ def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict
 def _requirements_by_index(
     environment: Environment, framework_index: str | None
 ) -> dict[str | None, list[str]]:
-    """Pin each installed package, under the index that serves it. None is the usual index."""
+    """Return `NAME==VERSION` for each installed package, grouped by the index that serves it.
+
+    The key None stands for the user's default index.
+    """
     requirements: dict[str | None, list[str]] = {}
-    for name, package in packages.installed(environment.site_dirs[:1]).items():
+    own_site_dirs = environment.site_dirs[:1]  # The others belong to a layer's base.
+    for name, package in packages.installed(own_site_dirs).items():
         # Installers write this file for a package that came from no index (PEP 610).
         direct_url = package.record / "direct_url.json"
         if not direct_url.exists():
             index = framework_index if packages.framework_of(name) else None
             requirements.setdefault(index, []).append(f"{name}=={package.version}")
-        elif '"file:' not in direct_url.read_text():
+        elif '"file:' not in direct_url.read_text():  # A local path works offline, so skip it.
             raise ToolchainError(
                 f"{name} is required by URL, and a bundle cannot stand in for a URL",
                 hint="require it by name and version, or by a path in the project",
@@ -61,9 +66,9 @@ def _requirements_by_index(
 def _build_sdist(
     ctx: Context, environment: Environment, sdist_name: str, sdist_digest: str, temporary: Path
 ) -> tuple[str, str]:
-    """Build a downloaded sdist, since its build requirements would not be there offline.
+    """Build a wheel from a downloaded sdist, whose build requirements are unavailable offline.
 
-    Return the name and the digest of the wheel, which is then in the store's downloads.
+    The wheel is put in the store's downloads. Return `(wheel_name, sha256)`.
     """
     sdist = temporary / addresses.file_name(sdist_name)
     sdist.hardlink_to(stored.download_path(ctx, sdist_digest))

@@ -9,18 +9,20 @@ import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 
-# Every start of the environment's Python runs this file, so it does not import `typing`.
+# Every start of the environment's Python runs this file, so it avoids importing `typing`.
+# Type checkers treat any constant with this name as True.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
 
-class _ExactLoader(SourceFileLoader):
+class _NanosecondLoader(SourceFileLoader):
     """A loader that notices every edit to a source, however soon it follows the last."""
 
     def path_stats(self, path: str) -> dict[str, int]:
         """Return the values by which Python tells whether cached bytecode is current."""
-        # Python compares whole seconds, which would miss a quick second edit. It stores 32 bits.
+        # Python's default is the mtime in whole seconds, which misses two edits within one second.
+        # Use the ctime in nanoseconds instead, cut to the 32 bits that a `.pyc` file stores.
         status = os.stat(path)
         return {"mtime": status.st_ctime_ns & 0xFFFFFFFF, "size": status.st_size}
 
@@ -53,10 +55,10 @@ class _Finder:
         if spec is None and len(parts) > 1:
             return self._find_in_sources(name)
         if spec is None or spec.origin is None:
-            return None  # A namespace package has parts elsewhere too.
+            return None  # Not found, or a namespace package, which may have parts elsewhere too.
         is_editable = bool(self._sources[top_level])
         if is_editable and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _ExactLoader(name, spec.origin)
+            spec.loader = _NanosecondLoader(name, spec.origin)
         return spec
 
     def _find_in_sources(self, name: str) -> ModuleSpec | None:
@@ -65,13 +67,15 @@ class _Finder:
         folders = [os.path.join(source, *subpackages) for source in self._sources[top_level]]
         spec = PathFinder.find_spec(name, folders)
         if spec is not None and spec.origin is not None and not spec.origin.endswith(".py"):
-            return None  # A binary among the sources is left from some old in-place build.
+            return None  # A binary among the sources is left over from an in-place build.
         return spec
 
 
 def install(folder: str, sources: dict[str, list[str]]) -> None:
-    """Import the top-level names that are the keys of `sources` from `folder`.
+    """Register a finder that imports the project's modules from `folder`.
 
-    Each has the source folders in which new modules may appear. An installed wheel has none.
+    `sources` maps each top-level name to the source folders in which modules added since the last
+    build are found. For an installed wheel, as opposed to an editable install, those lists are
+    empty.
     """
     sys.meta_path.insert(0, _Finder(folder, sources))

@@ -14,8 +14,8 @@ def load(
 ) -> None:
     """Load everything as a user's program would. A failure ends the process.
 
-    `loader` is the wheel's `_native` module, if it has one. `libraries` has the name and path of
-    each extension that Python does not import.
+    `loader` is the name of the wheel's `_native` module, if it has one. `modules` are the
+    extensions that Python imports. `libraries` maps the name of every other extension to its path.
     """
     for package in packages:
         import_module(package)
@@ -32,6 +32,6 @@ def load(
 
 
 if __name__ == "__main__":
-    # Python puts a script's folder on the path, where its neighbours could hide a user's modules.
+    # Python adds this folder to `sys.path`, where `finder.py` could shadow a user's module.
     sys.path.remove(str(Path(__file__).resolve().parent))
     load(**json.loads(sys.argv[1]))

@@ -1,6 +1,6 @@
-"""Runs pytest with polywheel's defaults, which give way to the project's and the caller's.
+"""Runs pytest with polywheel's defaults, which the project's config and the user can override.
 
-The first argument holds the settings as JSON, and the rest are pytest's.
+The first argument holds the arguments of `_Defaults` as JSON, and the rest are pytest's.
 """
 
 from __future__ import annotations
@@ -18,31 +18,35 @@ class _Defaults:
     """A pytest plugin that spreads the tests over workers, and reports how they ended."""
 
     def __init__(self, workers: list[str], counts: str) -> None:
-        """`workers` are values for xdist's `--tx`. `counts` is the file to report to."""
+        """`workers` are values for xdist's `--tx`. `counts` is the path of the JSON report."""
         self._workers = workers
-        self._counts = Path(counts)
+        self._counts_file = Path(counts)
 
-    # A wrapper, so that it comes before xdist reads these options.
+    # A hook wrapper's code before `yield` runs before xdist reads these options.
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Iterator[None]:
-        """Choose xdist's workers, unless the project or the caller has."""
+        """Use one process for a selective or interactive run, and else polywheel's workers.
+
+        Workers set on the command line always win. Workers set in the project's config win except
+        for a selective or interactive run.
+        """
         if config.pluginmanager.has_plugin("xdist"):
             option = config.option
-            if _suits_one_process(config) and not _caller_chose_workers(config):
+            if _suits_one_process(config) and not _command_line_sets_workers(config):
                 option.numprocesses = 0
             elif option.numprocesses is None and not option.tx and len(self._workers) > 1:
                 option.tx = self._workers
                 if option.dist == "no":
-                    option.dist = "load"
+                    option.dist = "load"  # xdist ignores `tx` while `dist` is "no".
         yield
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         """Write how many tests passed, failed, were skipped and so on."""
         counts = {outcome: len(reports) for outcome, reports in terminalreporter.stats.items()}
-        self._counts.write_text(json.dumps(counts))
+        self._counts_file.write_text(json.dumps(counts))
 
 
-def _caller_chose_workers(config: pytest.Config) -> bool:
+def _command_line_sets_workers(config: pytest.Config) -> bool:
     """Return whether the command line, as opposed to the project's config, sets the workers."""
     arguments = config.invocation_params.args
     return any(word.startswith(("-n", "--numprocesses", "--tx")) for word in arguments)
@@ -57,7 +61,7 @@ def _suits_one_process(config: pytest.Config) -> bool:
 
 
 if __name__ == "__main__":
-    # Python puts a script's folder on the path, where its neighbours could hide a user's modules.
+    # Python adds this folder to `sys.path`, where `finder.py` could shadow a user's module.
     sys.path.remove(str(Path(__file__).resolve().parent))
     defaults = _Defaults(**json.loads(sys.argv[1]))
     sys.exit(pytest.main(sys.argv[2:], plugins=[defaults]))

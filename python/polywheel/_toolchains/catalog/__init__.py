@@ -21,6 +21,6 @@ def entries() -> Mapping[str, ToolchainTable]:
     """Return the catalog's tables by name."""
     tables: dict[str, ToolchainTable] = {}
     for path in sorted(Path(__file__).parent.glob("*.toml")):
-        # Every build reads these files, and the lenient decoder is much slower.
+        # Every build reads these files, so skip the slow, lenient decoder used for user config.
         tables |= msgspec.convert(read_toml(path), dict[str, ToolchainTable])
     return tables

@@ -28,10 +28,10 @@ def needed(
     *,
     platform: Platform,
 ) -> tuple[ToolchainSpec, ...]:
-    """Return what a build of this backend uses: all that is switched on, and `extra` by name."""
+    """Return the toolchains that a build uses: the switched-on ones, and those in `extra`."""
     chosen = {}
-    for spec, top_layer in _candidates(project, backend, platform):
-        if _switched_on(ctx, spec, default=top_layer.table.enabled):
+    for spec, last_layer in _candidates(project, backend, platform):
+        if _switched_on(ctx, spec, default=last_layer.table.enabled):
             chosen[spec.name] = spec
     for name in extra:
         spec = named(project, name, backend, platform=platform)
@@ -47,11 +47,15 @@ def applicable(project: Project | None, backend: str, platform: Platform) -> lis
 def to_lock(
     ctx: Context, project: Project, backend: str, platform: Platform
 ) -> list[ToolchainSpec]:
-    """Return what the lock should pin. A switch that is off here may be on for someone else."""
+    """Return the toolchains that the lock should pin.
+
+    These include toolchains that are switched off in this shell, because another user of the
+    project may have them on.
+    """
     specs = []
-    for spec, top_layer in _candidates(project, backend, platform):
-        in_project = top_layer.name in project.settings.toolchains
-        if in_project or top_layer.table.enabled or _switched_on(ctx, spec, default=False):
+    for spec, last_layer in _candidates(project, backend, platform):
+        in_project = last_layer.name in project.settings.toolchains
+        if in_project or last_layer.table.enabled or _switched_on(ctx, spec, default=False):
             specs.append(spec)
     return specs
 
@@ -59,14 +63,15 @@ def to_lock(
 def off_by_default(
     ctx: Context, project: Project | None, backend: str, platform: Platform
 ) -> list[ToolchainSpec]:
-    """Return the catalog's toolchains that a backend leaves out only because nobody asked."""
+    """Return the catalog's toolchains that are off by default, and that no variable switches."""
     specs = []
-    for spec, top_layer in _candidates(project, backend, platform):
-        if top_layer.table is not catalog.entries().get(top_layer.name):
-            continue
-        is_on = _switched_on(ctx, spec, default=top_layer.table.enabled)
-        turned_off = not _switched_on(ctx, spec, default=True)
-        if not is_on and not turned_off:
+    for spec, last_layer in _candidates(project, backend, platform):
+        if last_layer.table is not catalog.entries().get(last_layer.name):
+            continue  # The project has its own table for this toolchain.
+        is_on = _switched_on(ctx, spec, default=last_layer.table.enabled)
+        # With `default=True`, only a variable can make the result False.
+        off_by_variable = not _switched_on(ctx, spec, default=True)
+        if not is_on and not off_by_variable:
             specs.append(spec)
     return specs
 
@@ -93,7 +98,7 @@ def named(
     """Return the toolchain that has this name or role."""
     name = _full_name(project, name, backend)
     role = role_of(name)
-    if role != name:
+    if role != name:  # A name such as `ascend-llvm` implies its backend.
         backend = name.removesuffix(f"-{role}")
     layers = _layers(project, role, backend, requested_name=name)
     return merge(layers, backend, platform, _base_folder(project))
@@ -102,22 +107,23 @@ def named(
 def role_of(name: str) -> str:
     """Return `llvm` for `ascend-llvm`. A name that belongs to no backend is its own role."""
     entry = catalog.entries().get(name)
+    # A vendor's entry has per-platform sources and exactly one backend.
     if entry and entry.platforms and len(entry.backends) == 1:
         return name.removeprefix(f"{entry.backends[0]}-")
     return name
 
 
 def switch_name(name: str) -> str:
-    """Return the variable that switches a toolchain on or off."""
+    """Return the variable that switches a toolchain on or off, such as `USE_ASCEND_LLVM`."""
     return "USE_" + re.sub("[^A-Z0-9]", "_", name.upper())
 
 
 def _full_name(project: Project | None, name: str, backend: str) -> str:
     """Complete a role to a table's name: `llvm` for the backend `ascend` is `ascend-llvm`."""
     tables = {**catalog.entries(), **_project_tables(project)}
-    backend_name = f"{backend}-{name}"
-    if backend_name in tables and role_of(backend_name) == name:
-        return backend_name
+    name_with_backend = f"{backend}-{name}"
+    if name_with_backend in tables and role_of(name_with_backend) == name:
+        return name_with_backend
     if name in tables:
         return name
     with_role = [other for other in tables if role_of(other) == name]
@@ -143,19 +149,25 @@ def _candidates(
 def _layers(
     project: Project | None, role: str, backend: str, requested_name: str = ""
 ) -> list[Layer]:
-    """Return a role's tables, the most general first, or none if the backend has no such role."""
+    """Return a role's tables, the most general first. The list is empty if none applies.
+
+    `requested_name` is set when the toolchain was asked for by name, as in `invoke fetch NAME`. The
+    catalog's tables then apply whatever their `backends` say.
+    """
+    # `BACKEND-ROLE` counts only if the catalog defines that name as the backend's form of the role.
     names = [name for name in (role, f"{backend}-{role}") if role_of(name) == role]
     catalog_layers = _layers_named(names, catalog.entries())
-    catalog_can_serve = backend and catalog_layers
+    catalog_can_serve = bool(backend and catalog_layers)
     project_layers = []
     for layer in _layers_named(names, _project_tables(project)):
-        # A table for other backends serves whoever asks for it by name, if nothing else would.
+        # A project's table for other backends is still used if it was requested by name, unless
+        # a backend was given and the catalog has the role.
         last_resort = layer.name == requested_name and not catalog_can_serve
         if _applies(layer, backend) or last_resort:
             project_layers.append(layer)
     if project_layers or requested_name:
         return catalog_layers + project_layers
-    # A catalog entry with no `backends`, such as ccache, waits until somebody asks for it.
+    # A catalog entry with no `backends`, such as ccache, is used only when it is requested.
     for layer in catalog_layers:
         if layer.table.backends and _applies(layer, backend):
             return catalog_layers
@@ -163,6 +175,7 @@ def _layers(
 
 
 def _layers_named(names: Sequence[str], tables: Mapping[str, ToolchainTable]) -> list[Layer]:
+    """Return a layer for each of `names` that is in `tables`."""
     return [Layer(name, tables[name]) for name in names if name in tables]
 
 
@@ -171,11 +184,13 @@ def _applies(layer: Layer, backend: str) -> bool:
     role = role_of(layer.name)
     if role != layer.name:
         return layer.name == f"{backend}-{role}"
-    return not layer.table.backends or backend in map(str.lower, layer.table.backends)
+    if not layer.table.backends:  # An empty list means every backend.
+        return True
+    return backend in [name.lower() for name in layer.table.backends]
 
 
 def _switched_on(ctx: Context, spec: ToolchainSpec, *, default: bool) -> bool:
-    """Read a toolchain's switches: its `unless`, then `USE_<NAME>`, then `USE_<ROLE>`."""
+    """Say whether a toolchain is on. Its `unless` wins, then `USE_<NAME>`, then `USE_<ROLE>`."""
     if spec.table.unless and ctx.switch(spec.table.unless):
         return False
     for name in (spec.name, role_of(spec.name)):

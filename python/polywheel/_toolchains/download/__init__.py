@@ -1,4 +1,4 @@
-"""Brings one file into the store's downloads. Each module calls the next:
+"""Downloads one file into the store. Each module calls the next:
 
 1. `verified` checks the file's SHA-256 while it arrives, and publishes it.
 2. `retries` tries each address in turn, and waits between rounds.

@@ -1,4 +1,4 @@
-"""One attempt at a download, which goes on from where an earlier one stopped."""
+"""One attempt at a download, which resumes where an earlier attempt stopped."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from polywheel._toolchains import addresses
 from polywheel._toolchains.failures import AttemptFailed, BadContent
 from polywheel._toolchains.streams import file_chunks
 
-# `bytes FIRST-LAST/TOTAL`. Nineteen digits hold any real size, and `int` refuses thousands.
+# `bytes FIRST-LAST/TOTAL`. Nineteen digits are enough for any real size. The limit is needed
+# because `int` raises on a string of thousands of digits.
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,19})-(\d{1,19})/(\d{1,19})", re.IGNORECASE)
 _CONTENT_LENGTH = re.compile(r"\d{1,19}")
 
@@ -25,6 +26,7 @@ class _Remainder(NamedTuple):
 
     offset: int
     total_size: int | None
+    """The size of the whole file, or None if the server did not state it."""
     chunks: Iterator[bytes]
 
 
@@ -32,8 +34,9 @@ class _PartialOrigin(NamedTuple):
     """Which version of which remote file a partial download belongs to."""
 
     address_key: str
-    """A digest, since the address may hold a password."""
+    """A digest of the address, since the address itself may hold a password."""
     validator: str
+    """The file's ETag or Last-Modified header."""
 
 
 class Attempt:
@@ -56,14 +59,18 @@ class Attempt:
 
     def chunks(self) -> Iterator[bytes]:
         """Yield the whole file: first what is on disk already, then the rest as it is saved."""
-        is_remote = addresses.is_remote(self._address)
-        size, total, new_chunks = self._open_remote() if is_remote else self._open_local()
+        if addresses.is_remote(self._address):
+            remainder = self._open_remote()
+        else:
+            remainder = self._open_local()
+        size = remainder.offset  # The number of bytes in the partial file.
+        total = remainder.total_size
         self.resumed = size > 0
         if self.resumed:
             yield from file_chunks(self._partial)
         try:
             with self._partial.open("ab" if self.resumed else "wb") as file:
-                for chunk in new_chunks:
+                for chunk in remainder.chunks:
                     file.write(chunk)
                     file.flush()  # A killed process then loses nothing that had arrived.
                     size += len(chunk)
@@ -71,7 +78,7 @@ class Attempt:
                         self._ctx.report.progress(self._name, size, total, unit="B")
                     yield chunk
         finally:
-            # Equal numbers end the progress bar, which must happen after a failure too.
+            # Reporting `size` out of `size` closes the progress bar, after a failure too.
             self._ctx.report.progress(self._name, size, size, unit="B")
         if total is None:
             return
@@ -93,7 +100,7 @@ class Attempt:
         self._origin_file.unlink(missing_ok=True)
 
     def _open_local(self) -> _Remainder:
-        """Start to copy a file of this machine, which is never resumed."""
+        """Start to copy a local file. A local copy always starts from the first byte."""
         path = Path(self._address)
         if not path.is_file():
             raise AttemptFailed("there is no such file")
@@ -117,11 +124,12 @@ class Attempt:
                 return _Remainder(offset=offset, total_size=total, chunks=reply.chunks)
         if offset == 0:
             raise AttemptFailed(f"HTTP {reply.status} to a request for the whole file")
+        # The server could not resume the download, so ask again for the whole file.
         self.discard()
         return self._open_remote()
 
     def _start_afresh(self, reply_headers: Mapping[str, str]) -> None:
-        """Drop any earlier part, and note the version that a later attempt could resume."""
+        """Discard any partial file, and record the remote file's version for a later resume."""
         self.discard()
         validator = _validator(reply_headers)
         if validator and _has_strong_validator(reply_headers):
@@ -129,7 +137,11 @@ class Attempt:
             state.save(self._origin_file, origin)
 
     def _resume_headers(self) -> dict[str, str]:
-        """Ask for the rest only if joining two versions of the file would be noticed."""
+        """Return the headers that request the rest of the file, or `{}` to request all of it.
+
+        The remote file may have changed since the partial download. So resume only if that would be
+        detected, either by the server through If-Range or by the caller's SHA-256 check.
+        """
         if not self._partial.exists():
             return {}
         size = self._partial.stat().st_size
@@ -144,7 +156,7 @@ class Attempt:
 
 
 def _validator(headers: Mapping[str, str]) -> str | None:
-    """Return what identifies the version of the file that a server sent."""
+    """Return the reply's *validator*, which is HTTP's term for a header that names a version."""
     return headers.get("ETag") or headers.get("Last-Modified")
 
 
@@ -157,17 +169,22 @@ def _has_strong_validator(headers: Mapping[str, str]) -> bool:
         return not etag.startswith("W/")
     try:
         sent = parsedate_to_datetime(headers.get("Date", ""))
-        age = sent - parsedate_to_datetime(headers.get("Last-Modified", ""))
+        modified = parsedate_to_datetime(headers.get("Last-Modified", ""))
+        age = sent - modified
     except (ValueError, TypeError, OverflowError):
         return False
     return age >= timedelta(seconds=1)  # A younger file may change again and keep its date.
 
 
 def _is_same_version(request_headers: Mapping[str, str], reply_headers: Mapping[str, str]) -> bool:
-    """Check the version of a partial reply, since some servers honour Range but not If-Range."""
+    """Say whether a partial reply is for the requested version, as far as its headers show.
+
+    This is checked here because some servers honour Range but ignore If-Range.
+    """
     if "If-Range" not in request_headers:
         return True
-    return _validator(reply_headers) in (None, request_headers["If-Range"])
+    validator = _validator(reply_headers)
+    return validator is None or validator == request_headers["If-Range"]
 
 
 def _content_length(headers: Mapping[str, str]) -> int | None:

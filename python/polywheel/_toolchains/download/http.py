@@ -26,7 +26,7 @@ _DEFAULT_TIMEOUT_SECONDS = 60
 _LONGEST_RETRY_AFTER_SECONDS = 300
 # The whole file, a part of it, or "no such range", after which the caller starts again.
 _STATUSES_FOR_CALLER = (200, 206, 416)
-# Timeouts, rate limits and passing faults of a server or a gateway.
+# Timeouts, rate limits and temporary faults of a server or a gateway.
 _RETRYABLE_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 _CERTIFICATE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
@@ -45,12 +45,15 @@ def get(ctx: Context, address: str, headers: Mapping[str, str], *, has_digest: b
     Redirects are followed by hand, since each host has a proxy and credentials of its own.
     """
     url = _parse(address)
-    downgraded = False
+    downgraded = False  # Whether redirects have led from https to plain http.
     for _ in range(_MAX_REDIRECTS):
         proxy = _proxy_for(ctx, url)
-        # Whoever asked for https does not expect their password to be sent in the clear.
-        login = None if downgraded else _login_for(ctx, url)
-        reply = _send(ctx, url, proxy, {**_basic_auth("Authorization", login), **headers})
+        # After a downgrade, a password would be sent unencrypted, so send none.
+        login = None
+        if not downgraded:
+            login = _login_for(ctx, url)
+        auth_header = _basic_auth("Authorization", login)
+        reply = _send(ctx, url, proxy, {**auth_header, **headers})
         if reply.status in _STATUSES_FOR_CALLER:
             return Response(status=reply.status, headers=reply.headers, chunks=_body(reply, proxy))
         reply.close()
@@ -77,7 +80,7 @@ def _parse(address: str) -> Url:
 
 
 def _redirect_target(url: Url, location: str) -> Url:
-    """Return where a redirect leads. The URL's login goes along only to the same server."""
+    """Return where a redirect leads. The URL's login is kept only for the same scheme and host."""
     try:
         target = _parse(urljoin(url._replace(auth=None).url, location))
     except (ValueError, AttemptFailed):
@@ -92,7 +95,7 @@ def _send(
 ) -> urllib3.BaseHTTPResponse:
     """Send one GET request, and return when its headers have arrived."""
     pool = _connection_pool(ctx, url, proxy)
-    # A digest and a range are of the file's own bytes, so the server must not compress them.
+    # Digests and ranges refer to the file's own bytes, so ask the server not to compress them.
     fixed_headers = {"User-Agent": f"polywheel/{__version__}", "Accept-Encoding": "identity"}
     try:
         return pool.request(
@@ -134,7 +137,7 @@ def _basic_auth(header: str, login: str | None) -> dict[str, str]:
 def _body(reply: urllib3.BaseHTTPResponse, proxy: Url | None) -> Iterator[bytes]:
     """Yield a reply's body as it arrives."""
     try:
-        # read1 hands over what has arrived, so a cut loses nothing that could be resumed from.
+        # `read1` returns as soon as any bytes arrive, so a dropped connection loses none of them.
         while chunk := reply.read1(CHUNK, decode_content=False):
             yield chunk
     except HTTPError as error:
@@ -148,8 +151,8 @@ def _connection_failure(error: HTTPError, proxy: Url | None) -> AttemptFailed:
     cause: BaseException = error
     if isinstance(error, ProxyError):
         cause = error.original_error
-    while deeper := cause.__cause__ or cause.__context__:
-        cause = deeper
+    while inner_error := cause.__cause__ or cause.__context__:
+        cause = inner_error
     via = _via(proxy)
     if isinstance(cause, ssl.SSLCertVerificationError):
         return AttemptFailed(f"{cause.verify_message}{via}; SSL_CERT_FILE can name your CA")
@@ -173,21 +176,24 @@ def _status_failure(reply: urllib3.BaseHTTPResponse, proxy: Url | None) -> Attem
 
 
 def _via(proxy: Url | None) -> str:
-    """Return the end of a message that names the proxy, without its login."""
+    """Return ", through the proxy URL" for a message, without the proxy's login, or else ""."""
     if proxy is None:
         return ""
     return f", through the proxy {proxy.scheme}://{proxy.netloc}"
 
 
 def _proxy_for(ctx: Context, url: Url) -> Url | None:
-    """Return the proxy that the usual variables give for a URL."""
+    """Return the proxy for a URL, from `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`."""
 
     def in_either_case(name: str) -> str | None:
         return ctx.value(name) or ctx.value(name.upper())
 
     address = in_either_case(f"{url.scheme}_proxy") or in_either_case("all_proxy")
-    bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
-    if not address or bypass(url.netloc, {"no": in_either_case("no_proxy") or ""}):
+    if not address:
+        return None
+    # The standard library's matcher for `no_proxy`, which takes the list under the key "no".
+    is_exempt = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
+    if is_exempt(url.netloc, {"no": in_either_case("no_proxy") or ""}):
         return None
     if "://" not in address:
         address = f"http://{address}"

@@ -1,4 +1,4 @@
-"""Tries each address of a file in turn, and goes round again while one of them may yet answer."""
+"""Tries each address of a file in turn, and repeats that round while a retry could succeed."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from polywheel._toolchains import addresses
 from polywheel._toolchains.failures import AttemptFailed, BadContent
 
 _DEFAULT_TRIES = 5
-# Wrong bytes may be one bad transfer, but they are too costly to ask for many times.
+# Wrong content may be a single corrupt transfer, but each retry downloads the whole file again.
 _TRIES_FOR_BAD_CONTENT = 2
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_BACK_OFF_SECONDS = 30
-# An attempt that makes progress uses up no try, so the rounds need a limit of their own.
+# An attempt that makes progress is not counted as a try, so rounds need a limit of their own.
 _MAX_ROUNDS = 200
 
 
@@ -29,20 +29,24 @@ class Retrier:
         self._name = name
         self._partial = partial
         self._max_tries = ctx.count("POLYWHEEL_HTTP_TRIES") or _DEFAULT_TRIES
-        self._remaining = list(candidates)
+        self._remaining_addresses = list(candidates)
         self._last_failures: dict[str, AttemptFailed] = {}
         self._tries_used: Counter[str] = Counter()
-        self._most_bytes = 0
+        self._largest_partial_size = 0
 
     def run(self, download_from: Callable[[str], str], mismatch_hint: str) -> str:
-        """Call `download_from` with each address until it succeeds, and return its result."""
+        """Call `download_from` with each address until it succeeds, and return its result.
+
+        If every address fails and one served the wrong content, the error's hint is
+        `mismatch_hint`.
+        """
         for _ in range(_MAX_ROUNDS):
-            for address in list(self._remaining):
+            for address in list(self._remaining_addresses):
                 try:
                     return download_from(address)
                 except AttemptFailed as failure:
                     self._count_failure(address, failure)
-            if not self._remaining:
+            if not self._remaining_addresses:
                 break
             self._wait()
         raise self._final_error(mismatch_hint)
@@ -51,14 +55,15 @@ class Retrier:
         """Note a failed attempt, and give up on its address if that has no try left."""
         self._last_failures[address] = failure
         self._ctx.report.detail(f"{addresses.for_message(address)}  {failure}")
-        # A connection that keeps dropping but gets further each time will finish.
+        # Do not count an attempt that got further than all earlier ones. A connection that keeps
+        # dropping will still finish if each attempt adds bytes.
         size = self._partial.stat().st_size if self._partial.exists() else 0
-        if size > self._most_bytes:
-            self._most_bytes = size
+        if size > self._largest_partial_size:
+            self._largest_partial_size = size
         else:
             self._tries_used[address] += 1
         if self._tries_used[address] >= self._tries_allowed(failure):
-            self._remaining.remove(address)
+            self._remaining_addresses.remove(address)
 
     def _tries_allowed(self, failure: AttemptFailed) -> int:
         """Return how many tries an address gets when it fails in this way."""
@@ -70,16 +75,17 @@ class Retrier:
 
     def _wait(self) -> None:
         """Pause before the next round: twice as long each time, or as long as a server asked."""
-        rounds = min(self._tries_used[address] for address in self._remaining)
-        seconds = min(_FIRST_WAIT_SECONDS * 2 ** (rounds - 1), _LONGEST_BACK_OFF_SECONDS)
-        for address in self._remaining:
+        fewest_tries = min(self._tries_used[address] for address in self._remaining_addresses)
+        back_off = _FIRST_WAIT_SECONDS * 2 ** (fewest_tries - 1)
+        seconds = min(back_off, _LONGEST_BACK_OFF_SECONDS)
+        for address in self._remaining_addresses:
             seconds = max(seconds, self._last_failures[address].retry_after)
-        failure = self._last_failures[self._remaining[0]]
+        failure = self._last_failures[self._remaining_addresses[0]]
         self._ctx.report.note(f"{self._name}: {failure}; trying again in {seconds:.1f} s")
         sleep(seconds)
 
     def _final_error(self, mismatch_hint: str) -> ToolchainError:
-        """List each address with its last failure."""
+        """Return an error that lists each address with its last failure."""
         details = []
         hint = "check the address and the proxy, or set POLYWHEEL_MIRROR"
         for address, failure in self._last_failures.items():

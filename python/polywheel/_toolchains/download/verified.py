@@ -20,9 +20,9 @@ from polywheel._toolchains.streams import ReadAhead, file_chunks
 from polywheel._toolchains.unpack.destination import MAX_BYTES
 
 Consumer = Callable[[Iterator[bytes], Path], None]
-"""Reads a download as it arrives, and is called anew for each attempt.
+"""A callback `consume(chunks, path)` that reads a download as it arrives, such as an unpacker.
 
-The path is that of the whole file, once the last chunk has been read.
+It is called again for each attempt. `path` holds the whole file once the last chunk has been read.
 """
 
 _SNIFFED_BYTES = 512
@@ -44,8 +44,11 @@ class RemoteFile(Struct, frozen=True, kw_only=True):
 def download_file(
     ctx: Context, file: RemoteFile, *, consume: Consumer | None = None, ignore_stored: bool = False
 ) -> str:
-    """Bring a file into the store unless it is there. Return its SHA-256, which is its name."""
-    # The name is the same in every process, so that one can resume what another left.
+    """Download a file unless the store has it. Return its SHA-256, which is its name there.
+
+    `consume` gets the file's bytes in either case. `ignore_stored` forces a download.
+    """
+    # Every process derives the same name, so it can resume another process's partial download.
     key = file.sha256 or state.key_of(file.addresses)
     partial = stored.download_path(ctx, key + store.PARTIAL)
 
@@ -56,7 +59,7 @@ def download_file(
         except (BadContent, ToolchainError, OSError) as error:
             attempt.discard()
             if attempt.resumed and isinstance(error, BadContent):
-                # The wrong part may have come from another address, so this one starts afresh.
+                # The bad bytes may have come from another address, so retry this one from byte 0.
                 return download_from(address)
             raise
         attempt.publish_as(stored.download_path(ctx, digest))
@@ -73,7 +76,10 @@ def download_file(
 
 
 def is_stored(ctx: Context, name: str, sha256: str, consume: Consumer | None = None) -> bool:
-    """Say whether the store has a file, unharmed. A damaged copy is removed."""
+    """Say whether the store has an intact copy of a file. A damaged copy is removed.
+
+    `consume` reads the stored copy while it is being verified.
+    """
     path = stored.download_path(ctx, sha256)
     if not path.is_file():
         return False
@@ -89,7 +95,7 @@ def is_stored(ctx: Context, name: str, sha256: str, consume: Consumer | None = N
 def _verify(
     name: str, chunks: Iterator[bytes], path: Path, expected: str | None, consume: Consumer | None
 ) -> str:
-    """Hash a file while `consume` reads it, and return its SHA-256 if all is well."""
+    """Hash a file while `consume` reads it. Return its SHA-256, which must match `expected`."""
     digest = hashlib.sha256()
 
     def hashed_chunks() -> Iterator[bytes]:
@@ -112,7 +118,8 @@ def _verify(
         except (BadContent, ToolchainError) as error:
             if not expected:
                 raise
-            consumer_error = error  # If the digest is wrong too, that is the real cause.
+            # Check the digest before reporting this: a wrong digest would be the real cause.
+            consumer_error = error
         for _ in stream:  # The digest must also cover what the consumer left unread.
             pass
     if expected and digest.hexdigest() != expected:
@@ -129,7 +136,7 @@ def _verify(
 
 
 def _refuse_web_page(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Pass a file's chunks on, unless it is empty or a server sent a page in its place."""
+    """Return the same chunks, or raise if the file is empty or is an error or login page."""
     head = b""
     for chunk in chunks:
         head += chunk
@@ -140,8 +147,9 @@ def _refuse_web_page(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     start = head[:_SNIFFED_BYTES].lstrip(_BYTE_ORDER_MARK_AND_SPACES).lower()
     if start.startswith(b"<"):
         is_html = b"<html" in start or b"<!doctype html" in start
-        # A single file may rightly be XML, or HTML if its name says so. An archive is neither.
-        if addresses.names_archive(name) or (is_html and not name.endswith((".html", ".htm"))):
+        # A single file may legitimately be XML, or HTML if its name says so. An archive is neither.
+        is_unexpected_html = is_html and not name.endswith((".html", ".htm"))
+        if addresses.names_archive(name) or is_unexpected_html:
             kind = "HTML" if is_html else "HTML or XML"
             raise BadContent(
                 f"it is an {kind} page, such as an error or a login page, and not the file"

@@ -38,10 +38,11 @@ def read(path: Path) -> list[Pin]:
     try:
         pins = msgspec.convert(document.pop("toolchain", []), list[Pin])
     except msgspec.ValidationError as error:
-        # msgspec calls the list `$`, and the user knows it as `toolchain`.
+        # msgspec's message has a path such as `$[0].name`. Show it as `toolchain[0].name`.
         mistakes = [str(error).replace("`$", "`toolchain")]
     else:
         mistakes = list(_mistakes(pins))
+        # The known keys were popped above.
         mistakes += [f"{key} is not a key of the lock" for key in document]
     if mistakes:
         raise ConfigError(f"{path} is damaged", details=mistakes, hint=_REMEDY)
@@ -62,8 +63,8 @@ def write(path: Path, pins: Iterable[Pin]) -> bool:
         if pin.files:
             lines.append("files = [")
             for file in pin.files:
-                row = _assignments(channel=file.channel, file=file.file, sha256=file.sha256)
-                lines.append(f"  {{ {', '.join(row)} }},")
+                fields = _assignments(channel=file.channel, file=file.file, sha256=file.sha256)
+                lines.append(f"  {{ {', '.join(fields)} }},")
             lines.append("]")
     return files.write(path, "\n".join(lines) + "\n")
 
@@ -94,15 +95,17 @@ def _mistakes(pins: list[Pin]) -> Iterator[str]:
     """Yield what a bad merge or an edit by hand has broken in a lock."""
     first_downloads: dict[object, tuple[str, ...]] = {}
     for pin in pins:
-        earlier = first_downloads.setdefault((pin.name, pin.request_key), pin.downloads)
-        if earlier != pin.downloads:
+        key = (pin.name, pin.request_key)
+        if key not in first_downloads:
+            first_downloads[key] = pin.downloads
+        elif first_downloads[key] != pin.downloads:
             yield f"{pin.name} is pinned twice, to different contents"
         yield from _pin_mistakes(pin)
 
 
 def _pin_mistakes(pin: Pin) -> Iterator[str]:
     """Yield what is wrong with one pin, taken alone."""
-    # A misspelt pin would match nothing, and its toolchain would be trusted afresh.
+    # A pin with a misspelt platform would never match, so a new download would go unverified.
     if not re.fullmatch("any|linux-[a-z0-9_]+", pin.platform):
         yield f"{pin.name}: {pin.platform!r} is not a platform"
     if not pin.name or not all(file.file for file in pin.files):

@@ -3,8 +3,9 @@
 Three files have the lock's format, and they are consulted in this order:
 
 1. The project's `polywheel.lock`.
-2. The store's lock of what imported bundles hold.
-3. The store's lock of what this machine has fetched. With no project, it also serves as the first.
+2. The store's `imported.lock`, which pins the toolchains of imported bundles.
+3. The store's `polywheel.lock`, which pins what this machine has fetched. Outside a project, it
+   also takes the place of the project's lock.
 """
 
 from __future__ import annotations
@@ -55,7 +56,7 @@ def from_config(spec: ToolchainSpec) -> Pin:
     files: tuple[PinnedFile, ...] = ()
     if source.url and source.sha256:
         files = (PinnedFile(file=addresses.file_name(source.url), sha256=source.sha256),)
-    # A registry serves other files to each platform. A URL or a repository serves the same.
+    # conda and PyPI serve different files to each platform. A URL or a repository does not.
     portable = kind in ("url", "git") and not spec.per_platform
     return Pin(
         name=spec.source_table_name,
@@ -67,7 +68,7 @@ def from_config(spec: ToolchainSpec) -> Pin:
 
 
 def _request_of(source: SourceTable) -> tuple[SourceKind, list[str]]:
-    """Return a source's kind, and its request as the lock spells it."""
+    """Return `(kind, request)`, the values of `Pin.source` and `Pin.request` for a source."""
     if source.url:
         return "url", [addresses.for_lock(source.url)]
     if source.git:
@@ -86,15 +87,23 @@ def _request_of(source: SourceTable) -> tuple[SourceKind, list[str]]:
 
 
 def find(ctx: Context, path: Path, configured: Pin) -> Pin | None:
-    """Return one lock's pin for a request. A digest in the config outranks one in a lock."""
+    """Return the pin for `configured`'s request from the lock at `path`, or None.
+
+    If the config gives a `sha256`, a pin with a different digest is ignored.
+    """
     if not path.exists():
         return None
-    # Parsing a conda lock takes longer than all else that finding a stored toolchain does.
+    # Cache the parsed lock: with conda pins, parsing is the slowest part of finding a toolchain.
     all_pins = state.cached_probe(
-        ctx, list[Pin], ("lock", sha256(path)), (), lambda: lockfile.read(path)
+        ctx,
+        list[Pin],
+        ("lock", sha256(path)),
+        watched=(),
+        probe=lambda: lockfile.read(path),
     )
     matches = [pin for pin in all_pins if pin.request_key == configured.request_key]
-    matches.sort(key=lambda pin: pin.name != configured.name)  # The table's own pin comes first.
+    # Several tables may make the same request. Try this table's pin first (False sorts first).
+    matches.sort(key=lambda pin: pin.name != configured.name)
     for pin in matches:
         if not configured.is_resolved or configured.downloads == pin.downloads:
             return replace(pin, name=configured.name)
@@ -116,25 +125,29 @@ def best_known(
             details=[" ".join(configured.request)],
             hint=f"run `invoke lock {configured.name}`, and commit the file",
         )
-    # One path may mean another thing in another project, so the store's pins do not apply to it.
+    # The same path may name a different file in another project, so skip the store's locks.
     if _is_local(configured):
         return configured
     pin = find(ctx, bundles_lock_path(ctx), configured)
-    # A URL should mean the same bytes for ever. A branch or a range is expected to move.
+    # A URL should always serve the same bytes, so this machine's earlier pin is reused. A git
+    # branch or a version range is expected to move, so its earlier pin is reused only offline.
     if pin is None and (configured.source == "url" or ctx.offline):
         pin = find(ctx, store_lock_path(ctx), configured)
     return pin or configured
 
 
 def digest_came_from_another_url(ctx: Context, pin: Pin) -> bool:
-    """Say whether this machine knows a pin's digest, but never had those bytes from its URL."""
+    """Say whether the store's locks have this pin's digest, but only under other URLs.
+
+    A local path always counts as another URL, since it may name a different file in each project.
+    """
     if pin.source != "url" or not pin.is_resolved:
         return False
     known_pins = lockfile.read(store_lock_path(ctx)) + lockfile.read(bundles_lock_path(ctx))
-    origins = {known.request for known in known_pins if known.downloads == pin.downloads}
-    if not origins:
+    known_requests = {known.request for known in known_pins if known.downloads == pin.downloads}
+    if not known_requests:
         return False
-    return _is_local(pin) or pin.request not in origins
+    return _is_local(pin) or pin.request not in known_requests
 
 
 def _is_local(pin: Pin) -> bool:
@@ -145,7 +158,7 @@ def _is_local(pin: Pin) -> bool:
 
 
 def record(ctx: Context, project: Project | None, pin: Pin) -> None:
-    """Put a pin in the lock that is in force, in place of its table's earlier pin."""
+    """Write a pin to the lock at `lock_path`, replacing its table's earlier pin."""
     if project is None:
         remember(ctx, pin)
         return
@@ -166,7 +179,7 @@ def record(ctx: Context, project: Project | None, pin: Pin) -> None:
 def warn_if_trusted_on_first_use(
     ctx: Context, project: Project | None, spec: ToolchainSpec, pin: Pin
 ) -> None:
-    """Warn if a newly recorded pin's digest rests on nothing but a download."""
+    """Warn if a new pin's digest was taken from the download, with no `sha256` to verify it."""
     if pin.source == "url" and not from_config(spec).is_resolved:
         file = pin.files[0]
         ctx.report.warn(
@@ -186,7 +199,10 @@ def remember_imported(ctx: Context, imported: Iterable[Pin]) -> None:
 
 
 def _replace_by_request(ctx: Context, path: Path, new_pins: Iterable[Pin]) -> None:
-    """Add pins to one of the store's locks. These serve many projects, so names mean nothing."""
+    """Add pins to one of the store's locks, replacing older pins of the same request.
+
+    These locks are shared by many projects, so a table's name does not identify a pin.
+    """
 
     def with_new_pins(old_pins: list[Pin]) -> Iterable[Pin]:
         latest = {pin.request_key: pin for pin in (*old_pins, *new_pins)}

@@ -18,11 +18,14 @@ _PinsByTable = Mapping[tuple[str, str], Pin]
 def update_lock(
     ctx: Context, project: Project | None, specs: Sequence[ToolchainSpec], *, afresh: bool
 ) -> list[str]:
-    """Pin what is not pinned, or with `afresh` everything. Return a line for each change."""
+    """Pin each unpinned toolchain, and return a line for each change to the lock.
+
+    With `afresh`, toolchains that are already pinned are resolved again too.
+    """
     path = pins.lock_path(ctx, project)
-    before = lockfile.read(path)
+    pins_before = lockfile.read(path)
     new_pins = {}
-    spec_of = {}
+    specs_by_key = {}
     for spec in specs:
         if spec.source is None or spec.source.path:
             continue
@@ -31,8 +34,10 @@ def update_lock(
         if key in new_pins:  # Several backends or platforms can share a table.
             continue
         try:
-            pin = configured if afresh else pins.best_known(ctx, project, spec)
-            if pin not in before:
+            pin = configured
+            if not afresh:
+                pin = pins.best_known(ctx, project, spec)
+            if pin not in pins_before:
                 install.confirm_new_url(ctx, spec, pin)
             if not pin.is_resolved:
                 pin = install.resolve(ctx, spec)
@@ -42,13 +47,13 @@ def update_lock(
             ctx.report.warn(f"the optional toolchain {spec.name} is not pinned: {error}")
         else:
             new_pins[key] = pin
-            spec_of[key] = spec
+            specs_by_key[key] = spec
 
     pins.edit(ctx, path, lambda old_pins: _merged(project, old_pins, new_pins))
     for key, pin in new_pins.items():
-        if pin not in before:
-            pins.warn_if_trusted_on_first_use(ctx, project, spec_of[key], pin)
-    return _describe_changes(before, lockfile.read(path))
+        if pin not in pins_before:
+            pins.warn_if_trusted_on_first_use(ctx, project, specs_by_key[key], pin)
+    return _describe_changes(pins_before, lockfile.read(path))
 
 
 def _merged(project: Project | None, old_pins: list[Pin], new_pins: _PinsByTable) -> list[Pin]:
@@ -56,31 +61,37 @@ def _merged(project: Project | None, old_pins: list[Pin], new_pins: _PinsByTable
     if project:
         kept = [pin for pin in old_pins if _is_still_configured(project, pin, new_pins)]
     else:
-        # The store's lock serves every project, so only a newer pin of a request drops one.
+        # The store's lock serves every project, so drop only the pins that are being replaced.
         replaced = {pin.request_key for pin in new_pins.values()}
         kept = [pin for pin in old_pins if pin.request_key not in replaced]
     return [*kept, *new_pins.values()]
 
 
 def _is_still_configured(project: Project, pin: Pin, new_pins: _PinsByTable) -> bool:
-    """Say whether an old pin stays, as other platforms' pins and on-demand toolkits' pins do."""
+    """Say whether to keep an old pin: its table still exists, and no new pin replaces it.
+
+    This keeps the pins that this run did not resolve, such as those of other platforms or of a
+    toolkit that is fetched on demand.
+    """
     table = project.settings.toolchains.get(pin.name) or catalog.entries().get(pin.name)
     if table is None or (pin.name, pin.platform) in new_pins:
         return False
     if table.platforms:
         return True
-    one_pin_serves_all = (pin.name, ANY_PLATFORM) in new_pins
-    return not one_pin_serves_all and not table.path
+    if table.path:  # A toolchain at a local path is never pinned.
+        return False
+    # A new pin for `any` platform replaces the table's old per-platform pins.
+    return (pin.name, ANY_PLATFORM) not in new_pins
 
 
-def _describe_changes(before: list[Pin], after: list[Pin]) -> list[str]:
+def _describe_changes(pins_before: list[Pin], pins_after: list[Pin]) -> list[str]:
     """Return a line for each pin that is new or changed, and each that is gone."""
     lines = []
-    for pin in after:
-        if pin not in before:
+    for pin in pins_after:
+        if pin not in pins_before:
             lines.append(f"pinned {pin.name} for {pin.platform}")
-    remaining = {(pin.name, pin.platform) for pin in after}
-    for pin in before:
+    remaining = {(pin.name, pin.platform) for pin in pins_after}
+    for pin in pins_before:
         if (pin.name, pin.platform) not in remaining:
             lines.append(f"dropped {pin.name} for {pin.platform}")
     return lines

@@ -20,7 +20,7 @@ class FetchJob(Struct, frozen=True, kw_only=True):
     ctx: Context
     spec: ToolchainSpec
     source: SourceTable
-    """The spec's source, which is known to exist."""
+    """The same as `spec.source`, but never None."""
     temporary_folder: Path
     """An empty folder that no other process uses."""
 
@@ -38,18 +38,18 @@ class Source(Protocol):
     """The functions that the module of each kind of source has."""
 
     def resolve(self, job: FetchJob, pin: Pin) -> Pin:
-        """Find the exact files that a request means today. A URL stays unresolved."""
+        """Return the pin with the exact files that it selects now. A URL's pin is unchanged."""
 
     def download(self, job: FetchJob, pin: Pin) -> Pin:
-        """Bring a pin's files into the store's downloads, and return the pin, resolved."""
+        """Download a pin's files into the store, and return the resolved pin."""
 
     def install(self, job: FetchJob, pin: Pin, tree: Path, final_tree: Path) -> tuple[Pin, Path]:
-        """Download a pin's files and make `tree`, which will be moved to `final_tree`.
+        """Download a pin's files and unpack them into `tree`, which later moves to `final_tree`.
 
-        Return the resolved pin, and the toolchain's root within `tree`.
+        Return `(resolved_pin, root)`, where `root` is `tree` or a folder in it.
         """
 
 
 def source_module(kind: SourceKind) -> Source:
-    """Import the module for a kind of source. Each needs libraries that the others do not."""
+    """Import a source's module on demand, since each needs libraries that the others do not."""
     return cast("Source", importlib.import_module(f"{__name__}.{kind}"))

@@ -26,7 +26,8 @@ def resolve(job: FetchJob, pin: Pin) -> Pin:
     """Solve for the table's packages and all that they depend on."""
     channel_name = addresses.for_lock(job.source.channel or _DEFAULT_CHANNEL)
     pinned = []
-    for file, digest in sorted(_solve(job), key=lambda record: Path(record[0]).name):
+    by_file_name = sorted(_solve(job), key=lambda path_and_digest: Path(path_and_digest[0]).name)
+    for file, digest in by_file_name:
         if not digest:
             raise ToolchainError(
                 f"the channel {channel_name} gives no SHA-256 for {file}",
@@ -37,14 +38,14 @@ def resolve(job: FetchJob, pin: Pin) -> Pin:
 
 
 def download(job: FetchJob, pin: Pin) -> Pin:
-    """Bring the pinned packages into the store."""
+    """Download the pinned packages into the store."""
     channel = _channel_address(job)
     packages.download_all(job.ctx, pin.files, lambda package: addresses.join(channel, package.file))
     return pin
 
 
 def install(job: FetchJob, pin: Pin, tree: Path, final_tree: Path) -> tuple[Pin, Path]:
-    """Install the packages into one prefix. The paths written into them name `final_tree`."""
+    """Install the packages into `tree`. Paths embedded in their files refer to `final_tree`."""
     download(job, pin)
     paths = packages.with_real_names(job.ctx, pin.files, job.temporary_folder / "packages")
     _run_rattler(
@@ -59,12 +60,13 @@ def install(job: FetchJob, pin: Pin, tree: Path, final_tree: Path) -> tuple[Pin,
 
 
 def _solve(job: FetchJob) -> list[tuple[str, str | None]]:
-    """Return the path in the channel and the SHA-256 of each package of a solution."""
+    """Return `(path_in_channel, sha256)` for each package that the table needs."""
     channel = _channel_address(job)
     if job.ctx.offline and addresses.is_remote(channel):
         raise OfflineError(" ".join(job.source.conda))
     cache = store.top_level(job.ctx, "repodata")
-    # py-rattler writes the channel's whole URL into its cache, and CI services keep the store.
+    # py-rattler writes the channel's whole URL into its cache. CI services save the store between
+    # runs, so a URL with credentials gets a temporary cache instead.
     has_credentials = addresses.for_lock(channel) != channel
     if has_credentials:
         cache = job.temporary_folder / "repodata"
@@ -93,7 +95,11 @@ def _channel_address(job: FetchJob) -> str:
 
 
 def _run_rattler(job: FetchJob, action: str, **arguments: Any) -> Any:
-    """Run py-rattler in a child, as it reads the process's own variables and ignores Ctrl-C."""
+    """Call `conda_child.solve` or `conda_child.install` in a child process. Return its result.
+
+    py-rattler cannot run in this process: it reads `os.environ` rather than `ctx.env`, and it
+    ignores Ctrl-C.
+    """
     platform = job.spec.platform
     arguments_file = job.temporary_folder / "arguments.json"
     arguments_file.touch(0o600)  # The channel's URL may hold a password.

@@ -20,8 +20,12 @@ from rattler.platform import Subdir
 async def solve(
     subdir: str, channel: str, specs: list[str], glibc: str, cache: str
 ) -> list[tuple[str, str | None]]:
-    """Return the path in the channel and the SHA-256 of each package that the specs need."""
-    # The solution may be for another machine, so its virtual packages are stated, not detected.
+    """Return `(path_in_channel, sha256)` for each package that the specs need.
+
+    `subdir` is conda's name for the platform, such as `linux-64`.
+    """
+    # conda's "virtual packages" describe the system. They are given rather than detected, because
+    # the packages may be for another machine.
     virtual_packages = [
         _virtual_package("__unix", "0"),
         _virtual_package("__linux", "4.18"),
@@ -76,5 +80,5 @@ def main(action: str, arguments_file: str) -> int:
 
 
 if __name__ == "__main__":
-    # py-rattler's threads may still call into Python while it shuts down.
+    # Skip Python's normal shutdown, during which py-rattler's threads may still call into Python.
     os._exit(main(*sys.argv[1:]))

@@ -23,12 +23,12 @@ _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJE
 
 
 def resolve(job: FetchJob, pin: Pin) -> Pin:
-    """Find the commit that the table's rev names. Its files are stored on the way."""
-    return _archive_rev(job, pin, job.source.rev or "")
+    """Pin the commit that the table's `rev` names. This also stores the commit's archive."""
+    return _archive_rev(job, pin, job.source.rev or "")  # The config check ensures a rev.
 
 
 def download(job: FetchJob, pin: Pin) -> Pin:
-    """Bring the pinned commit's archive into the store."""
+    """Download the pinned commit, unless the store has its archive."""
     if stored.has_downloads(job.ctx, pin):
         return pin
     return _archive_rev(job, pin, pin.commit)
@@ -56,8 +56,8 @@ def _archive_path(job: FetchJob, pin: Pin) -> Path:
 
 def _archive_rev(job: FetchJob, pin: Pin, rev: str) -> Pin:
     """Check out a rev from the first address that has it, store its files, and pin its commit."""
-    written = (job.source.git, *job.source.mirrors)
-    candidates = [job.absolute(address) for address in written if address]
+    configured_addresses = (job.source.git, *job.source.mirrors)
+    candidates = [job.absolute(address) for address in configured_addresses if address]
     usable = addresses.reachable(job.ctx, candidates)
     if not usable:
         raise OfflineError(f"{pin.request[0]} at {rev}")
@@ -104,17 +104,18 @@ def _check_out(ctx: Context, folder: Path, address: str, rev: str) -> str:
     git("remote", "add", "origin", address)
     refs = ["FETCH_HEAD"]
     shallow_fetch = git("fetch", "--quiet", "--depth=1", "origin", rev, check=False)
-    if shallow_fetch.code:
+    if shallow_fetch.code != 0:
         # A short commit name, or a server that serves only its branches' tips, needs the history.
         git("fetch", "--quiet", "--tags", "origin")
         refs = [rev, f"origin/{rev}"]
+    commit = None
     for ref in refs:
         parsed = git("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", check=False)
         if parsed.code == 0:
+            commit = parsed.output.strip()
             break
-    else:
+    if commit is None:
         raise CommandError(f"it has no commit, tag or branch {rev}")
-    commit = parsed.output.strip()
     git("checkout", "--quiet", "--detach", commit)
     if (folder / ".gitmodules").exists():
         git("submodule", "update", "--quiet", "--init", "--recursive")

@@ -1,4 +1,4 @@
-"""What conda packages and wheels share: many files, each with a digest."""
+"""Helpers for the conda and PyPI sources, whose pins list many files with their digests."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PARALLEL_DOWNLOADS = 4
 def download_all(
     ctx: Context, packages: Sequence[PinnedFile], address_of: Callable[[PinnedFile], str]
 ) -> None:
-    """Bring packages into the store's downloads, several at a time."""
+    """Download packages into the store, several at a time."""
 
     def download_package(package: PinnedFile) -> None:
         file = RemoteFile(
@@ -28,13 +28,16 @@ def download_all(
         )
         download_file(ctx, file)
 
-    # Unlike an executor's, this pool's threads do not hold up the exit after Ctrl-C.
+    # Not `ThreadPoolExecutor`, whose threads would delay the exit after Ctrl-C.
     with ThreadPool(_PARALLEL_DOWNLOADS) as pool:
         pool.map(download_package, packages, chunksize=1)
 
 
 def with_real_names(ctx: Context, packages: Sequence[PinnedFile], folder: Path) -> list[Path]:
-    """Hard-link downloads into a folder, because installers read a package's file name."""
+    """Hard-link downloads into `folder` under their original file names, and return the paths.
+
+    The store names a download by its SHA-256, but installers need to parse the package's file name.
+    """
     folder.mkdir()
     paths = []
     for package in packages:

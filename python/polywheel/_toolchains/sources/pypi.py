@@ -18,8 +18,9 @@ from polywheel._toolchains.failures import OfflineError
 from polywheel._toolchains.model import Pin, PinnedFile
 from polywheel._toolchains.sources import FetchJob, packages, pypi_resolver
 
-_LARGEST_SCRIPT = 1 << 20
-# uv goes through sh when the interpreter's path is long or holds a space.
+_LARGEST_SCRIPT = 1 << 20  # 1 MiB.
+# The start of a script that uv installs. It is `#!/path/to/python`, or a three-line `/bin/sh`
+# wrapper if the interpreter's path is long or holds a space.
 _SHEBANG = re.compile(rb"#!/bin/sh\n'''exec' .*\n' '''|#!/\S*python[\d.t]*$", re.MULTILINE)
 
 
@@ -34,7 +35,7 @@ def resolve(job: FetchJob, pin: Pin) -> Pin:
             raise ToolchainError(
                 f"{release.name} is not a wheel", hint="name it with `git` or `path` instead"
             )
-        wheel = release.files[0]
+        wheel = release.files[0]  # The best match comes first.
         # Not every index gives digests.
         digest = wheel.sha256 or download_file(job.ctx, wheel)
         pinned.append(PinnedFile(channel=index_name, file=wheel.name, sha256=digest))
@@ -42,7 +43,7 @@ def resolve(job: FetchJob, pin: Pin) -> Pin:
 
 
 def download(job: FetchJob, pin: Pin) -> Pin:
-    """Bring the pinned wheels into the store."""
+    """Download the pinned wheels that the store lacks."""
     missing = [wheel for wheel in pin.files if not is_stored(job.ctx, wheel.file, wheel.sha256)]
     if not missing:
         return pin
@@ -82,7 +83,7 @@ def _requirements_for(job: FetchJob, wheels: Sequence[PinnedFile]) -> list[str]:
     requirements = []
     for wheel in wheels:
         try:
-            name, version, _, _ = parse_wheel_filename(wheel.file)
+            name, version, _build, _tags = parse_wheel_filename(wheel.file)
         except InvalidWheelFilename:  # The caller reports it as a file that the index lacks.
             continue
         requirements.append(f"{name}=={version}")
@@ -94,7 +95,11 @@ def _requirements_for(job: FetchJob, wheels: Sequence[PinnedFile]) -> list[str]:
 
 
 def _make_shebang_portable(script: Path) -> None:
-    """Stop a script from naming the interpreter that installed it, which the store outlives."""
+    """Rewrite a script's shebang to `/usr/bin/env python3`.
+
+    uv writes the path of the installing interpreter, which may be deleted while the toolchain is
+    still in the store.
+    """
     if not script.is_file() or script.stat().st_size >= _LARGEST_SCRIPT:
         return
     content = script.read_bytes()
@@ -117,7 +122,7 @@ def _target_flags(job: FetchJob, pin: Pin) -> list[str]:
 def _releases(
     job: FetchJob, pin: Pin, requirements: Sequence[str], *extra_flags: str
 ) -> list[pypi_resolver.Release]:
-    """Resolve requirements against the table's index, to wheels alone."""
+    """Resolve requirements against the table's index, allowing only wheels."""
     index = job.absolute(job.source.index) if job.source.index else None
     flags = [*extra_flags, "--only-binary=:all:", *_target_flags(job, pin)]
     try:

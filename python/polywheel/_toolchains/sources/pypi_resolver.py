@@ -34,7 +34,7 @@ def releases(
     temporary_folder: Path,
     index: str | None = None,
 ) -> list[Release]:
-    """Resolve requirements. `flags` say for which Python and platform."""
+    """Resolve requirements with `uv pip compile`. `flags` select the Python and the platform."""
     requirements_file = temporary_folder / "requirements.in"
     requirements_file.write_text("".join(f"{line}\n" for line in requirements))
     pylock = temporary_folder / "pylock.toml"
@@ -46,7 +46,7 @@ def releases(
         hint="check the requirements, and that the index has wheels of them for this platform",
         index=index,
     )
-    settings = _index_settings(ctx, index)
+    settings_text = _settings_as_text(ctx, index)
     resolved = []
     for package in read_toml(pylock).get("packages", []):
         files = {}
@@ -56,10 +56,12 @@ def releases(
             name = addresses.file_name(address)
             files[name] = RemoteFile(
                 name=name,
-                addresses=[_with_login(address, settings)],
+                addresses=[_with_login(address, settings_text)],
                 sha256=record.get("hashes", {}).get("sha256"),
             )
-        resolved.append(Release(name=package["name"], files=sorted(files.values(), key=_rank)))
+        resolved.append(
+            Release(name=package["name"], files=sorted(files.values(), key=_preference))
+        )
     return resolved
 
 
@@ -70,8 +72,8 @@ def _file_records(package: dict[str, Any]) -> list[dict[str, Any]]:
     return [package[key] for key in ("sdist", "archive") if key in package]
 
 
-def _rank(file: RemoteFile) -> tuple[bool, bool]:
-    """Order wheels that all fit: those for this very Python, then abi3 ones, then pure ones."""
+def _preference(file: RemoteFile) -> tuple[bool, bool]:
+    """Return a sort key that puts version-specific wheels first, then abi3, then pure Python."""
     try:
         _, _, _, tags = parse_wheel_filename(file.name)
     except InvalidWheelFilename:  # An sdist, which is listed only where there is no wheel.
@@ -81,19 +83,22 @@ def _rank(file: RemoteFile) -> tuple[bool, bool]:
     return is_pure, is_abi3
 
 
-def _index_settings(ctx: Context, index: str | None) -> str:
-    """Join all the settings in which the URL of an index, with its login, may stand."""
+def _settings_as_text(ctx: Context, index: str | None) -> str:
+    """Join every setting that may hold an index's URL into one string, for `_with_login`."""
     variables, flags = pip_settings.for_uv(ctx)
     return " ".join([index or "", *flags, *variables.values(), *ctx.env.values()])
 
 
-def _with_login(address: str, settings: str) -> str:
-    """Put back the login that uv drops from the URLs that it prints, for that same host alone."""
+def _with_login(address: str, settings_text: str) -> str:
+    """Restore the `user:password@` that uv strips from the URLs in its output.
+
+    The login is copied from a URL in `settings_text` that has the same scheme and host.
+    """
     url = urlsplit(address)
     if not url.netloc or "@" in url.netloc:
         return address
     # The lookahead keeps `example.org` from taking the login of `example.org.other`.
-    login = re.search(rf"{url.scheme}://([^/\s]+@){re.escape(url.netloc)}(?![^/\s])", settings)
+    login = re.search(rf"{url.scheme}://([^/\s]+@){re.escape(url.netloc)}(?![^/\s])", settings_text)
     if login is None:
         return address
     return url._replace(netloc=login[1] + url.netloc).geturl()

@@ -15,14 +15,14 @@ from polywheel._toolchains.unpack.formats import top_folder, unpack
 
 
 def resolve(job: FetchJob, pin: Pin) -> Pin:
-    """Leave the pin as it is, since only a download tells what a URL holds."""
+    """Return the pin unchanged, since a URL's digest is known only after a download."""
     return pin
 
 
 def download(
     job: FetchJob, pin: Pin, *, consume: Consumer | None = None, ignore_stored: bool = False
 ) -> Pin:
-    """Bring the file into the store, and return the pin with its digest."""
+    """Download the file into the store, and return the pin with its digest."""
     name = _file_name(job)
     expected = pin.files[0].sha256 if pin.files else None
     hint = "check the url and its sha256"
@@ -48,7 +48,10 @@ def _file_name(job: FetchJob) -> str:
 
 
 def _addresses(job: FetchJob) -> list[str]:
-    """List where to look for the file: POLYWHEEL_MIRROR alone, or the URL and its mirrors."""
+    """List the addresses to try: the URL and its mirrors, or only POLYWHEEL_MIRROR if set.
+
+    POLYWHEEL_MIRROR does not apply to a `url` that is a local path.
+    """
     url = job.source.url or ""
     name = _file_name(job)
     global_mirror = job.ctx.value("POLYWHEEL_MIRROR")
@@ -57,7 +60,7 @@ def _addresses(job: FetchJob) -> list[str]:
     candidates = [job.absolute(url)]
     for mirror in job.source.mirrors:
         address = job.absolute(mirror)
-        if mirror.endswith("/"):
+        if mirror.endswith("/"):  # The mirror is a folder.
             address = addresses.join(address, name)
         candidates.append(address)
     return list(dict.fromkeys(candidates))

@@ -9,7 +9,7 @@ from pathlib import Path
 from polywheel._base.errors import ToolchainError
 
 # These limits keep a hostile or damaged archive from filling the disk.
-MAX_BYTES = 32 << 30
+MAX_BYTES = 32 << 30  # 32 GiB.
 MAX_MEMBERS = 1_000_000
 # The year 2242. A later time is nonsense, and may overflow `os.utime`.
 _LATEST_MTIME = 1 << 33
@@ -26,7 +26,7 @@ class Destination:
         self._root = os.path.realpath(folder)
         self._archive_name = archive_name
         self._folders = {self._root}
-        self._pending_symlinks: dict[str, str] = {}
+        self._pending_symlinks: dict[str, str] = {}  # Each symlink's path, and its target.
         self._member_count = 0
         self._bytes_written = 0
 
@@ -51,7 +51,7 @@ class Destination:
         declared_size: int = 0,
         mtime: float = 0,
     ) -> None:
-        """Write a file. Of its mode, only whether it can be run is kept."""
+        """Write a file. Its mode is 755 or 644, whatever other bits the archive gives it."""
         self._check_size(self._bytes_written + declared_size)
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         handle = os.open(self._make_room_for(name), flags, 0o755 if executable else 0o644)
@@ -59,7 +59,7 @@ class Destination:
             for piece in pieces:
                 self._bytes_written += len(piece)
                 self._check_size(self._bytes_written)  # The declared size may be false.
-                while piece:
+                while piece:  # `os.write` may write only some of the bytes.
                     written = os.write(handle, piece)
                     piece = piece[written:]
             if 0 < mtime < _LATEST_MTIME:
@@ -74,7 +74,7 @@ class Destination:
         self._pending_symlinks[self._make_room_for(name)] = target
 
     def add_hard_link(self, name: str, target: str) -> None:
-        """Give a second name to an earlier member."""
+        """Make `name` a hard link to the earlier member `target`."""
         original = self._path_of(target)
         if original in self._pending_symlinks:
             self.add_symlink(name, self._pending_symlinks[original])
@@ -116,7 +116,10 @@ class Destination:
             raise self.refusal(f"it has more than the limit of {MAX_MEMBERS:,} members")
 
     def _make_room_for(self, name: str) -> str:
-        """Return a free path for a member. As with tar, a later member replaces an earlier."""
+        """Return a member's path, after making its parent folders and removing any file there.
+
+        As with tar, a later member replaces an earlier one of the same name.
+        """
         self._count_member()
         path = self._path_of(name)
         if path in self._folders:

@@ -1,4 +1,4 @@
-"""Reads a tar, a zip or a single file. The format is told by the first bytes."""
+"""Reads a tar, a zip or a single file. The format is detected from the first bytes."""
 
 from __future__ import annotations
 
@@ -38,8 +38,13 @@ _DAMAGE_ERRORS: tuple[type[Exception], ...] = (
     lzma.LZMAError,
     zstandard.ZstdError,
 )
-# The system's errors that blame a member, and not the disk.
+# The errno values that mean a bad member, such as an overlong name, rather than a failing disk.
 _BAD_MEMBER_ERRNOS = (errno.EINVAL, errno.ENAMETOOLONG)
+_GZIP_MAGIC = b"\x1f\x8b"
+_XZ_MAGIC = b"\xfd7zXZ\0"
+_BZIP2_MAGIC = b"BZh"
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_ZIP_MAGIC = b"PK\x03\x04"
 _TAR_MAGIC_OFFSET = 257
 _ZIP_ENCRYPTED_FLAG = 1
 _LONGEST_SYMLINK_TARGET = 4096
@@ -49,23 +54,26 @@ _ANY_EXECUTE_BIT = 0o111
 def unpack(
     name: str, folder: Path, chunks: Iterator[bytes], whole_file: Path, *, as_one_file: bool
 ) -> None:
-    """Fill `folder` from a download. `whole_file` holds all the chunks once they are read."""
+    """Unpack the download called `name` into `folder`, or with `as_one_file` copy it there.
+
+    `whole_file` is the download on disk, which is complete once all `chunks` have been read.
+    """
     files.remove(folder)  # An earlier attempt may have got part of the way.
     destination = Destination(folder, name)
     reader = ForwardReader(chunks)
-    # A failure to read the start is the download's own, and no damage to the archive.
+    # Outside the `try`, since an error here is a failed download rather than a damaged archive.
     head = reader.peek(tarfile.BLOCKSIZE)
     try:
         if as_one_file:
             _write_single_file(destination, name, reader)
-        elif head.startswith(b"PK\x03\x04"):
+        elif head.startswith(_ZIP_MAGIC):
             reader.skip_to_end()  # A zip's list of members is at its end.
             _unpack_zip(destination, whole_file)
         else:
             _unpack_stream(destination, name, reader, head)
         destination.finish()
     except _DAMAGE_ERRORS as error:
-        # gzip and bzip2 report damage as an OSError, which unlike the system's has no number.
+        # gzip and bzip2 report damage as an OSError with no errno. Other OSErrors are the disk's.
         if isinstance(error, OSError) and error.errno not in (None, *_BAD_MEMBER_ERRNOS):
             raise
         raise BadContent(f"the archive is damaged or cut short ({error})") from None
@@ -92,16 +100,16 @@ def _unpack_stream(destination: Destination, name: str, reader: ForwardReader, h
 
 
 def _open_decompressed(reader: ForwardReader, head: bytes) -> IO[bytes] | None:
-    """Wrap a stream in the decompressor that its first bytes call for, if they call for one."""
+    """Wrap `reader` in the decompressor that `head` indicates. Return None if not compressed."""
     file = cast("IO[bytes]", reader)
-    if head.startswith(b"\x1f\x8b"):
+    if head.startswith(_GZIP_MAGIC):
         gzip_file = igzip.IGzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
         return cast("IO[bytes]", gzip_file)
-    if head.startswith(b"\xfd7zXZ\0"):
+    if head.startswith(_XZ_MAGIC):
         return lzma.LZMAFile(file)
-    if head.startswith(b"BZh"):
+    if head.startswith(_BZIP2_MAGIC):
         return bz2.BZ2File(file)
-    if head.startswith(b"\x28\xb5\x2f\xfd"):
+    if head.startswith(_ZSTD_MAGIC):
         # This is zstd's largest window. The default refuses what `zstd --long=31` writes.
         decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
         return decompressor.stream_reader(file, read_across_frames=True)
@@ -121,7 +129,7 @@ def _write_tar_or_file(
 
 
 def _write_single_file(destination: Destination, name: str, reader: ForwardReader) -> None:
-    """Write a download as one file. It has no mode, so a program is told by its first bytes."""
+    """Write a download as one file, which is executable if it starts as an ELF file or script."""
     is_program = reader.peek(4).startswith((b"\x7fELF", b"#!"))
     destination.add_file(name, reader.pieces(), executable=is_program)
 
@@ -151,10 +159,10 @@ def _unpack_tar(destination: Destination, reader: ForwardReader) -> None:
             )
         else:
             raise destination.refusal(f"{member.name} is a device or a pipe")
-    # tarfile takes a damaged header for the end, where a real end is a block of zeros.
+    # tarfile also stops silently at a damaged header. A complete tar ends with a block of zeros.
     if reader.last_read != bytes(tarfile.BLOCKSIZE):
         raise EOFError("it has no end marker")
-    reader.skip_to_end()  # The decompressor checks its sum at the very end.
+    reader.skip_to_end()  # The decompressor verifies its checksum at the very end.
 
 
 def _tar_member_content(
@@ -173,7 +181,7 @@ def _tar_member_content(
 
 
 def _unpack_zip(destination: Destination, path: Path) -> None:
-    """Unpack a zip with its symlinks and run bits, which zipfile's own extraction drops."""
+    """Unpack a zip with its symlinks and execute bits, which zipfile's own extraction drops."""
     with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             name = member.filename
@@ -187,10 +195,12 @@ def _unpack_zip(destination: Destination, path: Path) -> None:
                 if stat.S_ISLNK(mode):
                     destination.add_symlink(name, os.fsdecode(file.read(_LONGEST_SYMLINK_TARGET)))
                     continue
+                # `mktime` also takes a weekday, a day of the year, and -1 for "DST unknown".
+                mtime = time.mktime((*member.date_time, 0, 0, -1))
                 destination.add_file(
                     name,
                     read_chunks(file),
                     executable=bool(mode & _ANY_EXECUTE_BIT),
                     declared_size=member.file_size,
-                    mtime=time.mktime((*member.date_time, 0, 0, -1)),
+                    mtime=mtime,
                 )
