@@ -1,5 +1,10 @@
 """Makes the wheels that the plan names.
 
-`kinds` turns each planned wheel into a draft, with the help of `stage` and `metadata`. `make`
-takes every draft down one path: stage, `audit`, `pack`, `publish`, and retire what it replaces.
+`kinds` turns each planned wheel into a draft, with the help of `stage` and `metadata`. `make` then
+stages, audits, packs and publishes each draft, and retires (deletes) the wheel that it replaces. To
+publish is to move a wheel into its output folder, usually dist/.
+
+The `single` layout has one wheel. The `split` layout has a pure-Python front wheel (`acme`), a
+backend wheel (`acme-cuda13`) and arch wheels (`acme-cuda13-sm90a`). A declared wheel has its own
+table in the config, which lists its files. A member is a file in a wheel.
 """

@@ -19,7 +19,7 @@ from polywheel._base.errors import AuditError
 from polywheel._wheels.content import Content, opened, size_of
 from polywheel._wheels.elf import Elf
 
-# The magic number 0xBA55ED50, version 1, and the header's size of 16.
+# The start of a fatbin: the magic number 0xBA55ED50, version 1, and the header's size of 16.
 _FATBIN_MAGIC = b"\x50\xed\x55\xba\1\0\x10\0"
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 # `CCOB`, a version from 1 to 3, and the method: 0 for zlib or 1 for zstd.
@@ -28,24 +28,24 @@ _CONTAINER_MAGIC = re.compile(
     b"|".join([re.escape(_FATBIN_MAGIC), _BUNDLE_MAGIC, _COMPRESSED_BUNDLE_MAGIC])
 )
 _CONTAINER_SECTIONS = (".nv_fatbin", "__nv_relfatbin", ".hip_fatbin")
-_BLOCK = 1 << 16
+_BLOCK_SIZE = 1 << 16
 
-# Kind, header size, payload size, arch number and flags. The arch is outside the payload, so a
-# compressed entry needs no unpacking.
+# The `struct` layout of a fatbin entry's header: kind, header size, payload size, arch number and
+# flags. The arch is outside the payload, so a compressed entry needs no unpacking.
 _FATBIN_ENTRY = "<H2xIQ12xI8xQ"
 _KIND_PTX = 1
 _KIND_CUBIN = 2
 _FLAG_ARCH_SPECIFIC = 1 << 20  # As in sm_90a.
 _FLAG_FAMILY_SPECIFIC = 1 << 21  # As in sm_100f.
 
-# By version, what follows a compressed bundle's magic: its total size, which version 1 lacks,
-# then its unpacked size and a hash, which are skipped.
+# The `struct` layout of what follows a compressed bundle's magic, by version. Only the total size
+# is read, which version 1 lacks. The unpacked size and a hash are skipped.
 _COMPRESSED_HEADERS = {1: "<4x8x", 2: "<I4x8x", 3: "<Q8x8x"}
-# The arch and features that end a target, as in `hipv4-amdgcn-amd-amdhsa--gfx942:xnack+`.
+# The arch and features that end a target name, as in `hipv4-amdgcn-amd-amdhsa--gfx942:xnack+`.
 _TARGET_ARCH = re.compile(
     rb"-((?:gfx[0-9a-f]+(?:-[0-9]+)?(?:-generic)?|sm_[0-9]+[af]?)(?::\w+[+-])*)"
 )
-# The note sections in which a cubin and an hsaco name their arch.
+# The note sections in which a cubin and an hsaco name their arch, each with the pattern for it.
 _ARCH_IN_NOTES = {
     ".note.nv.tkinfo": rb"-arch (sm_[0-9]+[af]?)",
     ".note": b"amdhsa-" + _TARGET_ARCH.pattern,
@@ -92,7 +92,7 @@ def find(content: Content, binary: Elf | None, name: str) -> list[DeviceCode]:
 
 
 def _find_in(file: BinaryIO, size: int, binary: Elf | None) -> list[DeviceCode]:
-    """Read a file of containers, a cubin or an hsaco, or the sections of a library."""
+    """List the code in a file of containers, in a cubin or hsaco, or in a library's sections."""
     if binary is None:
         if not _CONTAINER_MAGIC.match(file.read(32)):
             return []
@@ -117,10 +117,10 @@ def _read_containers(file: BinaryIO, position: int, end: int) -> list[DeviceCode
     codes = []
     while position < end:
         file.seek(position)
-        magic = _CONTAINER_MAGIC.search(file.read(min(_BLOCK, end - position)))
+        magic = _CONTAINER_MAGIC.search(file.read(min(_BLOCK_SIZE, end - position)))
         if magic is None:
             # The blocks overlap by the longest magic, in case one lies across their border.
-            position += _BLOCK - len(_BUNDLE_MAGIC)
+            position += _BLOCK_SIZE - len(_BUNDLE_MAGIC)
             continue
         position += magic.start()
         file.seek(position)
@@ -140,7 +140,7 @@ def _read_containers(file: BinaryIO, position: int, end: int) -> list[DeviceCode
 def _read_fatbin(file: BinaryIO) -> _Container:
     """Read the CUDA fatbin at the file's position."""
     start = file.tell()
-    (entries_size,) = _read_fields(file, "<8xQ")
+    (entries_size,) = _read_fields(file, "<8xQ")  # The 8 skipped bytes are the magic.
     position = file.tell()
     end = position + entries_size
     file_end = file.seek(0, io.SEEK_END)
@@ -148,13 +148,13 @@ def _read_fatbin(file: BinaryIO) -> _Container:
     while position < end:
         # A damaged size can give an offset that is too large to seek to.
         file.seek(min(position, file_end))
-        kind, header_size, payload_size, number, flags = _read_fields(file, _FATBIN_ENTRY)
+        kind, header_size, payload_size, arch_number, flags = _read_fields(file, _FATBIN_ENTRY)
         position += header_size + payload_size
         if header_size < struct.calcsize(_FATBIN_ENTRY) or position > end:
             raise _Damaged("a fatbin's entry has an impossible size")
         if kind not in (_KIND_PTX, _KIND_CUBIN):
             continue
-        arch = f"sm_{number}"
+        arch = f"sm_{arch_number}"
         if flags & _FLAG_ARCH_SPECIFIC:
             arch += "a"
         elif flags & _FLAG_FAMILY_SPECIFIC:
@@ -166,13 +166,14 @@ def _read_fatbin(file: BinaryIO) -> _Container:
 def _read_bundle(file: BinaryIO) -> _Container:
     """Read the list of entries of the clang offload bundle at the file's position."""
     magic, count = _read_fields(file, f"<{len(_BUNDLE_MAGIC)}sQ")
-    if magic != _BUNDLE_MAGIC or count > _BLOCK:
+    # The block size doubles as a generous limit on what a damaged header may claim.
+    if magic != _BUNDLE_MAGIC or count > _BLOCK_SIZE:
         raise _Damaged("an offload bundle has an impossible header")
     codes = []
     length = len(_BUNDLE_MAGIC)
     for _ in range(count):
         offset, size, target_length = _read_fields(file, "<QQQ")
-        (target,) = _read_fields(file, f"{min(target_length, _BLOCK)}s")
+        (target,) = _read_fields(file, f"{min(target_length, _BLOCK_SIZE)}s")
         # The header gives no total size, so the bundle ends where its last entry does.
         length = max(length, offset + size)
         arch = _TARGET_ARCH.search(target)
@@ -189,27 +190,28 @@ def _read_compressed_bundle(file: BinaryIO) -> _Container:
     start = file.tell()
     version, uses_zstd = _read_fields(file, "<4xHH")
     header = _read_fields(file, _COMPRESSED_HEADERS[version])
-    stated_length = header[0] if header else 0
+    stated_length = header[0] if header else 0  # Version 1 states none.
     # clang compresses with a window as large as the bundle.
     zstd = zstandard.ZstdDecompressor(max_window_size=1 << 31)
     unpacker = zstd.decompressobj() if uses_zstd else zlib.decompressobj()
 
-    # The list of entries comes first, so the rest is unpacked only to find where the bundle ends.
+    # The list of entries is in the first block. The rest is unpacked only to find where the bundle
+    # ends, which is not needed if the header states its length.
     first_block = b""
     try:
         while not unpacker.eof:
-            if stated_length and len(first_block) == _BLOCK:
+            if stated_length and len(first_block) == _BLOCK_SIZE:
                 break
             piece = file.read(1024)
             if not piece:
                 raise _Damaged("a container is cut short")
-            first_block += unpacker.decompress(piece)[: _BLOCK - len(first_block)]
+            first_block += unpacker.decompress(piece)[: _BLOCK_SIZE - len(first_block)]
     except (zlib.error, zstandard.ZstdError) as error:
         raise _Damaged(f"a compressed offload bundle cannot be unpacked ({error})") from error
     length_read = file.tell() - len(unpacker.unused_data) - start
     length = max(length_read, stated_length)
 
-    # The entries were compressed together, so each is charged its share of the whole.
+    # The entries were compressed together, so scale each one's size by the compression ratio.
     bundle = _read_bundle(io.BytesIO(first_block))
     codes = [replace(code, size=code.size * length // bundle.length) for code in bundle.codes]
     return _Container(codes=codes, length=length)

@@ -21,7 +21,7 @@ MAGIC = b"\x7fELF"
 # In a run path, `$ORIGIN` or `${ORIGIN}` is the folder of the binary itself.
 ORIGIN = re.compile(r"\$(?:ORIGIN|\{ORIGIN\})(?=/|$)")
 
-# By machine, word size and whether it is little-endian, as platform tags spell them.
+# Maps (ELF machine, word size, is little-endian) to the processor's name in platform tags.
 _PROCESSORS = {
     ("EM_X86_64", 64, True): "x86_64",
     ("EM_386", 32, True): "i686",
@@ -33,7 +33,7 @@ _PROCESSORS = {
     ("EM_RISCV", 64, True): "riscv64",
     ("EM_LOONGARCH", 64, True): "loongarch64",
 }
-# The st_name, st_info and st_shndx of a symbol table's entry, by word size.
+# By word size, the `struct` layout that reads st_name, st_info and st_shndx from a symbol's entry.
 _SYMBOL_LAYOUTS = {64: "IBxH16x", 32: "I8xBxH"}
 _SHN_UNDEF = 0
 _STB_WEAK = 2
@@ -46,6 +46,7 @@ class Elf(Struct, frozen=True):
     machine: str
     """`EM_X86_64`, `EM_CUDA`, `EM_AMDGPU` and so on."""
     flags: int
+    """The header's `e_flags`, in which a cubin records its arch."""
     abi_version: int
     sections: dict[str, tuple[int, int]]
     """The offset and size of each section."""
@@ -63,7 +64,7 @@ class Elf(Struct, frozen=True):
     python_exports: frozenset[str] = frozenset()
     """The symbols that it defines under Python's prefixes, such as `PyInit__C`."""
     cpu_level: int = 1
-    """The x86-64 level that its notes demand."""
+    """The x86-64 level that its notes require: 3 for x86-64-v3, and 1 for the baseline."""
 
     def runs_on(self, platform: Platform) -> bool:
         """Say whether this is a library or program for the platform's processor."""
@@ -85,19 +86,19 @@ class Elf(Struct, frozen=True):
 
 
 def read(content: Content, name: str = "") -> Elf | None:
-    """Parse a file, or return None if it is not ELF. An error calls the file `name`."""
+    """Parse a file, or return None if it is not ELF. `name` is the file's name in errors."""
     if head(content, len(MAGIC)) != MAGIC:
         return None
     # Imported here, so that a build with no change does not pay for it.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
-    # pyelftools follows a damaged file's offsets until one of these stops it.
-    signs_of_damage = (ELFError, ValueError, OverflowError, AssertionError, struct.error, OSError)
+    # On a damaged file, pyelftools may raise any of these.
+    damage_errors = (ELFError, ValueError, OverflowError, AssertionError, struct.error, OSError)
     with opened(content) as file:
         try:
             return _parse(ELFFile(file))
-        except signs_of_damage as error:
+        except damage_errors as error:
             # EINVAL is a seek to an impossible offset. Any other OSError is not the file's fault.
             if isinstance(error, OSError) and error.errno != errno.EINVAL:
                 raise
@@ -109,7 +110,7 @@ def read(content: Content, name: str = "") -> Elf | None:
 
 
 def _parse(file: ELFFile) -> Elf:
-    """Read the header and sections of any ELF file, and more of a library or program."""
+    """Read an ELF file's header and sections, and a library's or program's dynamic linking data."""
     sections: list[Any] = list(file.iter_sections())
     extents = {}
     for section in sections:
@@ -162,13 +163,16 @@ def _read_dynamic_tags(file: ELFFile) -> list[Any]:
     return tags
 
 
-def _strings_of(tags: list[Any], kind: str) -> list[str]:
-    """Return the text of each tag of one kind. pyelftools puts that of DT_NEEDED in `.needed`."""
-    return [getattr(tag, kind) for tag in tags if tag.entry.d_tag == f"DT_{kind.upper()}"]
+def _strings_of(tags: list[Any], tag_type: str) -> list[str]:
+    """Return the string of each dynamic tag of one type, such as `needed` for DT_NEEDED.
+
+    pyelftools stores the string in an attribute that is named after the type.
+    """
+    return [getattr(tag, tag_type) for tag in tags if tag.entry.d_tag == f"DT_{tag_type.upper()}"]
 
 
 def _read_versions(section: Any) -> tuple[tuple[str, str], ...]:
-    """Return each needed symbol version with its library."""
+    """Return `(library, version)` for each symbol version that the binary needs."""
     needed = []
     for library, versions in section.iter_versions():
         for version in versions:
@@ -180,14 +184,14 @@ def _read_versions(section: Any) -> tuple[tuple[str, str], ...]:
 
 
 def _read_symbols(file: ELFFile, table: Any) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the symbols that a binary must import, and those of Python's that it exports."""
-    # pyelftools takes seconds to list the symbols of a large library one by one.
+    """Return `(imports, python_exports)`, as the fields of `Elf` describe them."""
+    # The table is unpacked directly, because pyelftools takes seconds for a large library.
     byte_order = "<" if file.little_endian else ">"
     layout = byte_order + _SYMBOL_LAYOUTS[file.elfclass]
-    names = file.get_section(table["sh_link"]).data()
+    string_table = file.get_section(table["sh_link"]).data()
 
     def name_at(offset: int) -> str:
-        return names[offset : names.index(b"\0", offset)].decode(errors="replace")
+        return string_table[offset : string_table.index(b"\0", offset)].decode(errors="replace")
 
     imports = set()
     python_exports = set()
@@ -197,7 +201,7 @@ def _read_symbols(file: ELFFile, table: Any) -> tuple[frozenset[str], frozenset[
             # The table's first entry has no name, and a weak symbol may stay undefined.
             if name_offset and binding != _STB_WEAK:
                 imports.add(name_at(name_offset))
-        elif names.startswith((b"Py", b"_Py"), name_offset):
+        elif string_table.startswith((b"Py", b"_Py"), name_offset):
             python_exports.add(name_at(name_offset))
     return frozenset(imports), frozenset(python_exports)
 

@@ -40,7 +40,10 @@ class _IndexedWheel(Struct, frozen=True):
 
 
 def write_indexes(ctx: Context, dist: Path, out: Path) -> dict[Path, int]:
-    """Replace `out` whole. Return each index's folder with the number of wheels in it."""
+    """Index the wheels of `dist` in `out`, replacing all that `out` held.
+
+    Return each index's folder with the number of wheels in it.
+    """
     if not _may_replace(out):
         raise ConfigError(
             f"{out} exists, and is not an index that polywheel wrote",
@@ -94,15 +97,15 @@ def _group_by_index(wheels: list[_IndexedWheel]) -> dict[Path, list[_IndexedWhee
 def _publishable_wheels(ctx: Context, dist: Path) -> list[_IndexedWheel]:
     """Choose the wheels to publish, and say why each of the others is left out.
 
-    The manifest decides for the wheels that it lists. Any other is judged by its file name.
+    A wheel is judged by its entry in the manifest, or by its file name if it has no entry.
     """
-    built = manifest.read(ctx, dist)
-    target_of = {}
-    for target in built.targets.values():
+    dist_manifest = manifest.read(ctx, dist)
+    target_by_wheel = {}
+    for target in dist_manifest.targets.values():
         for name in target.wheels:
-            target_of[name] = target
+            target_by_wheel[name] = target
     current_releases = set()
-    for name in target_of:
+    for name in target_by_wheel:
         _, version = _parse_file_name(dist / name)
         current_releases.add(version.public)
 
@@ -110,22 +113,15 @@ def _publishable_wheels(ctx: Context, dist: Path) -> list[_IndexedWheel]:
     for path in _wheel_files(dist):
         name = path.relative_to(dist).as_posix()
         project, version = _parse_file_name(path)
-        labels = (version.local or "").split(".")
-        entry = built.wheels.get(name)
+        entry = dist_manifest.wheels.get(name)
 
-        left_out = None
-        if entry is None:
-            if _UNPUBLISHED_LABELS.intersection(labels) or project.endswith("-host"):
-                left_out = "named like a host or debug build"
-        elif entry.host:
-            left_out = "a host build"
-        elif entry.debug:
-            left_out = "a debug build"
-        elif name not in target_of and version.public in current_releases:
-            # The wheels of earlier releases have no target either, and they stay.
-            left_out = "no longer made by its target"
-        if left_out:
-            ctx.report.note(f"left out {name}: {left_out}")
+        reason = _why_unfit(entry, project, version)
+        # No target lists the wheels of earlier releases either, but those stay in the index.
+        is_orphan = name not in target_by_wheel and version.public in current_releases
+        if not reason and entry and is_orphan:
+            reason = "no longer made by its target"
+        if reason:
+            ctx.report.note(f"left out {name}: {reason}")
             continue
 
         sha256 = freshness.sha256(path)
@@ -133,16 +129,35 @@ def _publishable_wheels(ctx: Context, dist: Path) -> list[_IndexedWheel]:
             raise BuildError(
                 f"{path} has changed since it was built", hint="build it again, or remove it"
             )
-        if name in target_of and target_of[name].tests == "failed":
+        if name in target_by_wheel and target_by_wheel[name].tests == "failed":
             ctx.report.warn(f"{name} failed its tests")
 
-        backend = None
-        if entry is None:
-            backend = labels[0] or None
-        elif entry.single and len(entry.backends) == 1:
-            backend = entry.backends[0]
+        backend = _index_backend(entry, version)
         wheels.append(_IndexedWheel(path=path, project=project, sha256=sha256, backend=backend))
     return wheels
+
+
+def _why_unfit(entry: manifest.WheelEntry | None, project: str, version: Version) -> str | None:
+    """Return the reason to leave out a host or debug build, or None for any other wheel."""
+    if entry is None:
+        labels = (version.local or "").split(".")
+        if _UNPUBLISHED_LABELS.intersection(labels) or project.endswith("-host"):
+            return "named like a host or debug build"
+    elif entry.host:
+        return "a host build"
+    elif entry.debug:
+        return "a debug build"
+    return None
+
+
+def _index_backend(entry: manifest.WheelEntry | None, version: Version) -> str | None:
+    """Return the backend in whose index a wheel belongs, or None if it belongs in every index."""
+    if entry is None:
+        # Use the first label of the local version: `cpu` for `1.0+cpu.torch2.13`.
+        return version.local.partition(".")[0] if version.local else None
+    if entry.single and len(entry.backends) == 1:
+        return entry.backends[0]
+    return None
 
 
 def _parse_file_name(path: Path) -> tuple[str, Version]:
@@ -168,7 +183,7 @@ def _wheel_files(dist: Path) -> list[Path]:
 
 
 def _write_index(folder: Path, wheels: list[_IndexedWheel]) -> None:
-    """Write one index: a folder and a page for each project, and a page that lists those."""
+    """Write one index: a folder and a page for each project, and a page of all projects."""
     projects: dict[str, dict[str, _IndexedWheel]] = {}
     for wheel in wheels:
         by_file_name = projects.setdefault(wheel.project, {})
@@ -180,13 +195,13 @@ def _write_index(folder: Path, wheels: list[_IndexedWheel]) -> None:
             )
     for project, by_file_name in projects.items():
         (folder / project).mkdir(parents=True)
-        anchors = [_publish(wheel, folder / project) for wheel in by_file_name.values()]
+        anchors = [_copy_into_index(wheel, folder / project) for wheel in by_file_name.values()]
         _write_page(folder / project, f"Links for {project}", anchors)
     anchors = [_link(project, {"href": f"{project}/"}) for project in sorted(projects)]
     _write_page(folder, "Simple index", anchors)
 
 
-def _publish(wheel: _IndexedWheel, folder: Path) -> str:
+def _copy_into_index(wheel: _IndexedWheel, folder: Path) -> str:
     """Copy a wheel beside its page, with its metadata (PEP 658), and return its HTML anchor."""
     name = wheel.path.name
     shutil.copyfile(wheel.path, folder / name)
@@ -206,7 +221,7 @@ def _read_metadata(path: Path) -> bytes:
     """Return the METADATA file of a wheel."""
     try:
         with zipfile.ZipFile(path) as wheel:
-            # Unpacking raises the ValueError unless there is exactly one.
+            # This assignment raises ValueError unless there is exactly one METADATA.
             (member,) = [name for name in wheel.namelist() if _METADATA.fullmatch(name)]
             return wheel.read(member)
     except (zipfile.BadZipFile, ValueError) as error:

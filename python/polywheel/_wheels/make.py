@@ -1,4 +1,4 @@
-"""The one path of every wheel: stage, audit, pack, publish, and retire what it replaces."""
+"""Makes a wheel of any kind: stage, audit, pack, publish, and retire the wheel it replaces."""
 
 from __future__ import annotations
 
@@ -23,8 +23,9 @@ class Made(Struct, frozen=True, kw_only=True):
     wheels: list[Wheel]
     """One for each draft, in their order."""
     unchanged: int
-    """How many of them were already there."""
+    """How many of them were up to date already."""
     retired: list[Path]
+    """The superseded wheels that were deleted."""
 
 
 def make(
@@ -34,9 +35,10 @@ def make(
     drafts: Sequence[Draft],
     replacing: Iterable[Path] = (),
 ) -> Made:
-    """Bring wheels up to date. None of them is published until all of them are good.
+    """Bring wheels up to date. None is published until all have been audited and packed.
 
-    They supersede what their stamps recorded, and the wheels in `replacing`.
+    Afterwards the old wheels are retired: those that the stale stamps recorded, and those in
+    `replacing`.
     """
     stale = [draft for draft in drafts if draft.stamp.why_stale()]
     superseded = list(replacing)
@@ -79,7 +81,7 @@ def audit_and_pack(
     platform = platform or "any"
     _check_has_binary(planned, platform)
 
-    # A wheel that is packed a second time keeps the WHEEL file that it has.
+    # The pip front may pack a wheel a second time, and that keeps its existing WHEEL file.
     members.setdefault(f"{staged.dist_info}/WHEEL", dist_info.wheel_file(planned, platform))
     path = folder / planned.file_name(platform)
     pack(ctx, path, members, staged.dist_info, jobs=jobs, budget=size_budget)
@@ -90,8 +92,9 @@ def _pack_and_publish(ctx: Context, target: Target, drafts: Sequence[Draft]) -> 
     """Make the wheels in a temporary folder, then move them all into place."""
     temporary = files.fresh_folder(target.work / "packing")
     size_budget = target.project.settings.size_budget if target.is_release else None
-    # The stamps are not dropped first. Each stays true of the last good wheel, which a failure
-    # leaves in place, and its digest of that wheel gives away an interrupted replacement.
+    # There is no need to call `Stamp.forget` first. A failure leaves the old wheel in place, and
+    # its stamp still describes it. If the build is interrupted between replacing a wheel and
+    # recording it, the wheel's digest no longer matches, so the stamp is stale.
     finished = []
     for draft in drafts:
         staged = draft.stage()
@@ -109,7 +112,7 @@ def _pack_and_publish(ctx: Context, target: Target, drafts: Sequence[Draft]) -> 
 
 
 def _check_has_binary(planned: PlannedWheel, platform: str) -> None:
-    """Refuse a declared wheel that asks for one Python's ABI and yet would suit any platform."""
+    """Refuse a declared wheel that has a Python ABI tag and yet the platform tag `any`."""
     if planned.declaration and platform == "any" and planned.abi != "none":
         raise BuildError(
             f"{planned.distribution} is for {planned.abi} but holds no binary for Linux",

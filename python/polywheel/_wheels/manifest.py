@@ -20,7 +20,7 @@ from polywheel._wheels.publish import remove_wheel
 
 FILE = "manifest.json"
 _FORMAT = 1
-# The name of a temporary file of `files.replacing`.
+# A glob for the temporary files of `files.replacing`: a dot, 12 hex digits and `.partial`.
 _PARTIAL_FILE = f".{'[0-9a-f]' * 12}.partial"
 
 
@@ -32,9 +32,9 @@ class WheelEntry(msgspec.Struct):
     backends: list[str]
     """The backends whose builds made it."""
     single: bool = False
-    """It is of the `single` layout, so another backend's wheel has the same distribution name."""
+    """True in the `single` layout, where every backend's wheel has the same distribution name."""
     host: bool = False
-    """It was built with no SDK, and holds only the plugin's host path."""
+    """True if the wheel was built with no SDK, and so has only the plugin's code for the CPU."""
     debug: bool = False
 
 
@@ -50,7 +50,7 @@ class TargetEntry(msgspec.Struct):
     compilers: dict[str, str]
     toolchains: dict[str, str]
     wheels: list[str]
-    """Paths under dist/."""
+    """Paths relative to dist/."""
     tests: str | None = None
     """The outcome for exactly these files. None when they have not been tested."""
 
@@ -61,7 +61,9 @@ class Manifest(msgspec.Struct):
     format: int = _FORMAT
     polywheel: str = __version__
     wheels: dict[str, WheelEntry] = {}
+    """By path relative to dist/."""
     targets: dict[str, TargetEntry] = {}
+    """By the name of the target's work folder."""
 
 
 class _Versioned(msgspec.Struct):
@@ -88,11 +90,14 @@ def read(ctx: Context, dist: Path) -> Manifest:
 
 
 def record(ctx: Context, target: Target, wheels: Sequence[Wheel], tests: str | None) -> None:
-    """Note a target's wheels. With no `tests`, an earlier outcome for the same files is kept."""
+    """Record a target's wheels in the manifest, with `tests` as the outcome of their tests.
+
+    If `tests` is None, an earlier outcome for the same files is kept.
+    """
     dist = target.project.dist
     by_name = {}
     for wheel in wheels:
-        if wheel.path.is_relative_to(dist):  # A wheel for pip is not.
+        if wheel.path.is_relative_to(dist):  # A wheel built for pip lies elsewhere.
             by_name[wheel.path.relative_to(dist).as_posix()] = wheel
     if not by_name:
         return
@@ -101,8 +106,8 @@ def record(ctx: Context, target: Target, wheels: Sequence[Wheel], tests: str | N
 
     with _editing(ctx, target.project) as manifest:
         for name, wheel in by_name.items():
-            _note_wheel(manifest, target, name, wheel)
-        entry = _describe(target, sorted(by_name))
+            _record_wheel(manifest, target, name, wheel)
+        entry = _target_entry(target, sorted(by_name))
         earlier = manifest.targets.get(target.work.name)
         if tests:
             entry.tests = tests
@@ -131,7 +136,10 @@ def forget(ctx: Context, project: Project, backend: str) -> list[Path]:
 
 
 def _remove_partial_files(folder: Path) -> None:
-    """Remove what a killed build left. No other can be writing, as this one holds the lock."""
+    """Remove the temporary files that a killed build left.
+
+    No other build can be writing them, because the caller holds the project's lock.
+    """
     for leftover in folder.glob(_PARTIAL_FILE):
         if leftover.is_file():
             leftover.unlink()
@@ -139,7 +147,7 @@ def _remove_partial_files(folder: Path) -> None:
 
 @contextlib.contextmanager
 def _editing(ctx: Context, project: Project) -> Iterator[Manifest]:
-    """Yield the manifest, then save it less the entries whose files have gone.
+    """Yield the manifest, then save it without the entries whose wheels no longer exist.
 
     The caller holds the project's lock.
     """
@@ -160,8 +168,8 @@ def _editing(ctx: Context, project: Project) -> Iterator[Manifest]:
         files.remove(dist / FILE)
 
 
-def _note_wheel(manifest: Manifest, target: Target, name: str, wheel: Wheel) -> None:
-    """Enter one wheel. If its bytes have changed, no earlier test result covers it."""
+def _record_wheel(manifest: Manifest, target: Target, name: str, wheel: Wheel) -> None:
+    """Add or replace a wheel's entry. If its bytes changed, clear its targets' test results."""
     backends = {target.backend.name}
     earlier = manifest.wheels.get(name)
     if earlier:
@@ -182,7 +190,7 @@ def _note_wheel(manifest: Manifest, target: Target, name: str, wheel: Wheel) -> 
     )
 
 
-def _describe(target: Target, wheels: list[str]) -> TargetEntry:
+def _target_entry(target: Target, wheels: list[str]) -> TargetEntry:
     """Return a target's entry, with no test result."""
     compilers, framework = target.graph.compilers, target.framework
     by_language = {"c": compilers.c, "cxx": compilers.cxx}

@@ -20,21 +20,22 @@ class StagedWheel(Struct, frozen=True, kw_only=True):
     """A wheel whose files are all as they will ship."""
 
     planned: PlannedWheel
-    """With any tag that only the files could decide."""
+    """The plan, updated with the tags that depend on the staged files."""
     dist_info: str
     """The name of its `.dist-info` folder."""
     members: Members
     """By path in the wheel. They include the metadata, but not RECORD."""
     policy: Policy | None = None
-    """What the audit holds it to. With None it is not audited."""
+    """What the audit checks the wheel against. None skips the audit."""
 
 
 class Draft(Struct, frozen=True, kw_only=True):
     """A wheel whose inputs are known, and which is made only if they have changed."""
 
     stamp: Stamp
-    """Its one output is the wheel."""
+    """The stamp whose only output is the wheel file."""
     stage: Callable[[], StagedWheel]
+    """Called only if the stamp is stale."""
 
 
 class Wheel(Struct, frozen=True):
@@ -43,11 +44,11 @@ class Wheel(Struct, frozen=True):
     path: Path
     size: int
     sha256: str
-    # The name in `field` is the one that records on disk have.
+    # Stored as `payload`, so that existing records on disk stay readable.
     common_content: str = field(default="", name="payload")
-    """For a front wheel, a cache key for its files less those that name its extras."""
+    """For a front wheel, a cache key for its files apart from `_native.py` and the metadata."""
     installable: bool = True
-    """Off for a declared wheel that the tests leave out, such as one for another Python."""
+    """False for a declared wheel that the tests leave out, such as one for another Python."""
 
     @property
     def distribution(self) -> str:

@@ -1,4 +1,4 @@
-"""Puts wheels in place and removes superseded ones, with regard for other targets' wheels."""
+"""Moves wheels into place, and deletes superseded ones that no other target still uses."""
 
 from __future__ import annotations
 
@@ -21,23 +21,23 @@ _RECORD = "published.json"
 
 
 class Publication(Struct, frozen=True, kw_only=True):
-    """The wheels that a target's layout last published, and what other targets must know of them.
+    """A record of the wheels that a target's layout last published, which other targets read.
 
-    It says nothing of whether they are current. Its shape on disk must stay readable, or the
-    wheels of an earlier release of polywheel would never be retired.
+    The wheels may be out of date. Records that earlier releases of polywheel wrote must stay
+    readable, or their wheels would never be retired.
     """
 
     backend: str
     version: str
     wheels: dict[str, Wheel]
-    """Only the values matter."""
+    """By file name. The keys are never read, and remain as part of the stored format."""
     extras: Extras
     """The front wheel's extras that install these wheels."""
     paths_at_risk: list[str] = field(name="loose")
-    """What the backend and arch wheels own outside the backend's folder, where another backend's
-    wheel could own the same path."""
+    """The paths in the backend and arch wheels that lie outside the backend's folder, where another
+    backend's wheel could have the same path. Stored as `loose`, which existing records use."""
     archs: tuple[str, ...] = ()
-    """The backend's `archs` as the config had them then."""
+    """The backend's `archs` as the config had them at the time of the build."""
 
     @property
     def paths(self) -> list[Path]:
@@ -45,16 +45,19 @@ class Publication(Struct, frozen=True, kw_only=True):
 
 
 def record_path(target: Target) -> Path:
+    """Return the file in which a target's `Publication` is stored."""
     return target.work / _RECORD
 
 
 def last_publication(ctx: Context, target: Target) -> Publication | None:
+    """Return the target's own last publication, or None if there is no readable record."""
     return state.load(ctx, record_path(target), Publication)
 
 
 def other_publications(ctx: Context, target: Target) -> list[Publication]:
     """Return the last publication of every other target that was built in this checkout."""
     publications = []
+    # The two wildcards are the backend's folder and the target's.
     for path in sorted(target.project.work.glob(f"*/*/{_RECORD}")):
         if path == record_path(target):
             continue
@@ -73,14 +76,15 @@ def shared_stamps(project: Project) -> Path:
 def check_unclaimed(ctx: Context, target: Target, path: Path) -> None:
     """Refuse to overwrite another backend's wheel.
 
-    Planning compares only the targets of one run, and each nox session is a run of its own.
+    Planning cannot catch every such clash: it compares only the targets of one run, and each nox
+    session is a separate run.
     """
     if not path.exists():
         return
     backend = target.backend.name
     for other in other_publications(ctx, target):
-        is_rival = other.backend != backend and other.backend in target.project.settings.backends
-        if is_rival and path in other.paths:
+        is_still_configured = other.backend in target.project.settings.backends
+        if other.backend != backend and is_still_configured and path in other.paths:
             raise ConfigError(
                 f"backends {other.backend} and {backend} would both write {path.name}",
                 hint="keep local versions, or use the `split` layout, "
@@ -95,7 +99,7 @@ def move_into_place(packed: Path, destination: Path) -> None:
         packed.replace(destination)
     except OSError as error:
         if error.errno != errno.EXDEV:
-            error.filename = destination  # The message names one file, and this one is at fault.
+            error.filename = destination  # Make the message name the destination, not `packed`.
             raise
         # dist/ is on another file system.
         with files.replacing(destination) as temporary:
@@ -103,7 +107,7 @@ def move_into_place(packed: Path, destination: Path) -> None:
 
 
 def retire(ctx: Context, target: Target, superseded: Sequence[Path]) -> list[Path]:
-    """Remove those of a target's former wheels that no other target has, and return them."""
+    """Delete the `superseded` wheels that no other target lists, and return the deleted paths."""
     if not superseded:
         return []
     in_use = set()
@@ -119,10 +123,10 @@ def retire(ctx: Context, target: Target, superseded: Sequence[Path]) -> list[Pat
 
 
 def remove_wheel(path: Path, *, within: Iterable[Path]) -> bool:
-    """Remove a wheel that a record names, if it is in one of these folders. Say whether it was.
+    """Delete `path` if it is a wheel under a folder of `within`. Return whether it was deleted.
 
-    A record is not trusted further: anyone can edit the manifest, and the records in a copy of a
-    checkout name the original's wheels.
+    The check is needed because `path` comes from a stored record. Anyone can edit the manifest, and
+    the records in a copy of a checkout name the original's wheels.
     """
     parent = path.parent.resolve()
     is_inside = any(parent.is_relative_to(folder.resolve()) for folder in within)

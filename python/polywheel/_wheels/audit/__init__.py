@@ -1,4 +1,4 @@
-"""Proves that a wheel is fit to ship, and finds its true platform tag.
+"""Checks that a wheel is fit to ship, and finds the platform tag that its binaries allow.
 
 A build calls `audit` on the members that it is about to pack. `polywheel audit` calls
 `wheel_file.audit_file` on a packed wheel. Both go through `run_checks`.
@@ -27,7 +27,7 @@ class Verdict(Struct, frozen=True):
     """What the audit learned about a wheel that passed."""
 
     platform: str | None
-    """The widest tag that is true. None when nothing in the wheel runs on the processor."""
+    """The most widely installable tag that the binaries allow. None if there is no host binary."""
     dist_info_files: dict[str, bytes]
     """Files for the dist-info folder, which let the wheel be audited without its project."""
     outside: tuple[str, ...] = ()

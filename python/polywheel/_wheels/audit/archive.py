@@ -30,7 +30,7 @@ _STRONG_HASHES = frozenset(
 )
 # RECORD cannot hold its own hash, nor those of its signatures.
 _UNHASHED_FILES = ("RECORD", "RECORD.jws", "RECORD.p7s")
-_REPACK = "pack the wheel again after changing it"
+_REPACK_HINT = "pack the wheel again after changing it"
 
 
 class Unpacked(Struct, frozen=True):
@@ -55,7 +55,10 @@ class _RecordRow(Struct, frozen=True):
 
 
 def base_names(path: Path) -> list[str]:
-    """Return the names of a wheel's files. A damaged one has none, and fails its own audit."""
+    """Return the base names of a wheel's files, or none if the wheel cannot be read.
+
+    A damaged wheel is reported when it is itself audited.
+    """
     try:
         with _open_zip(path) as wheel:
             return [posixpath.basename(name) for name in wheel.namelist()]
@@ -70,7 +73,7 @@ def unpack(path: Path, folder: Path, findings: Findings) -> Unpacked:
         _check_fits(path, entries, folder)
         dist_info = _find_dist_info(path, entries)
         for problem in name_problems([entry.filename for entry in entries], dist_info):
-            findings.fault(problem, _REPACK)
+            findings.fault(problem, _REPACK_HINT)
         record = _read_record(wheel, f"{dist_info}/RECORD", findings)
         unhashed = [f"{dist_info}/{name}" for name in _UNHASHED_FILES]
 
@@ -78,27 +81,27 @@ def unpack(path: Path, folder: Path, findings: Findings) -> Unpacked:
         for index, entry in enumerate(entries):
             name = entry.filename
             if name in members:
-                findings.fault(f"{name} is in it twice", _REPACK)
+                findings.fault(f"{name} is in it twice", _REPACK_HINT)
             unix_mode = entry.external_attr >> 16
             if stat.S_ISLNK(unix_mode):
-                findings.fault(f"{name} is a link, which installers write as text", _REPACK)
-            # Members are written under numbers, so that no name can lead out of the folder.
+                findings.fault(f"{name} is a link, which installers write as text", _REPACK_HINT)
+            # Each file is named by its index, so that a name such as `../x` cannot escape `folder`.
             members[name] = folder / str(index)
             row = record.get(name) if record else None
             actual_hash = _extract(wheel, entry, members[name], row)
             if record is not None and name not in unhashed:
                 _check_row(entry, actual_hash, row, findings)
 
-    for name in sorted(record or ()):
+    for name in sorted(record or {}):
         if name not in members and not name.endswith("/"):
-            findings.fault(f"RECORD lists {name}, which is not there", _REPACK)
+            findings.fault(f"RECORD lists {name}, which is not there", _REPACK_HINT)
     packed_sizes = {entry.filename: entry.compress_size for entry in entries}
     return Unpacked(dist_info=dist_info, members=members, packed_sizes=packed_sizes)
 
 
 @contextlib.contextmanager
 def _open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
-    """Open a wheel. Damage that shows now or while it is being read becomes an `AuditError`."""
+    """Open a wheel. Damage found on opening, or in the `with` block, becomes an `AuditError`."""
     try:
         with zipfile.ZipFile(path) as wheel:
             size = path.stat().st_size
@@ -153,7 +156,7 @@ def _read_record(
 ) -> dict[str, _RecordRow] | None:
     """Return RECORD's rows by member, or None if the wheel has no RECORD."""
     if name not in wheel.namelist():
-        findings.fault("it has no RECORD", _REPACK)
+        findings.fault("it has no RECORD", _REPACK_HINT)
         return None
     with wheel.open(name) as file:
         text = file.read(_MAX_RECORD_BYTES).decode("utf-8-sig")
@@ -163,7 +166,9 @@ def _read_record(
             member, member_hash, size = fields
             rows[member] = _RecordRow(hash=member_hash, size=size)
         elif fields:
-            findings.fault(f"line {number} of RECORD is not a path, a hash and a size", _REPACK)
+            findings.fault(
+                f"line {number} of RECORD is not a path, a hash and a size", _REPACK_HINT
+            )
     return rows
 
 
@@ -188,8 +193,8 @@ def _check_row(
     """Check that RECORD has a row for a member, with its true hash and size."""
     name = entry.filename
     if row is None:
-        findings.fault(f"RECORD does not list {name}", _REPACK)
+        findings.fault(f"RECORD does not list {name}", _REPACK_HINT)
     elif row.algorithm not in _STRONG_HASHES:
-        findings.fault(f"RECORD has no SHA-256 or better for {name}", _REPACK)
+        findings.fault(f"RECORD has no SHA-256 or better for {name}", _REPACK_HINT)
     elif row.hash != actual_hash or row.size not in ("", str(entry.file_size)):
-        findings.fault(f"{name} is not the file that RECORD describes", _REPACK)
+        findings.fault(f"{name} is not the file that RECORD describes", _REPACK_HINT)

@@ -1,4 +1,7 @@
-"""`polywheel.json` in a wheel's dist-info: what the audit must know that the tags do not say."""
+"""Reads and writes `polywheel.json` in a wheel's dist-info folder.
+
+The file holds what `polywheel audit` needs to know about a wheel beyond its tags.
+"""
 
 from __future__ import annotations
 

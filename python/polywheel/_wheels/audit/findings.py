@@ -17,12 +17,12 @@ _MOST_FAULTS_SHOWN = 30
 
 
 class AuditedWheel(Struct, frozen=True):
-    """A wheel's members, and the policy that they are held to."""
+    """A wheel's members, and the policy that they are checked against."""
 
     policy: Policy
     members: Members
     elf_files: dict[str, Elf]
-    """Every ELF member, with device code and the binaries of other processors."""
+    """Every ELF member, including device code and the binaries of other processors."""
     binaries: dict[str, Elf]
     """The libraries and programs that run on the wheel's processor."""
 
@@ -48,7 +48,7 @@ class Findings(Struct):
     remedies: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     fatal: bool = False
-    """Refuse the wheel even if it is for this machine alone, where faults are only warnings."""
+    """Fail the audit even with `Policy.local`, which otherwise turns faults into warnings."""
 
     def fault(self, problem: str, remedy: str) -> None:
         """Record a fault. A remedy that several faults share is shown once."""

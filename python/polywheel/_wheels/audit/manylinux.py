@@ -1,9 +1,9 @@
 """What each manylinux and musllinux tag allows a binary to need from the system.
 
 The rules are auditwheel's policy files, which only this module reads. auditwheel's command line
-cannot serve instead: `show` holds every library outside the wheel against it, torch's and the
-driver's too, only `repair` takes `--exclude`, and neither lists what a tag allows. The tests
-compare the tags that are found here with those of `auditwheel show`.
+is not used, for three reasons: `show` counts every library outside the wheel as a violation, even
+torch's and the driver's; only `repair` takes `--exclude`; and neither lists what a tag allows. The
+tests compare the tags that are found here with those of `auditwheel show`.
 """
 
 from __future__ import annotations
@@ -44,6 +44,7 @@ class TagRules(msgspec.Struct, frozen=True):
     def unmet_needs(self, binary: Elf) -> set[str]:
         """Return the symbol versions, system libraries and symbols that this tag rules out."""
         unmet = set()
+        # Callers pass only libraries and programs, so `processor` is never None.
         allowed_versions = self.symbol_versions[binary.processor or ""]
         for library, version in binary.versions:
             if _GLIBC_LOADER.fullmatch(library):
@@ -93,7 +94,7 @@ def _built_for_musl(binaries: Mapping[str, Elf]) -> bool:
     for name, binary in binaries.items():
         if any(_MUSL.fullmatch(library) for library in binary.needed):
             return True
-        # A module that calls nothing in the C library shows its system only in its name.
+        # If a module calls nothing in the C library, only its file name shows that it is for musl.
         if name.endswith(_MUSL_MODULE_SUFFIXES):
             return True
     return False

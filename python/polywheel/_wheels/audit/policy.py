@@ -1,4 +1,4 @@
-"""What a wheel claims, which is what the audit holds it to."""
+"""The requirements that the audit checks a wheel against, and how the plan gives them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _LINUX_TAG = re.compile(r"(?:many|musl)?linux(?:_[0-9]+_[0-9]+|1|2010|2014)?_(?P
 
 
 class Policy(Struct, frozen=True, kw_only=True):
-    """What one wheel must live up to."""
+    """The requirements for one wheel. In the fields' descriptions, "it" is that wheel."""
 
     machine: str
     """The processor that the wheel is for, unless `platform` names another."""
@@ -46,17 +46,17 @@ class Policy(Struct, frozen=True, kw_only=True):
     archs: tuple[Arch, ...] = ()
     """The archs whose code it must hold."""
     archs_required: bool = True
-    """Off when the archs are only a default, so that a missing one is a warning."""
+    """False when the archs are only a default, so that a missing one is a warning."""
     device_files: frozenset[str] = frozenset()
     """Members that the project says are device code, in whatever format."""
     build_paths: tuple[str, ...] = ()
-    """Folders of the build machine that no member may name."""
+    """Folders of the build machine whose paths no member may contain."""
     allow_build_paths: tuple[str, ...] = ()
-    """Patterns of the members that may name them all the same."""
+    """Patterns of the members that may contain `build_paths`."""
     prebuilt: tuple[Path, ...] = ()
-    """What a script built. A build path that came from one of these is only reported."""
+    """The plugin script's outputs. A build path that came from one of these is only a warning."""
     local: bool = False
-    """It is made for this machine alone, so every fault is only a warning."""
+    """It is made for this machine alone, so faults are only warnings. See `Findings.fatal`."""
 
     @property
     def processor(self) -> str:
@@ -72,7 +72,7 @@ def processor_of(tag: str) -> str | None:
 
 
 def policy_for(target: Target, wheel: PlannedWheel) -> Policy:
-    """Return what the plan says of a wheel. The caller adds what only its files can say."""
+    """Return a wheel's policy from the plan. The caller sets the fields that depend on files."""
     settings = target.project.settings
     plugin_outputs: list[Path] = []
     for run in target.plugin_runs:
@@ -95,7 +95,11 @@ def policy_for(target: Target, wheel: PlannedWheel) -> Policy:
 
 
 def declared_outside(target: Target) -> tuple[str, ...]:
-    """Return patterns of the libraries that the build's own parts say are found elsewhere."""
+    """Return patterns of the libraries that a wheel may need without shipping them.
+
+    They come from the `outside` of the project, the backend, the enabled features and the
+    framework, and from the sanitizers.
+    """
     outside = [*target.project.settings.outside, *target.backend.outside]
     for feature in target.features:
         if feature.enabled:

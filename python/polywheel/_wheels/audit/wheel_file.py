@@ -26,8 +26,8 @@ from polywheel._wheels.pack.budget import check_budget
 # `9.0a`, `90a`, `sm90a`, `sm_90a` or `8.0+ptx`: the major number, and the minor with its suffix.
 _CUDA_ARCH = re.compile(r"(?:sm_?)?([0-9]+)\.?([0-9][af]?)(?:\+ptx)?")
 _RECOGNISABLE_ARCH = re.compile(r"sm_\w+|gfx[0-9][\w-]+|x86-64(-v[2-4])?")
-_REPACK = "pack the wheel again"
-_REPACK_RENAMED = "pack the wheel again under its true name; renaming the file is not enough"
+_REPACK_HINT = "pack the wheel again"
+_RENAMED_HINT = "pack the wheel again under its true name; renaming the file is not enough"
 
 
 class Demands(Struct, frozen=True):
@@ -49,7 +49,7 @@ class _FileName(Struct, frozen=True):
     python: str
     abi: str
     platform: str
-    """The last three are spelled as in the name, with any dots, because messages quote them."""
+    """`python`, `abi` and `platform` are spelled as in the file name, for messages to quote."""
 
 
 def audit_file(ctx: Context, path: Path, demands: Demands) -> Verdict:
@@ -65,7 +65,7 @@ def audit_file(ctx: Context, path: Path, demands: Demands) -> Verdict:
             _check_wheel_headers(file_name, wheel_headers, findings)
 
         claimed = _read_claims(unpacked, path.name)
-        archs = [Arch(name, name, ()) for name in claimed.archs]
+        archs = [Arch(name=name, tag=name, spellings=()) for name in claimed.archs]
         archs += [_parse_arch(text) for text in demands.archs]
         policy = Policy(
             # For a wheel whose tag names no processor.
@@ -113,7 +113,7 @@ def _read_headers(unpacked: archive.Unpacked, name: str, findings: Findings) -> 
     """Parse METADATA or WHEEL. A missing file is a fault."""
     file = unpacked.members.get(f"{unpacked.dist_info}/{name}")
     if file is None:
-        findings.fault(f"{unpacked.dist_info} has no {name}", _REPACK)
+        findings.fault(f"{unpacked.dist_info} has no {name}", _REPACK_HINT)
         return None
     return email.parser.BytesHeaderParser().parsebytes(file.read_bytes())
 
@@ -130,16 +130,16 @@ def _check_name_and_version(
     file_name: _FileName, dist_info: str, metadata: Message | None, findings: Findings
 ) -> None:
     """Check that the dist-info folder and METADATA name the same release as the file does."""
-    # Each value is a name and a version, or one word for a folder whose name has no dash.
-    statements = {dist_info: dist_info.removesuffix(".dist-info").rsplit("-", 1)}
+    # Each value is `[name, version]`. A folder whose name has no dash gives only one word.
+    words_by_place = {dist_info: dist_info.removesuffix(".dist-info").rsplit("-", 1)}
     if metadata is not None:
-        statements["METADATA"] = [str(metadata.get("Name")), str(metadata.get("Version"))]
-    for place, words in statements.items():
+        words_by_place["METADATA"] = [str(metadata.get("Name")), str(metadata.get("Version"))]
+    for place, words in words_by_place.items():
         same_project = canonicalize_name(words[0]) == file_name.project
         if not same_project or not _is_version(words[-1], file_name.version):
             release = f"{file_name.project} {file_name.version}"
             problem = f"{place} says {' '.join(words)}, and its name {release}"
-            findings.fault(problem, _REPACK_RENAMED)
+            findings.fault(problem, _RENAMED_HINT)
 
 
 def _is_version(text: str, version: Version) -> bool:
@@ -156,9 +156,9 @@ def _check_wheel_headers(file_name: _FileName, headers: Message, findings: Findi
     if _parse_tags(listed) != file_name.tags:
         in_wheel = ", ".join(listed) or "no tag"
         in_name = f"{file_name.python}-{file_name.abi}-{file_name.platform}"
-        findings.fault(f"WHEEL says {in_wheel}, and its name {in_name}", _REPACK_RENAMED)
+        findings.fault(f"WHEEL says {in_wheel}, and its name {in_name}", _RENAMED_HINT)
     if not str(headers.get("Wheel-Version")).startswith("1."):
-        findings.fault("WHEEL does not give a Wheel-Version of 1.x", _REPACK)
+        findings.fault("WHEEL does not give a Wheel-Version of 1.x", _REPACK_HINT)
 
 
 def _parse_tags(texts: list[str]) -> frozenset[Tag] | None:
@@ -173,11 +173,12 @@ def _parse_tags(texts: list[str]) -> frozenset[Tag] | None:
 
 
 def _files_of_required_wheels(folder: Path, metadata: Message | None) -> list[str]:
-    """Return the base names of the files in those required wheels that lie in the folder."""
+    """Return the base names of the files in each wheel in `folder` that `metadata` requires."""
     if metadata is None:
         return []
-    # Only the leading names are read. packaging would refuse a whole requirement or file name
-    # for a flaw that does not matter here, such as the `>=1.0.*` that older wheels hold.
+    # Only the project names are parsed, by hand. The `packaging` library would refuse a whole
+    # requirement or file name for a flaw that does not matter here, such as `>=1.0.*`, which older
+    # wheels have.
     required = set()
     for requirement in metadata.get_all("Requires-Dist", []):
         project = re.split(r"[^\w.-]", str(requirement).strip())[0]
@@ -196,7 +197,8 @@ def _always_outside(ctx: Context) -> list[str]:
     for framework in KINDS.values():
         patterns += framework.OUTSIDE
     for backend in definitions.built_in_names():
-        patterns += definitions.table_of(ctx, None, backend).outside
+        built_in_table = definitions.table_of(ctx, None, backend)  # None: there is no project.
+        patterns += built_in_table.outside
     return patterns
 
 
@@ -211,4 +213,4 @@ def _parse_arch(text: str) -> Arch:
             f"{text!r} is not an arch whose code can be recognised",
             hint="give one such as 9.0a, sm_80 or gfx942",
         )
-    return Arch(name, name, (text,))
+    return Arch(name=name, tag=name, spellings=(text,))

@@ -1,1 +1,1 @@
-"""One module for each way in which the files of a wheel are found."""
+"""One module for each kind of wheel: layout, declared and editable. Each decides what goes in."""

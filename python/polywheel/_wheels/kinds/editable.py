@@ -24,7 +24,11 @@ from polywheel._wheels.stage.layout_files import collect
 def update_tree(
     ctx: Context, target: Target, starting: Callable[[str], None] | None = None
 ) -> dict[str, bytes]:
-    """Bring the editable tree up to date. Return the files that add it to an environment."""
+    """Bring the editable tree up to date, and return the files that point an environment to it.
+
+    The files are keyed by their paths in site-packages. `starting` is called with a reason if the
+    tree changed.
+    """
     tree = target.work / "editable"
     changed = symlink_tree.sync(tree, _staged_files(ctx, target))
     if changed and starting:
@@ -45,26 +49,30 @@ def make_wheel(
     )
 
     digests = inputs.digests_of(ctx, target)
-    named = inputs.of_files(digests, staged.members)
-    named["the settings"] = inputs.settings_key(ctx, target)
-    named["polywheel itself"] = own_code()
-    stamp = Stamp(ctx, target.work / "editable-wheel-stamp.json", digests, named)
+    stamp_inputs = inputs.of_files(digests, staged.members)
+    stamp_inputs["the settings"] = inputs.settings_key(ctx, target)
+    stamp_inputs["polywheel itself"] = own_code()
+    stamp = Stamp(ctx, target.work / "editable-wheel-stamp.json", digests, stamp_inputs)
     (wheel,) = make(ctx, target, digests, [Draft(stamp=stamp, stage=lambda: staged)]).wheels
     return wheel
 
 
 def _staged_files(ctx: Context, target: Target) -> dict[str, Path]:
-    """Return the file for each path: the user's own source, or something made from the sources."""
+    """Map each path in the tree to the file that its symlink leads to.
+
+    That is the user's own source, or a file that the build made, such as a patched binary.
+    """
     contents = collect(ctx, target)
     sources = contents.sources()
     digests = inputs.digests_of(ctx, target)
-    named = inputs.of_files(digests, sources) | inputs.of_build(ctx, target)
+    stamp_inputs = inputs.of_files(digests, sources) | inputs.of_build(ctx, target)
     for path, source in sources.items():
         if path.endswith(".py"):
-            # Python sources are used where they lie, so an edit to one changes nothing here.
-            named[path] = str(source)
+            # The tree links to the Python source itself, so its path is an input and its
+            # content is not.
+            stamp_inputs[path] = str(source)
 
-    stamp = Stamp(ctx, target.work / "tree-stamp.json", digests, named)
+    stamp = Stamp(ctx, target.work / "tree-stamp.json", digests, stamp_inputs)
     staged_files = stamp.result(dict[str, Path])
     if staged_files is None or stamp.why_stale():
         # Imported here, so that a build with no change does not pay for it.
@@ -73,6 +81,7 @@ def _staged_files(ctx: Context, target: Target) -> dict[str, Path]:
         stamp.forget()
         staged = stage(ctx, target, contents, digests, extras={})
         staged_files = {}
+        # `stage` has changed `contents` in place, so this differs from `sources`.
         for path, source in contents.sources().items():
             if isinstance(source, bytes):  # A symlink needs a file to lead to.
                 staged_files[path] = target.work / "generated" / path

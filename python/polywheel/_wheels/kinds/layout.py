@@ -26,9 +26,12 @@ _SHARED_PATHS_SHOWN = 5
 class LayoutWheels:
     """Brings the wheels of one target's layout up to date.
 
-    The layout has a stamp over the files that go in, which spares the staging. Each wheel has a
-    stamp over its staged files, so that only a wheel whose content changed is packed again,
-    whichever target packed it last.
+    There are two levels of stamp. The layout's stamp covers the files that go in, and staging is
+    skipped while it is fresh. Each wheel's stamp covers its staged files, so a wheel is packed
+    again only if its content changed, whichever target packed it last.
+
+    A sibling is another target's `Publication` whose wheels can be installed together with these,
+    such as the rocm wheels beside the cuda ones. Only the `split` layout has siblings.
     """
 
     def __init__(
@@ -45,10 +48,10 @@ class LayoutWheels:
         self._siblings = self._find_siblings()
         self._extras = extras.of_front_wheel(ctx, target, self._extras_of_siblings())
         self.unchanged = 0
-        """How many wheels `update` staged again and then found that it had already."""
+        """How many wheels `update` staged again but did not need to pack again."""
 
     def update(self, starting: Callable[[str], None]) -> list[Wheel]:
-        """Return the wheels. If there is work to do, `starting` is told why."""
+        """Make the stale wheels and return all. `starting` is called with the reason, if any."""
         ctx, target = self._ctx, self._target
         stamp = Stamp(ctx, target.work / "wheel-stamp.json", self._digests, self._inputs())
         reason = stamp.why_stale()
@@ -68,7 +71,7 @@ class LayoutWheels:
         for planned in target.layout_wheels:
             table = tables.for_wheel(target, planned, self._table, self._extras)
             staged_wheels.append(staged_wheel(ctx, target, staged, planned, table))
-        wheels = self._make(staged_wheels)
+        wheels = self._make_and_record(staged_wheels)
 
         # With the bundled libraries among the outputs, a change to one makes the stamp stale.
         outputs = [*(wheel.path for wheel in wheels), *staged.bundled, publish.record_path(target)]
@@ -76,30 +79,32 @@ class LayoutWheels:
         return wheels
 
     def _inputs(self) -> dict[str, str]:
-        """Name everything that the layout is made from."""
+        """Return the inputs of the layout's stamp, as a cache key for each input's name."""
         ctx, target = self._ctx, self._target
-        named = inputs.of_files(self._digests, self._contents.sources())
+        stamp_inputs = inputs.of_files(self._digests, self._contents.sources())
         for name in self._table["license-files"]:
-            named[f"./{name}"] = self._digests.of(target.project.root / name)
-        named["the metadata"] = state.key_of(self._table)
-        named |= inputs.of_build(ctx, target)
-        named["the extras"] = state.key_of(self._extras)
-        return named
+            stamp_inputs[f"./{name}"] = self._digests.of(target.project.root / name)
+        stamp_inputs["the metadata"] = state.key_of(self._table)
+        stamp_inputs |= inputs.of_build(ctx, target)
+        stamp_inputs["the extras"] = state.key_of(self._extras)
+        return stamp_inputs
 
-    def _make(self, staged_wheels: list[StagedWheel]) -> list[Wheel]:
-        """Send the wheels down the common path, and record them for other targets."""
+    def _make_and_record(self, staged_wheels: list[StagedWheel]) -> list[Wheel]:
+        """Make the staged wheels, and save the `Publication` that other targets read."""
         from polywheel._wheels.make import make  # A build with no change does not need it.
 
         ctx, target = self._ctx, self._target
-        last = publish.last_publication(ctx, target)
+        previous = publish.last_publication(ctx, target)
+        previous_paths = previous.paths if previous else []
         earlier_fronts = self._fronts_of_other_backends()  # Before they are overwritten.
         drafts = [self._draft(staged) for staged in staged_wheels]
-        made = make(ctx, target, self._digests, drafts, replacing=last.paths if last else ())
+        made = make(ctx, target, self._digests, drafts, replacing=previous_paths)
         self.unchanged = made.unchanged
 
         wheels = list(made.wheels)
         if self._contents.is_split:
-            front = replace(wheels[0], common_content=self._common_content())
+            # The front wheel comes first in a `split` layout.
+            front = replace(wheels[0], common_content=self._common_content_key())
             self._warn_of_differing_front(front, earlier_fronts)
             wheels[0] = front
         for path in made.retired:
@@ -117,28 +122,29 @@ class LayoutWheels:
         return wheels
 
     def _draft(self, staged: StagedWheel) -> Draft:
-        """Give a staged wheel the stamp that it shares with every target which makes it."""
+        """Return a staged wheel's draft. All the targets that make this wheel share its stamp."""
         ctx, target, planned = self._ctx, self._target, staged.planned
-        # The name leaves the version out, so that stamps do not pile up as versions pass.
-        name = state.key_of(target.wheel_folder, replace(planned, base_version="").pattern)
-        named = inputs.of_files(self._digests, staged.members)
+        # The stamp's name leaves the version out, so that each new version reuses one stamp file.
+        unversioned = replace(planned, base_version="")
+        name = state.key_of(target.wheel_folder, unversioned.pattern)
+        stamp_inputs = inputs.of_files(self._digests, staged.members)
         # The leading slash keeps this apart from the paths of members.
-        named["/settings"] = state.key_of(
+        stamp_inputs["/settings"] = state.key_of(
             state.own_code(), planned, inputs.settings_key(ctx, target)
         )
         path = publish.shared_stamps(target.project) / f"{name}.json"
-        return Draft(stamp=Stamp(ctx, path, self._digests, named), stage=lambda: staged)
+        return Draft(stamp=Stamp(ctx, path, self._digests, stamp_inputs), stage=lambda: staged)
 
-    def _common_content(self) -> str:
+    def _common_content_key(self) -> str:
         """Return a cache key for the files of the front wheel that every backend must agree on."""
-        # The front wheel may rightly gain an extra, for a backend whose name only its SDK decides.
-        # So the loader and the metadata, which name the extras, are left out.
+        # A backend whose wheel is named after its SDK may add an extra to the front wheel. So the
+        # files that list the extras, `_native.py` and the metadata, are left out.
         common = self._contents.sources(owner=FRONT)
         del common[f"{self._contents.package}/_native.py"]
         return state.key_of(inputs.of_files(self._digests, common))
 
     def _find_siblings(self) -> list[publish.Publication]:
-        """Return what other targets have published that installs together with these wheels."""
+        """Return the other targets' publications that install together with these wheels."""
         if not self._contents.is_split:
             return []
         target = self._target
@@ -161,6 +167,7 @@ class LayoutWheels:
         return built
 
     def _configured_archs(self, backend: str) -> tuple[str, ...]:
+        """Return a backend's `archs` as they are written in the config."""
         table = self._target.project.settings.backends.get(backend)
         return tuple(table.archs) if table else ()
 
@@ -179,21 +186,26 @@ class LayoutWheels:
                 )
 
     def _fronts_of_other_backends(self) -> dict[Wheel, str]:
-        """Map each front wheel that is still as another backend left it to that backend."""
+        """Return the front wheels that other backends built, each with that backend's name.
+
+        A wheel that has been overwritten since is left out.
+        """
         fronts = {}
         for sibling in self._siblings:
             if sibling.backend == self._target.backend.name:
                 continue
             for wheel in sibling.wheels.values():
+                # Only a front wheel has `common_content`.
                 if wheel.common_content and self._digests.of(wheel.path) == wheel.sha256:
                     fronts[wheel] = sibling.backend
         return fronts
 
     def _warn_of_differing_front(self, front: Wheel, earlier_fronts: Mapping[Wheel, str]) -> None:
-        """Warn if the front wheel has changed under another backend's wheels.
+        """Warn if `front` replaced another backend's front wheel that held different files.
 
-        It is no error, since between two runs an edit looks like a `generate` that differs by
-        backend.
+        The `generate` step may write different files for each backend, which breaks the other
+        backend's wheels. This is only a warning, since an edit between the two builds looks the
+        same.
         """
         if not self._target.project.settings.generate:
             return

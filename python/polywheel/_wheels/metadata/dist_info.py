@@ -15,11 +15,14 @@ if TYPE_CHECKING:
     from pyproject_metadata import RFC822Message, StandardMetadata
 
 # The first version of the metadata format that has `License-File`.
-_WITH_LICENCE_FILES = "2.4"
+_VERSION_WITH_LICENCE_FILES = "2.4"
 
 
 def render(root: Path, table: Mapping[str, Any]) -> tuple[str, dict[str, bytes]]:
-    """Return the `.dist-info` folder's name, and its files but for WHEEL and RECORD."""
+    """Return the `.dist-info` folder's name, and its files by their paths in the wheel.
+
+    WHEEL and RECORD are not included. They are written when the wheel is packed.
+    """
     fields = dict(table)
     # pyproject-metadata refuses licence files beside `license = { text = ... }`, which is common.
     licence_files: list[str] = fields.pop("license-files", [])
@@ -62,13 +65,14 @@ def _parse(
 
     try:
         with warnings.catch_warnings():
-            # They are about styles that setuptools accepts too, and a pip build shows its own.
+            # The warnings are about styles that setuptools accepts too. In a pip build,
+            # setuptools shows its own.
             warnings.simplefilter("ignore", pyproject_metadata.errors.ConfigurationWarning)
             parsed = pyproject_metadata.StandardMetadata.from_pyproject(
                 {"project": fields}, root, allow_extra_keys=False, all_errors=True
             )
-        if has_licence_files and parsed.auto_metadata_version < _WITH_LICENCE_FILES:
-            parsed.metadata_version = _WITH_LICENCE_FILES
+        if has_licence_files and parsed.auto_metadata_version < _VERSION_WITH_LICENCE_FILES:
+            parsed.metadata_version = _VERSION_WITH_LICENCE_FILES
         problems = list(rules.problems(parsed))
         if not problems:
             return parsed, rules.normalized(parsed).as_rfc822()

@@ -1,7 +1,8 @@
-"""The one resolver of the dynamic fields of `[project]`. It fills them in as setuptools would.
+"""Fills in the dynamic fields of `[project]`, as setuptools would.
 
-A field takes its value from the first of these that has one: `[tool.polywheel.metadata]`, what a
-front supplies, `[tool.setuptools.dynamic]`, and for the version setuptools-scm.
+A field takes its value from the first of these that has one: `[tool.polywheel.metadata]`, the
+values passed to `with_supplied_values`, `[tool.setuptools.dynamic]`, and for the version
+setuptools-scm.
 """
 
 from __future__ import annotations
@@ -17,8 +18,9 @@ from polywheel._base.context import Context
 from polywheel._base.errors import ConfigError
 from polywheel._config.model import Project
 
-# With another name, the wheels are another distribution, and these do not carry over to it.
-_FIELDS_OF_ONE_DISTRIBUTION = (
+# The fields that are dropped when polywheel's config gives the wheels another name than
+# `project.name`, since the wheels are then a different distribution.
+_DROPPED_ON_RENAME = (
     "dependencies",
     "optional-dependencies",
     "scripts",
@@ -42,7 +44,10 @@ _SETUPTOOLS_TYPES: dict[str, Any] = {
 
 
 def with_supplied_values(project: Project, values: Mapping[str, Any]) -> Project:
-    """Return the project with those dynamic fields made static that a front has a value for."""
+    """Return the project with each dynamic field that has a value in `values` made static.
+
+    The pip front passes the values that setuptools has resolved.
+    """
     table = dict(project.pyproject.get("project", {}))
     still_dynamic = []
     for field in table.get("dynamic", ()):
@@ -60,18 +65,16 @@ def project_table(ctx: Context, project: Project) -> dict[str, Any]:
     overrides = project.settings.metadata
     dynamic_fields = [field for field in table.pop("dynamic", []) if field not in overrides]
     if project.name != table["name"]:
-        for field in _FIELDS_OF_ONE_DISTRIBUTION:
+        for field in _DROPPED_ON_RENAME:
             table.pop(field, None)
-        dynamic_fields = [
-            field for field in dynamic_fields if field not in _FIELDS_OF_ONE_DISTRIBUTION
-        ]
+        dynamic_fields = [field for field in dynamic_fields if field not in _DROPPED_ON_RENAME]
     table |= {**overrides, "name": project.name}
-    for field, kind in _PROJECT_TYPES.items():
-        _check_type(table.get(field), kind | None, f"project.{field}")
+    for field, expected_type in _PROJECT_TYPES.items():
+        _check_type(table.get(field), expected_type | None, f"project.{field}")
 
     directives = setuptools_table(project).get("dynamic", {})
     for field in dynamic_fields:
-        # One file of entry points feeds all three of their fields.
+        # The `entry-points` directive also supplies `scripts` and `gui-scripts`.
         directive = directives.get("entry-points" if field in SCRIPT_GROUPS else field)
         if directive is not None:
             table[field] = _follow_directive(ctx, project, field, directive)
@@ -93,13 +96,16 @@ def setuptools_table(project: Project) -> dict[str, Any]:
     """Return `[tool.setuptools]`, having checked the keys that polywheel reads."""
     table = project.pyproject.get("tool", {}).get("setuptools", {})
     _check_type(table, dict, "tool.setuptools")
-    for key, kind in _SETUPTOOLS_TYPES.items():
-        _check_type(table.get(key), kind | None, f"tool.setuptools.{key}")
+    for key, expected_type in _SETUPTOOLS_TYPES.items():
+        _check_type(table.get(key), expected_type | None, f"tool.setuptools.{key}")
     return dict(table)
 
 
 def read_text(root: Path, names: str | Iterable[str], key: str) -> str:
-    """Join the files that a key names. A BOM and CRLF line ends are dropped."""
+    """Return the text of the files, joined. `key` is the config key that names them, for errors.
+
+    A BOM is dropped, and CRLF line ends become LF.
+    """
     if isinstance(names, str):
         names = [names]
     texts = []
@@ -120,7 +126,7 @@ def entry_point_fields(text: str, key: str) -> dict[str, dict[str, Any]]:
     import configparser  # Few projects need it.
 
     parser = configparser.ConfigParser(delimiters=("=",), interpolation=None)
-    # By default it would put the names in lower case.
+    # Keep the names' case, which configparser lowers by default.
     parser.optionxform = str  # type: ignore[assignment,method-assign]
     try:
         parser.read_string(text, key)
@@ -139,7 +145,10 @@ def entry_point_fields(text: str, key: str) -> dict[str, dict[str, Any]]:
 
 
 def _follow_directive(ctx: Context, project: Project, field: str, directive: Any) -> Any:
-    """Return the value that a field's entry in `[tool.setuptools.dynamic]` leads to."""
+    """Return a field's value from its directive: its entry in `[tool.setuptools.dynamic]`.
+
+    A directive is a table such as `{ file = "README.md" }` or `{ attr = "acme.VERSION" }`.
+    """
     key = f"tool.setuptools.dynamic.{field}"
 
     def text_of(file_directive: Any) -> str:
@@ -168,7 +177,7 @@ def _follow_directive(ctx: Context, project: Project, field: str, directive: Any
 
 
 def _listed_items(text: str) -> list[str]:
-    """Return the lines of a requirements file, joined where they continue and less comments."""
+    """Return the items of a requirements file, with continued lines joined and no comments."""
     items = []
     for line in text.replace("\\\n", "").splitlines():
         item = line.partition(" #")[0].strip()
@@ -177,9 +186,10 @@ def _listed_items(text: str) -> list[str]:
     return items
 
 
-def _check_type(value: Any, kind: Any, key: str) -> None:
+def _check_type(value: Any, expected_type: Any, key: str) -> None:
+    """Raise a `ConfigError` that names `key` unless the value has the expected type."""
     try:
-        msgspec.convert(value, kind)
+        msgspec.convert(value, expected_type)
     except msgspec.ValidationError as error:
         raise ConfigError(
             f"{key} has the wrong type", details=[str(error)], hint="correct it in pyproject.toml"

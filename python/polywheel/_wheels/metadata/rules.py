@@ -13,7 +13,7 @@ from pyproject_metadata import StandardMetadata
 from polywheel._wheels.metadata.dynamic import SCRIPT_GROUPS
 
 _README_TYPES = ("text/plain", "text/x-rst", "text/markdown")
-# A name that survives an INI file: no `=`, no space at either end, and no `[`, `#` or `;` first.
+# A valid key in an INI file: no `=`, no space at either end, and no `[`, `#` or `;` first.
 _ENTRY_POINT_NAME = re.compile(r"[^=\s\[#;]([^=\r\n]*[^=\s])?")
 # `package.module`, then optionally `:object.attribute`, then optionally `[extras]`.
 _OBJECT_REFERENCE = re.compile(
@@ -51,7 +51,7 @@ def problems(parsed: StandardMetadata) -> Iterator[str]:
 
 
 def normalized(parsed: StandardMetadata) -> StandardMetadata:
-    """Return metadata that has no problems, spelled as the specifications ask."""
+    """Return a copy with normalized extras, description and licence. Check `problems` first."""
     result = copy.copy(parsed)
     extras = parsed.optional_dependencies
     result.optional_dependencies = {canonicalize_name(name): extras[name] for name in extras}
@@ -62,18 +62,20 @@ def normalized(parsed: StandardMetadata) -> StandardMetadata:
 
 
 def _problems_of_extras(parsed: StandardMetadata) -> Iterator[str]:
+    """Describe each extra whose name is invalid, or is another spelling of an earlier one."""
     spellings: dict[str, str] = {}
     for extra in parsed.optional_dependencies:
-        normal = canonicalize_name(extra)
-        if not is_normalized_name(normal):
+        name = canonicalize_name(extra)
+        if not is_normalized_name(name):
             yield f"optional-dependencies: {extra!r} is not a name for an extra"
-        elif normal in spellings:
-            yield f"optional-dependencies: {spellings[normal]!r} and {extra!r} are the same extra"
+        elif name in spellings:
+            yield f"optional-dependencies: {spellings[name]!r} and {extra!r} are the same extra"
         else:
-            spellings[normal] = extra
+            spellings[name] = extra
 
 
 def _problems_of_entry_points(key: str, entries: Mapping[str, str]) -> Iterator[str]:
+    """Describe the invalid entries of the table that `key` names, such as `scripts`."""
     # A script must name a function to call. Any other entry point may name just a module.
     needs_attribute = key in SCRIPT_GROUPS
     for name, reference in entries.items():

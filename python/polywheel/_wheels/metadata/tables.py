@@ -22,9 +22,9 @@ from polywheel._wheels.metadata import dynamic
 Table = dict[str, Any]
 
 # The patterns that setuptools uses when a project names none.
-_USUAL_LICENCE_FILES = ("LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*")
+_DEFAULT_LICENCE_FILES = ("LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*")
 _README_TYPES = {".md": "text/markdown", ".rst": "text/x-rst"}
-# What describes the project, as opposed to what it installs and needs.
+# The fields that backend and arch wheels inherit from the project.
 _DESCRIPTIVE_FIELDS = (
     "authors",
     "classifiers",
@@ -45,10 +45,10 @@ def with_files_read(project: Project, project_table: Mapping[str, Any]) -> Table
         readme = {"file": readme}
     # Any other shape is either text already, or a mistake that `dist_info.render` reports.
     if isinstance(readme, dict) and isinstance(readme.get("file"), str):
-        usual_type = _README_TYPES.get(Path(readme["file"]).suffix.lower(), "text/plain")
+        default_type = _README_TYPES.get(Path(readme["file"]).suffix.lower(), "text/plain")
         table["readme"] = {
             "text": dynamic.read_text(project.root, readme["file"], "project.readme"),
-            "content-type": readme.get("content-type", usual_type),
+            "content-type": readme.get("content-type", default_type),
         }
 
     licence_files = _licence_files(project, table)
@@ -56,7 +56,8 @@ def with_files_read(project: Project, project_table: Mapping[str, Any]) -> Table
     if isinstance(licence, dict) and isinstance(licence.get("file"), str):
         text = dynamic.read_text(project.root, licence["file"], "project.license")
         table["license"] = {"text": text}
-        licence_files.update(filter(_is_in_project, globs.expand(project.root, licence["file"])))
+        matches = globs.expand(project.root, licence["file"])
+        licence_files.update(name for name in matches if _is_in_project(name))
     table["license-files"] = sorted(licence_files)
     return table
 
@@ -64,18 +65,22 @@ def with_files_read(project: Project, project_table: Mapping[str, Any]) -> Table
 def for_wheel(
     target: Target, wheel: PlannedWheel, table: Mapping[str, Any], extras: Extras
 ) -> Table:
-    """Return the table of a wheel of the layout. `extras` are those of the front wheel."""
+    """Return the table of a layout or editable wheel. `extras` are those of the front wheel."""
     if wheel.kind == "front":
         return _with_extras(table, wheel, extras)
     if wheel.kind in ("backend", "arch"):
-        return _for_part_of_split(target, wheel, table, extras)
+        return _for_backend_or_arch(target, wheel, table, extras)
     if wheel.kind == "editable" and not target.packaging.promised_metadata:
         return dict(table)  # `develop` installs the requirements itself.
     return _with_requirements(table, wheel.requires) | {"name": wheel.distribution}
 
 
 def for_declared_wheel(ctx: Context, project: Project, wheel: PlannedWheel) -> Table:
-    """Return a declared wheel's table: that of a project with the wheel's name and `metadata`."""
+    """Return a declared wheel's table.
+
+    It is resolved as if the project had the wheel's name, and the wheel's `metadata` were
+    `[tool.polywheel.metadata]`.
+    """
     declaration = wheel.declaration
     assert declaration is not None
     where = f"{declaration.where}.metadata"
@@ -91,18 +96,19 @@ def for_declared_wheel(ctx: Context, project: Project, wheel: PlannedWheel) -> T
 def promised(
     ctx: Context, project: Project, backend: str, framework: requirements.FrameworkRelease | None
 ) -> Table:
-    """Return the table that an installer is told before anything is planned or built."""
+    """Return the table to give pip when it asks for metadata before the build."""
     table = with_files_read(project, dynamic.project_table(ctx, project))
     table = _with_requirements(table, requirements.promised(project, backend, framework))
     return table | {"name": project.pyproject["project"]["name"]}
 
 
 def _licence_files(project: Project, table: Mapping[str, Any]) -> set[str]:
-    """Return the files that `license-files` matches, or those with the usual names."""
-    patterns = table.get("license-files", dynamic.setuptools_table(project).get("license-files"))
+    """Return the files that `license-files` matches, or else those that the defaults match."""
+    setuptools_patterns = dynamic.setuptools_table(project).get("license-files")
+    patterns = table.get("license-files", setuptools_patterns)
     are_configured = patterns is not None
     if patterns is None:
-        patterns = _USUAL_LICENCE_FILES
+        patterns = _DEFAULT_LICENCE_FILES
     elif isinstance(patterns, str):
         patterns = [patterns]
 
@@ -124,20 +130,20 @@ def _is_in_project(name: str) -> bool:
 
 
 def _with_requirements(table: Mapping[str, Any], added: Iterable[str]) -> Table:
-    """Add requirements to a table. A bare name is dropped when another item constrains it."""
+    """Add requirements to a table. A bare `torch` is dropped if there is also `torch>=2`."""
     listed = table.get("dependencies", [])
     if not isinstance(listed, list) or not all(isinstance(item, str) for item in listed):
-        return dict(table)  # `dist_info.render` reports it.
+        return dict(table)  # `dist_info.render` reports the wrong type.
     items = list(dict.fromkeys([*listed, *added]))
     constrained = set()
     for item in items:
         try:
             requirement = Requirement(item)
-        except InvalidRequirement:  # `dist_info.render` reports it.
+        except InvalidRequirement:  # `dist_info.render` reports the invalid requirement.
             continue
         if requirement.specifier and not (requirement.extras or requirement.marker):
             constrained.add(canonicalize_name(requirement.name))
-    # Only an item that is a bare name can equal a name.
+    # This drops only bare names: `torch>=2` as a whole string is never in `constrained`.
     dependencies = [item for item in items if canonicalize_name(item) not in constrained]
     return {**table, "dependencies": dependencies}
 
@@ -146,27 +152,28 @@ def _with_extras(table: Mapping[str, Any], front: PlannedWheel, extras: Extras) 
     """Add the extras that install the backend and arch wheels."""
     optional = dict(table.get("optional-dependencies", {}))
     for name, extra in sorted(extras.items()):
+        # The extra `cuda13-sm90a` installs `acme-cuda13` and `acme-cuda13-sm90a`.
         suffixes = {extra.suffix, name}
-        if not extra.arch:  # A backend's own extra brings all of its archs.
+        if not extra.arch:  # A backend's extra, such as `cuda13`, installs all its arch wheels.
             suffixes.update(other for other in extras if extras[other].suffix == extra.suffix)
         pins = [f"{front.distribution}-{suffix}=={front.version}" for suffix in sorted(suffixes)]
-        key = _spelling_among(optional, name)
+        key = _existing_spelling(optional, name)
         optional[key] = [*optional.get(key, []), *pins]
     return {**table, "optional-dependencies": optional}
 
 
-def _spelling_among(names: Iterable[str], name: str) -> str:
-    """Return the project's own spelling of an extra's name, if it has that extra."""
+def _existing_spelling(names: Iterable[str], name: str) -> str:
+    """Return the item of `names` that is another spelling of `name`, or else `name`."""
     for spelling in names:
         if canonicalize_name(spelling) == canonicalize_name(name):
             return spelling
     return name
 
 
-def _for_part_of_split(
+def _for_backend_or_arch(
     target: Target, wheel: PlannedWheel, table: Mapping[str, Any], extras: Extras
 ) -> Table:
-    """Return the table of a backend or arch wheel, which points the reader to the front wheel."""
+    """Return the table of a backend or arch wheel. Its readme names the extra that installs it."""
     project_name = target.project.name
     if wheel.arch:
         summary = f"The {wheel.arch.name} device code of {project_name}"

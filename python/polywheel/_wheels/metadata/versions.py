@@ -19,20 +19,25 @@ from polywheel._config.model import Project
 from polywheel._envs import environments, interpreters
 from polywheel._envs.model import EnvironmentSpec
 
-# A limit, so that modules which import the name from each other end the search.
+# Ends the search if modules import the version from each other in a cycle.
 _LONGEST_IMPORT_CHAIN = 8
 # Runs the file that is its first argument, and prints the variable that is its second.
 _PRINT_VARIABLE = "import runpy, sys; print(repr(runpy.run_path(sys.argv[1])[sys.argv[2]]))"
 
 
-def attribute_version(ctx: Context, project: Project, attr: str, setuptools: dict[str, Any]) -> str:
+def attribute_version(
+    ctx: Context, project: Project, attr: str, setuptools_table: dict[str, Any]
+) -> str:
     """Read `package.module.NAME` without importing the package, whose extensions are not built."""
     search_path = []
     for package in project.settings.package:
         search_path.append(project.root / os.path.dirname(package.rstrip("/")))
-    search_path += [project.root / setuptools.get("package-dir", {}).get("", "src"), project.root]
+    # In `package-dir`, the empty key names the folder that holds all the packages.
+    packages_folder = setuptools_table.get("package-dir", {}).get("", "src")
+    search_path += [project.root / packages_folder, project.root]
 
     module, _, name = attr.rpartition(".")
+    # Follow imports such as `from ._version import __version__` to the assignment.
     for _ in range(_LONGEST_IMPORT_CHAIN):
         file = _module_file(search_path, module, attr)
         binding = _last_binding(file, name)
@@ -47,10 +52,10 @@ def attribute_version(ctx: Context, project: Project, attr: str, setuptools: dic
 
 
 def scm_version(ctx: Context, project: Project) -> str:
-    """Ask setuptools-scm, which also writes the version file that the project asks it for."""
+    """Return the version from setuptools-scm, which also writes any configured version file."""
     scm_requirements = []
     for requirement in project.pyproject.get("build-system", {}).get("requires", []):
-        # A prefix, so that its plugins are installed with it.
+        # Matched by prefix, to include plugins such as setuptools-scm-git-archive.
         if canonicalize_name(requirement).startswith("setuptools-scm"):
             scm_requirements.append(requirement)
     if not scm_requirements and "setuptools_scm" not in project.pyproject.get("tool", {}):
@@ -61,6 +66,7 @@ def scm_version(ctx: Context, project: Project) -> str:
 
     python = Path(sys.executable)
     if importlib.util.find_spec("setuptools_scm") is None:
+        # Not installed beside polywheel, so it gets an environment of its own.
         interpreter = interpreters.find_interpreter(ctx, None)
         spec = EnvironmentSpec(interpreter, (*scm_requirements, "setuptools-scm>=8.1"))
         python = environments.ensure(ctx, spec, ctx.report.detail).python
@@ -118,7 +124,11 @@ def _imported_as(statement: ast.ImportFrom, name: str) -> str | None:
 def _follow_import(
     statement: ast.ImportFrom, file: Path, module: str, name: str
 ) -> tuple[str, str]:
-    """Return the module that an import in `module` takes a name from, and its name there."""
+    """Return `(module, name)` for the origin of a name that `module` imports.
+
+    In `acme/__init__.py`, `from ._version import VERSION as __version__` gives `("acme._version",
+    "VERSION")`.
+    """
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
     relative_name = "." * statement.level + (statement.module or "")
     original_name = _imported_as(statement, name)
@@ -129,7 +139,7 @@ def _follow_import(
 def _evaluate(
     ctx: Context, project: Project, file: Path, name: str, binding: ast.AST | None
 ) -> object:
-    """Return a variable's value. Its file is run, apart, only if that is not a literal."""
+    """Return a variable's value. Unless `binding` is a literal, run `file` in a subprocess."""
     if isinstance(binding, ast.expr):
         with contextlib.suppress(ValueError, SyntaxError):
             return ast.literal_eval(binding)
@@ -140,4 +150,5 @@ def _evaluate(
         what=f"reading {name} from {file}",
         hint=f"assign {name} a plain string, or keep it in a module that runs alone",
     )
-    return ast.literal_eval(done.output.splitlines()[-1])
+    last_line = done.output.splitlines()[-1]  # The file itself may print too.
+    return ast.literal_eval(last_line)

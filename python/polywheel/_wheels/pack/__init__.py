@@ -1,4 +1,7 @@
-"""Writes a wheel, whose bytes depend only on its members' names, contents and executable bits."""
+"""Writes a wheel reproducibly.
+
+The bytes depend only on the members' names, contents and executable bits, and on SOURCE_DATE_EPOCH.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ from polywheel._wheels.pack.zip_format import dos_timestamp
 
 # One thread reads and hashes, and cannot feed more compressing threads than this.
 _MOST_JOBS = 16
-# A member of any `.data` folder. The group is its path in there, from one of the five schemes.
+# A member such as `NAME.data/scripts/run`, for any NAME. The group is `scripts/run`.
 _IN_DATA_FOLDER = re.compile(r"[^/]+\.data/((?:purelib|platlib|headers|scripts|data)/.+)")
 _IN_SCRIPTS = re.compile(r"[^/]+\.data/scripts/")
 # Control characters, the backslash, and the surrogates that stand for bytes that are not UTF-8.
@@ -83,7 +86,7 @@ def record_hash(algorithm: str, digest: bytes) -> str:
 
 
 def name_problems(names: Collection[str], dist_info: str) -> list[str]:
-    """Describe the paths that an installer could not lay out, or would lay outside its folder."""
+    """Describe each path that an installer would refuse, or would write outside its folder."""
     folders: set[str] = set()
     for name in names:
         folders.update(map(str, PurePosixPath(name).parents))
@@ -114,7 +117,10 @@ def _data_folder(dist_info: str) -> str:
 
 
 def _path_in_data_folder(name: str, dist_info: str) -> str | None:
-    """Return where a member of any `.data` folder belongs, or None for other members."""
+    """Return a member's path under the correctly named `.data` folder.
+
+    Return None unless the member matches `_IN_DATA_FOLDER`.
+    """
     match = _IN_DATA_FOLDER.fullmatch(name)
     if match is None:
         return None
@@ -122,7 +128,10 @@ def _path_in_data_folder(name: str, dist_info: str) -> str | None:
 
 
 def _rename_data_folders(members: Members, dist_info: str) -> Members:
-    """Name `.data` like `.dist-info`, whose local version the config cannot know."""
+    """Rename each `NAME.data` folder to match `.dist-info`, as installers require.
+
+    The config cannot spell that name itself, because it includes the local version.
+    """
     old_names: dict[str, str] = {}
     for name in members:
         new_name = _path_in_data_folder(name, dist_info) or name

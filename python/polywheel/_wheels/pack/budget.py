@@ -15,9 +15,13 @@ _MOST_MEMBERS_SHOWN = 8
 
 
 def check_budget(
-    wheel: str, *, size: int, budget: str, packed_sizes: Mapping[str, int], members: Members
+    wheel_name: str, *, size: int, budget: str, packed_sizes: Mapping[str, int], members: Members
 ) -> None:
-    """Refuse a wheel that is over the budget, with its largest members and each arch's share."""
+    """Refuse a wheel that is over the budget.
+
+    The error lists the largest members, and the size of each arch's device code. `packed_sizes`
+    holds each member's compressed size.
+    """
     if size <= parse_budget(budget):
         return
     details = _describe_largest(packed_sizes, size)
@@ -31,7 +35,7 @@ def check_budget(
     if len(arch_sizes) > 1:
         hint = f'`layout = "split"` gives each arch a wheel; or {hint}'
     raise AuditError(
-        f"{wheel} weighs {amount(size)}, which is over the size budget of {budget}",
+        f"{wheel_name} weighs {amount(size)}, which is over the size budget of {budget}",
         details=details,
         hint=hint,
     )

@@ -18,11 +18,11 @@ from polywheel._base.errors import BuildError
 from polywheel._wheels.content import Content, opened, size_of
 from polywheel._wheels.pack.zip_format import ZipMember, central_directory, local_header
 
-# A member is cut at the same places whatever the job count, so the bytes never depend on it.
+# The block size is fixed, so that the output does not depend on the number of threads.
 BLOCK = 1 << 20
 # How far back deflate can refer.
 _WINDOW = 1 << 15
-_LEVEL = 6
+_COMPRESSION_LEVEL = 6
 
 
 class _PendingBlock(Struct, frozen=True):
@@ -34,7 +34,7 @@ class _PendingBlock(Struct, frozen=True):
 
 
 class ZipWriter:
-    """Call `add` for each member, then `finish`. The file must be seekable."""
+    """Writes a zip to a seekable file. Call `add` for each member, then `finish`."""
 
     def __init__(self, file: BinaryIO, pool: Executor, *, jobs: int, timestamp: int) -> None:
         self.members: list[ZipMember] = []
@@ -80,7 +80,7 @@ class ZipWriter:
         self._file.write(central_directory(self.members, self._file.tell()))
 
     def _write_next_block(self) -> None:
-        """Wait for the oldest block and write it, after its member's header if it is the first."""
+        """Wait for the oldest block and write it. A member's header goes before its first block."""
         block = self._pending.popleft()
         member = block.member
         data = block.compressed.result()
@@ -100,9 +100,14 @@ class ZipWriter:
 
 
 def _deflate(block: bytes, window: bytes, is_last: bool) -> bytes:
-    """Compress one piece of a deflate stream. It may refer back into the end of the one before."""
+    """Compress one block as a piece of a deflate stream.
+
+    `window` is the end of the previous block, which the compressed data may refer back to.
+    """
     # Negative window bits ask for a raw stream, without zlib's header and checksum.
-    packer = zlib_ng.compressobj(_LEVEL, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS, zdict=window)
+    packer = zlib_ng.compressobj(
+        _COMPRESSION_LEVEL, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS, zdict=window
+    )
     # A sync flush ends on a whole byte and leaves the stream open, so the next piece can follow.
     flush_mode = zlib_ng.Z_FINISH if is_last else zlib_ng.Z_SYNC_FLUSH
     return packer.compress(block) + packer.flush(flush_mode)

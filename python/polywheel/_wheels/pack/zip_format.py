@@ -1,6 +1,6 @@
 """Encodes the records of a zip file, which PKWARE's APPNOTE.TXT describes.
 
-zipfile does not serve, because it cannot take a member that was compressed elsewhere.
+The standard zipfile module is not used, because it cannot take data that is already compressed.
 """
 
 from __future__ import annotations
@@ -52,12 +52,13 @@ class ZipMember(Struct):
 
     @property
     def has_zip64_sizes(self) -> bool:
-        # The header is laid out before the packed size is known, and deflate can add a little.
+        # The header's length is fixed before the packed size is known, so allow a sixteenth extra
+        # for data that deflate makes larger.
         return self.size + self.size // 16 > _LIMIT
 
 
 def dos_timestamp(epoch: int) -> int:
-    """Encode a time as a zip holds it, moved into the years that a zip can hold."""
+    """Encode a Unix time as a zip's DOS date and time, clamped to the years 1980 to 2107."""
     utc = time.gmtime(min(max(epoch, _EARLIEST_TIME), _LATEST_TIME))
     dos_date = (utc.tm_year - 1980) << 9 | utc.tm_mon << 5 | utc.tm_mday
     dos_time = utc.tm_hour << 11 | utc.tm_min << 5 | utc.tm_sec // 2
@@ -127,7 +128,7 @@ def _central_header(member: ZipMember) -> bytes:
         0,  # The length of the comment.
         0,  # The disk on which the member starts.
         0,  # Internal attributes.
-        (stat.S_IFREG | permissions) << 16,
+        (stat.S_IFREG | permissions) << 16,  # External attributes: the Unix mode is the top half.
         _SEE_ZIP64 if has_zip64_offset else member.offset,
     )
     return start + _shared_fields(member, extra) + end + member.name.encode() + extra

@@ -1,4 +1,4 @@
-"""Bundles the private libraries that a wheel's binaries need, and leads each binary to its own."""
+"""Bundles the libraries that a wheel's binaries need, and computes run paths that find them."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from polywheel._wheels.audit.manylinux import is_system
 from polywheel._wheels.audit.policy import declared_outside
 from polywheel._wheels.stage.contents import BACKEND, FRONT, Contents, ShippedFile
 
-# Each must match a driver, a fabric or a framework where it runs, so a bundled copy does harm.
+# These must match the driver, network fabric or framework of the machine that runs the wheel, so a
+# bundled copy would do harm.
 _NEVER_BUNDLED = (
     "libtorch*.so",
     "libc10*.so",
@@ -47,7 +48,11 @@ def outside_patterns(target: Target) -> tuple[str, ...]:
 
 
 class Bundler:
-    """Adds libraries to the contents until each binary has all that it needs."""
+    """Adds libraries to a `Contents` until each binary has all that it needs.
+
+    A `path` is a path in the wheel, a `name` is a library's file name, and an `owner` is as in
+    `ShippedFile.owner`.
+    """
 
     def __init__(self, ctx: Context, target: Target, contents: Contents, digests: Digests) -> None:
         self._ctx = ctx
@@ -76,31 +81,35 @@ class Bundler:
             if binary is None:
                 continue
             name = binary.soname or file.name
-            if not self._shipped_as(name, BACKEND):
+            if not self._shipped_paths(name, BACKEND):
                 self._add(file, name, BACKEND)
 
-        waiting = list(self.binaries)
-        while waiting:
-            path = waiting.pop(0)
-            if path not in self.binaries:  # It was renamed, and waits under its new name.
+        queue = list(self.binaries)
+        while queue:
+            path = queue.pop(0)
+            if path not in self.binaries:  # Renamed, and queued again under its new path.
                 continue
             for needed in self.binaries[path].needed:
                 name = posixpath.basename(needed)
-                if self._shipped_as(name, self._owner(path)) or self._is_outside(name):
+                if self._shipped_paths(name, self._owner(path)) or self._is_outside(name):
                     continue
-                # One that is nowhere to be found is left for the audit to report.
-                waiting += self._rename_to_soname(name) or self._find_and_add(path, needed)
+                # Prefer a library that already ships under another file name. A library that is
+                # not found at all is left for the audit to report.
+                new_paths = self._rename_to_soname(name)
+                if not new_paths:
+                    new_paths = self._find_and_add(path, needed)
+                queue += new_paths
 
     def run_paths(self, path: str) -> tuple[str, ...]:
         """Return the run paths that lead a binary to its libraries once it is installed."""
         binary = self.binaries[path]
-        own_folder = posixpath.join("/", posixpath.dirname(path))
+        binary_folder = posixpath.join("/", posixpath.dirname(path))
         run_paths = []
         for needed in binary.needed:
             folder = self._installed_folder(posixpath.basename(needed), self._owner(path))
             if folder is None:
                 continue
-            relative = posixpath.relpath(f"/{folder}", own_folder)
+            relative = posixpath.relpath(f"/{folder}", binary_folder)
             run_paths.append("$ORIGIN" if relative == "." else f"$ORIGIN/{relative}")
         # Of the binary's own entries, only relative ones mean anything on another machine.
         run_paths += filter(elf.ORIGIN.match, binary.run_paths)
@@ -108,8 +117,8 @@ class Bundler:
 
     def _installed_folder(self, name: str, owner: str) -> str | None:
         """Return the folder in site-packages where a binary of this owner finds a library."""
-        for path in self._shipped_as(name, owner):
-            # The loader preloads an arch's libraries, so nothing in the backend wheel names one.
+        for path in self._shipped_paths(name, owner):
+            # Skip an arch's library for a binary of the backend wheel: `_native.py` preloads it.
             if self._owner(path) in (owner, BACKEND, FRONT):
                 return posixpath.dirname(path)
 
@@ -126,12 +135,17 @@ class Bundler:
         return self._contents.files[path].owner
 
     def _is_outside(self, name: str) -> bool:
+        """Say whether a library is expected from the user's machine, and so is not bundled."""
         return is_system(name) or any(fnmatchcase(name, pattern) for pattern in self._outside)
 
-    def _shipped_as(self, name: str, owner: str) -> list[str]:
-        """Return the libraries of this name that can be loaded beside an owner's, its own first."""
+    def _shipped_paths(self, name: str, owner: str) -> list[str]:
+        """Return the paths of the libraries called `name` that a binary of `owner` can load.
+
+        Those that belong to `owner` itself come first.
+        """
         paths = []
         for path in self.binaries:
+            # `endswith` is only a quick first test.
             if not path.endswith(name) or posixpath.basename(path) != name:
                 continue
             # Only one arch is loaded, so an arch cannot use another arch's library.
@@ -140,6 +154,7 @@ class Bundler:
         return sorted(paths, key=lambda path: (self._owner(path) != owner, path))
 
     def _check_front_is_pure(self) -> None:
+        """Refuse a binary in the front wheel of a `split` layout."""
         if not self._contents.is_split:
             return
         for path in self.binaries:
@@ -163,7 +178,7 @@ class Bundler:
                     self._rename(path, soname)
 
     def _rename_to_soname(self, soname: str) -> list[str]:
-        """Give the shipped libraries with this SONAME that name. Return their new paths."""
+        """Rename each shipped library that has this SONAME to it, and return the new paths."""
         misnamed = []
         for path, binary in self.binaries.items():
             if binary.soname == soname and posixpath.basename(path) != soname:
@@ -179,7 +194,10 @@ class Bundler:
         return new_path
 
     def _find_and_add(self, dependent: str, needed: str) -> list[str]:
-        """Look on this machine for a library that a binary needs. Return its path, if added."""
+        """Find and add a library that the binary at `dependent` needs.
+
+        Return a list of its path in the wheel, or an empty list if it is not on this machine.
+        """
         name, owner = posixpath.basename(needed), self._owner(dependent)
         arch_outputs = []
         for run in self._target.plugin_runs:
@@ -193,7 +211,7 @@ class Bundler:
             self._ctx.report.note(
                 f"bundling {name} from {folder}, as {posixpath.basename(dependent)} needs it"
             )
-            # What an arch's run of the plugin built is that arch's alone.
+            # Only a library that the arch's own plugin run built goes in the arch wheel.
             if not any(file.resolve().is_relative_to(out.resolve()) for out in arch_outputs):
                 owner = BACKEND
             return [self._add(file, name, owner)]
@@ -207,15 +225,15 @@ class Bundler:
             folders.append(posixpath.dirname(needed))
         folders += map(str, arch_outputs)
         for run_path in self.binaries[dependent].run_paths:
-            # A function, so that a backslash in the folder is not read as an escape.
+            # The lambda keeps `sub` from reading a backslash in `origin` as an escape.
             folders.append(elf.ORIGIN.sub(lambda _: origin, run_path))
         folders += [*self._linker_folders, origin, *_system_folders(self._target.platform)]
         for folder in folders:
             yield self._target.project.root / folder
 
     def _library_in(self, folder: Path, name: str) -> Path | None:
-        """Return the file in a folder that is this library, for the target's processor."""
-        # The file that the linker read may have another name than its SONAME.
+        """Return the library `name` from a folder, if it is there and is for the target's CPU."""
+        # The SONAME `libk.so.1` may exist on disk only as `libk.so`, which the linker read.
         for file in (folder / name, folder / _VERSION_SUFFIX.sub("", name)):
             if not file.is_file():
                 continue

@@ -12,9 +12,10 @@ from msgspec import Struct, field
 from polywheel._base.errors import BuildError, ConfigError
 from polywheel._runtime.choice import folder_of
 
+# The owners of a file other than an arch. Error messages quote these values.
 FRONT = "the front wheel"
 BACKEND = "the backend wheel"
-# Within a backend's or an arch's folder, it holds what belongs outside the main package.
+# The subfolder of a backend's or an arch's folder for files from outside the main package.
 _OUTSIDE_PACKAGE = "_top"
 
 
@@ -25,16 +26,22 @@ class ShippedFile(Struct, frozen=True, kw_only=True):
     owner: str
     """FRONT, BACKEND or an arch's name. In the `single` layout they are all one wheel."""
     origin: str
-    """What put it there, in the user's words."""
+    """What added the file, for messages, such as `extension acme._C`."""
     kind: Literal["file", "module", "kernels", "plugin", "device"] = "file"
+    """`module` is a compiled extension, `kernels` a kernel library, `plugin` an output of the
+    plugin script, and `device` one of the `device-files`."""
 
     @property
     def is_of_arch(self) -> bool:
+        """Whether an arch owns the file."""
         return self.owner not in (FRONT, BACKEND)
 
 
 class Contents(Struct, kw_only=True):
-    """The files of all the wheels of a layout. Collecting lists them and staging completes them."""
+    """The files of all the wheels of a layout.
+
+    `layout_files.collect` lists them, and `layout_staging.stage` completes them.
+    """
 
     package: str | None
     """The package that gets the loader."""
@@ -43,7 +50,7 @@ class Contents(Struct, kw_only=True):
     files: dict[str, ShippedFile] = field(default_factory=dict)
     """By path in the wheel."""
     moved: dict[str, str] = field(default_factory=dict)
-    """For each path in a backend's or an arch's folder, the path that it stands for."""
+    """Maps the path of each file that `add` moved to the path that was asked for."""
     warnings: list[str] = field(default_factory=list)
     """Kept until staging, so that a build with no change does not repeat them."""
     left_out: list[Path] = field(default_factory=list)
@@ -51,6 +58,7 @@ class Contents(Struct, kw_only=True):
 
     @property
     def backend_folder(self) -> str:
+        """The backend's own folder in the wheel, such as `acme/_backends/cuda`."""
         return f"{self.package}/_backends/{folder_of(self.backend)}"
 
     def sources(self, owner: str | None = None) -> dict[str, Path | bytes]:
@@ -79,7 +87,11 @@ class Contents(Struct, kw_only=True):
         return paths
 
     def place(self, path: str, owner: str) -> str:
-        """Return where a path lies. In `split`, backends and archs keep to their own folders."""
+        """Return the path in the wheel for an owner's file.
+
+        In the `split` layout, each backend and arch has its own folder, so the cuda backend's
+        `acme/_C.so` becomes `acme/_backends/cuda/_C.so`. Other paths are unchanged.
+        """
         if not self.is_split or owner == FRONT:
             return path
         folder = self.backend_folder
@@ -95,7 +107,7 @@ class Contents(Struct, kw_only=True):
     ) -> str:
         """Add a file, and return the path that it got.
 
-        With `move` it goes to its owner's folder. With `replace` it may take the place of another
+        With `move`, the path goes through `place`. With `replace`, the file may replace another
         file of the same wheel.
         """
         path = posixpath.normpath(path)
@@ -106,7 +118,7 @@ class Contents(Struct, kw_only=True):
             )
         final_path = self.place(path, file.owner) if move else path
         if final_path != path:
-            # These two run before the loader has chosen a backend.
+            # These two run before the loader has chosen a backend, so they cannot move.
             if path in (f"{self.package}/__init__.py", f"{self.package}/_native.py"):
                 raise ConfigError(
                     f"{file.origin} replaces {path}, which the front wheel owns",
@@ -119,7 +131,10 @@ class Contents(Struct, kw_only=True):
         return final_path
 
     def _check_may_replace(self, path: str, file: ShippedFile, replace: bool) -> None:
-        """Refuse a second file at a path, unless it is the same or is meant to win."""
+        """Refuse a second file at a path, unless `replace` is set or the contents are equal.
+
+        In the `split` layout, a file with another owner is always refused.
+        """
         earlier = self.files[path]
         if self.is_split and earlier.owner != file.owner:
             problem = f"two wheels would own {path}"

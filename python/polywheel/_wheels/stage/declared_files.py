@@ -1,4 +1,4 @@
-"""Lists the files of a declared wheel. It opens none, so a build with no change can afford it."""
+"""Lists the files of a declared wheel. No file is read, to keep a build with no change fast."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def collect(project: Project, wheel: PlannedWheel) -> Sources:
     for index, entry in enumerate(declaration.table.files):
         where = f"{declaration.where}.files[{index}]"
         if declaration.placeholders.hold(entry.when, f"{where}.when"):
-            listed += _of_entry(project, wheel, entry, where)
+            listed += _files_of_entry(project, wheel, entry, where)
 
     sources: Sources = {}
     for path, source in listed:
@@ -49,7 +49,7 @@ def collect(project: Project, wheel: PlannedWheel) -> Sources:
     return sources
 
 
-def _of_entry(
+def _files_of_entry(
     project: Project, wheel: PlannedWheel, entry: DeclaredFiles, where: str
 ) -> Iterator[tuple[str, Source]]:
     """Yield the path in the wheel, and the source, of each file that one entry matches."""
@@ -59,26 +59,29 @@ def _of_entry(
     destination = placeholders.fill(entry.to, f"{where}.to")
     excluded = placeholders.fill_each(entry.exclude, declaration.where)
 
-    # A file keeps its path below the last folder that the pattern names in full.
+    # A match keeps its path relative to `base`, the deepest folder before any wildcard. With the
+    # pattern `out/*/a.so`, `out/x/a.so` goes to `DESTINATION/x/a.so`. A pattern that names one file
+    # renames it to the destination, unless the destination is a folder.
     base = project.root / os.path.normpath(os.path.expanduser(pattern))
     names_a_folder = destination in ("", ".") or destination.endswith("/")
     is_renamed = base.is_file() and not names_a_folder
     while not base.is_dir():
         base = base.parent
 
-    names = {}
-    for match in globs.expand(project.root, pattern, (str(project.work), str(project.dist))):
+    relative_names = {}
+    skipped_folders = (str(project.work), str(project.dist))
+    for match in globs.expand(project.root, pattern, skipped_folders):
         file = project.root / match
         name = os.path.relpath(file, base)
         if not globs.matches(name, excluded):
-            names[file] = name
-    if not names:
+            relative_names[file] = name
+    if not relative_names:
         raise BuildError(
             f"{where}.source: nothing matches {pattern}, so {wheel.pattern} cannot be made",
             hint="have the build produce it, correct the pattern, or give the entry a `when`",
         )
 
-    for file, name in names.items():
+    for file, name in relative_names.items():
         filled_name = placeholders.fill(name, str(file)) if entry.template else name
         path = destination if is_renamed else posixpath.join(destination, filled_name)
         yield posixpath.normpath(path), Source(file=file, is_template=entry.template)

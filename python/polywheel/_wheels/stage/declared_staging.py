@@ -18,7 +18,7 @@ from polywheel._wheels.stage.patching import Patch, patched
 
 
 class DeclaredStager:
-    """Stages one declared wheel. Nothing is bundled: its table says all that it holds."""
+    """Stages one declared wheel. No library is bundled, since its table lists every file."""
 
     def __init__(self, ctx: Context, target: Target, digests: Digests, wheel: PlannedWheel) -> None:
         self._ctx = ctx
@@ -26,10 +26,10 @@ class DeclaredStager:
         self._digests = digests
         self._declaration = declaration_of(wheel)
         self.has_binary = False
-        """Whether `stage` met an ELF file."""
+        """Whether `stage` found an ELF file."""
 
     def stage(self, sources: Sources, folder: Path) -> dict[str, Content]:
-        """Return the file for each path. One that differs from its source is made in `folder`."""
+        """Return the file for each path in the wheel. Filled and patched copies go in `folder`."""
         members: dict[str, Content] = {}
         for path, source in _merge_symlinked_libraries(sources).items():
             binary = elf.read(source.file)
@@ -43,15 +43,20 @@ class DeclaredStager:
         return members
 
     def _filled(self, template: Path, copy: Path) -> Path:
-        """Fill in a template. The result is a file, since bytes alone would lose the run bit."""
+        """Fill in a template and write it to `copy`. Bytes alone would lose the executable bit."""
         placeholders = self._declaration.placeholders
         copy.write_bytes(placeholders.fill_file(template.read_bytes(), str(template)))
         shutil.copymode(template, copy)
         return copy
 
     def _patched(self, file: Path, binary: elf.Elf, folder: Path) -> Path:
-        """Give a binary its `$ORIGIN` run paths and those of the table, and no others."""
-        run_paths = [*filter(elf.ORIGIN.match, binary.run_paths), *self._added_run_paths()]
+        """Return the file to ship for a binary: a patched copy, or `file` if it needs no change.
+
+        The binary keeps only its `$ORIGIN` run paths, and gains the table's `run-paths`. An
+        extension is also stripped, except in a debug build.
+        """
+        run_paths = [entry for entry in binary.run_paths if elf.ORIGIN.match(entry)]
+        run_paths += self._added_run_paths()
         is_extension = any(module.file == file for module in self._declaration.modules)
         patch = Patch(
             run_paths=tuple(dict.fromkeys(run_paths)),
@@ -79,7 +84,11 @@ class DeclaredStager:
 
 
 def _merge_symlinked_libraries(sources: Sources) -> Sources:
-    """Make one file, named by its SONAME, of a library and its symlinks. A wheel holds none."""
+    """Replace a library and its symlinks in one folder by a single file, named by its SONAME.
+
+    A wheel cannot hold symlinks, so each would otherwise ship as a full copy.
+    """
+    # Group the paths by their folder in the wheel and the real file behind them.
     aliases: dict[tuple[str, Path], list[str]] = {}
     for path, source in sources.items():
         aliases.setdefault((posixpath.dirname(path), source.file.resolve()), []).append(path)

@@ -28,7 +28,7 @@ def staged_wheel(
     planned: PlannedWheel,
     table: Mapping[str, Any],
 ) -> StagedWheel:
-    """Take one wheel's share of the layout. `table` is that wheel's `[project]` table."""
+    """Return one wheel of the layout, with its own files. `table` is its `[project]` table."""
     members = layout.contents.sources(owner=_owner(planned))
     planned = _with_final_tags(target, layout, planned, members)
     folder, metadata_files = dist_info.render(target.project.root, table)
@@ -55,7 +55,8 @@ def _with_final_tags(
     planned = replace(planned, platform=planned.platform_override)
     if planned.abi != "none":
         return planned
-    # Any of these in this wheel has `abi = "none"`, so is not imported whatever it exports.
+    # The plan gave this wheel the ABI tag `none`, so every module that polywheel compiled for it
+    # has `abi = "none"`. Python never imports those, even if they export `PyInit_`.
     compiled = {module.file.name for module in target.modules}
     abis = set()
     for path, binary in layout.binaries.items():
@@ -68,7 +69,7 @@ def _with_final_tags(
 def _policy(
     target: Target, layout: StagedLayout, planned: PlannedWheel, members: Members
 ) -> Policy:
-    """Return what the audit holds one wheel to."""
+    """Return the policy that the audit checks one wheel against."""
     archs = target.backend.archs
     if planned.arch:
         archs = (planned.arch,)
@@ -84,14 +85,14 @@ def _policy(
         if path in members:
             modules[path] = module
     device_files = [path for path in members if contents.files[path].kind == "device"]
-    in_other_wheels = [path for path in sorted(layout.binaries) if path not in members]
+    binaries_in_other_wheels = [path for path in sorted(layout.binaries) if path not in members]
     return replace(
         policy_for(target, planned),
         outside=outside_patterns(target),
         archs=archs,
         modules=modules,
         device_files=frozenset(device_files),
-        provided=tuple(map(posixpath.basename, in_other_wheels)),
+        provided=tuple(map(posixpath.basename, binaries_in_other_wheels)),
     )
 
 

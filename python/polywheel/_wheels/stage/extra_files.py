@@ -29,6 +29,7 @@ class _FilesEntry(Struct, frozen=True, kw_only=True):
     source: str
     """A file, a folder or a pattern."""
     owner: str
+    """As in `ShippedFile.owner`."""
     origin: str
     """The table that it is in, for messages."""
 
@@ -43,7 +44,7 @@ def add_extra_files(ctx: Context, target: Target, contents: Contents) -> None:
     for name in globs.walk(hook_folder):
         if not is_litter(name):
             file = ShippedFile(source=hook_folder / name, owner=BACKEND, origin="a hook")
-            _lay_over(contents, name, file, replace=True)
+            _add_file(contents, name, file, replace=True)
 
 
 def add_device_files(ctx: Context, target: Target, contents: Contents) -> None:
@@ -90,9 +91,10 @@ def device_folder(target: Target, contents: Contents) -> str:
 
 
 def _patterns_for_arch(target: Target, pattern: str, arch: Arch | None, key: str) -> list[str]:
-    """Fill in the `device-files` pattern with each spelling of an arch.
+    """Return the `device-files` pattern filled in with each spelling of an arch.
 
-    Folders are named as their makers spell the arch, and `gfx942:xnack+` ships with gfx942.
+    The user's folders may use any spelling, such as `sm_90a` or `9.0a`. The files for
+    `gfx942:xnack+` ship with gfx942.
     """
     spellings = [arch.name, arch.tag, *arch.spellings] if arch else [""]
     values = _placeholder_values(target, spellings[0])
@@ -125,18 +127,19 @@ def _files_entries(target: Target) -> list[_FilesEntry]:
 
 
 def _add_entry(ctx: Context, target: Target, contents: Contents, entry: _FilesEntry) -> None:
-    """Add the files that one entry matches, once for each arch that it depends on."""
-    names_arch = "{arch}" in entry.destination + entry.source
+    """Add the files that one entry matches. An entry with `{arch}` is added once for each arch."""
+    has_arch_placeholder = "{arch}" in entry.destination + entry.source
     archs = []
-    if names_arch:
+    if has_arch_placeholder:
         archs = [arch.name for arch in target.backend.archs]
     if not archs and "{plugin}" in entry.source:
-        # Without `{arch}` a file ships once, so every arch's run of the plugin must agree on it.
+        # Without `{arch}`, one copy ships for all archs. Every plugin run's copy is still added, so
+        # that `Contents.add` refuses copies that differ.
         archs = [run.archs[0].name for run in target.plugin_runs if run.archs]
     archs_with_wheels = {arch.name for arch in target.archs_with_wheels}
 
     added = set()
-    for arch in archs or [""]:
+    for arch in archs or [""]:  # The empty name stands for no arch.
         values = _placeholder_values(target, arch)
         destination = _fill(entry.destination, values, entry.origin)
         pattern = _fill(entry.source, values, entry.origin)
@@ -146,19 +149,19 @@ def _add_entry(ctx: Context, target: Target, contents: Contents, entry: _FilesEn
                 f"{entry.origin} names {pattern}, which matches no file",
                 hint="correct the path, or make the step that writes it do so",
             )
-        owner = arch if names_arch and arch in archs_with_wheels else entry.owner
+        owner = arch if has_arch_placeholder and arch in archs_with_wheels else entry.owner
         is_one_file = ctx.expand(pattern, target.project.root).is_file()
         is_renamed = is_one_file and posixpath.basename(destination) not in ("", ".")
         for name, source in matches:
             path = destination if is_renamed else posixpath.join(destination, name)
             file = ShippedFile(source=source, owner=owner, origin=entry.origin)
             # An entry may replace an earlier entry's file, but not its own for another arch.
-            _lay_over(contents, path, file, replace=path not in added)
+            _add_file(contents, path, file, replace=path not in added)
             added.add(path)
 
 
-def _lay_over(contents: Contents, path: str, file: ShippedFile, *, replace: bool) -> None:
-    """Add a file, which moves to its owner's folder only if it lies in the main package."""
+def _add_file(contents: Contents, path: str, file: ShippedFile, *, replace: bool) -> None:
+    """Add a file. Only one in the main package is moved to its backend's or arch's folder."""
     # What lies outside the package, such as a .pth file, only works where it was asked for.
     is_in_package = posixpath.normpath(path).startswith(f"{contents.package}/")
     contents.add(path, file, move=is_in_package, replace=replace)
@@ -170,7 +173,7 @@ def _placeholder_values(target: Target, arch: str) -> dict[str, str]:
     for toolchain in target.toolchains:
         values[f"toolchains.{toolchain.name}"] = str(toolchain.root)
     for run in target.plugin_runs:
-        # The first run serves unless the arch has one of its own.
+        # `{plugin}` is the output folder of the arch's own run, or else of the first run.
         if "plugin" not in values or any(built.name == arch for built in run.archs):
             values["plugin"] = str(run.out)
     values["backend"] = target.backend.name
@@ -196,10 +199,14 @@ def _fill(text: str, values: Mapping[str, str], origin: str) -> str:
 
 
 def _matches(ctx: Context, target: Target, pattern: str) -> list[tuple[str, Path]]:
-    """Return each matching file, after its path below the last folder that is named in full."""
-    whole = ctx.expand(pattern, target.project.root)
-    base = whole
+    """Return `(relative_name, file)` for each file that a pattern matches.
+
+    The name is relative to the deepest folder before any wildcard: `out/*/a.so` gives `x/a.so` for
+    the file `out/x/a.so`.
+    """
+    absolute_pattern = ctx.expand(pattern, target.project.root)
+    base = absolute_pattern
     while not base.is_dir():
         base = base.parent
-    names = globs.expand(base, os.path.relpath(whole, base))
+    names = globs.expand(base, os.path.relpath(absolute_pattern, base))
     return [(name, base / name) for name in names if not is_litter(name)]

@@ -1,4 +1,4 @@
-"""Names what a wheel is made from, in the form that a stamp takes."""
+"""Builds the inputs of wheels' stamps: dicts from each input's name to a cache key for it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from polywheel._plan.model import Target
 
 # The variables that staging and packing read.
 _VARIABLES = ("SOURCE_DATE_EPOCH", "POLYWHEEL_PLATFORM_TAG", "STRIP")
-# Ends the key of a file that has its run bit, which a wheel keeps. No hex digest ends with it.
+# Appended to the key of an executable file, since a wheel keeps that bit. `x` is no hex digit.
 _EXECUTABLE = "x"
 
 
@@ -24,7 +24,7 @@ def digests_of(ctx: Context, target: Target) -> Digests:
 
 
 def of_files(digests: Digests, sources: Mapping[str, Path | bytes]) -> dict[str, str]:
-    """Return a key for the content and run bit of each file, by its path in the wheel."""
+    """Return a key for the content and executable bit of each file, by its path in the wheel."""
     keys = {}
     for path, source in sources.items():
         if isinstance(source, bytes):
@@ -39,17 +39,17 @@ def of_files(digests: Digests, sources: Mapping[str, Path | bytes]) -> dict[str,
 
 
 def is_executable(file_key: str) -> bool:
-    """Say whether a key from `of_files` is that of a file with its run bit."""
+    """Say whether a key from `of_files` is that of an executable file."""
     return file_key.endswith(_EXECUTABLE)
 
 
 def settings_key(ctx: Context, target: Target) -> str:
-    """Return a cache key for the project's table, and for the variables that shape a wheel."""
+    """Return a cache key for `[tool.polywheel]` and the variables that affect a wheel."""
     return key_of(target.project.settings, [ctx.value(name) for name in _VARIABLES])
 
 
 def of_build(ctx: Context, target: Target) -> dict[str, str]:
-    """Name all that staging reads besides the files: what bundling and the loader depend on."""
+    """Return the inputs of staging besides the files: what bundling and the loader depend on."""
     backend = target.backend
     features = [
         (feature.name, feature.enabled, feature.remedy, feature.bundled, feature.outside)
@@ -59,7 +59,8 @@ def of_build(ctx: Context, target: Target) -> dict[str, str]:
     link_flags = [
         (binary.flags.library_dirs, binary.flags.link_flags) for binary in target.graph.binaries
     ]
-    # The version and the requirements follow from other inputs, which the user is told of instead.
+    # The version and the requirements are left out. They follow from other inputs, and a rebuild's
+    # reason should name those.
     names = [
         (wheel.kind, wheel.distribution, wheel.local, wheel.python, wheel.abi, wheel.arch)
         for wheel in target.layout_wheels

@@ -13,7 +13,7 @@ _SYMBOLS_SHOWN = 8
 
 
 def check_same_exports(target: Target) -> None:
-    """Refuse kernel libraries of which one lacks a function that another has."""
+    """Refuse the build if one arch's kernel library lacks a function that another's exports."""
     libraries = {}
     for library in target.kernel_libraries:
         if library.arch:
@@ -29,7 +29,8 @@ def check_same_exports(target: Target) -> None:
     exports = {arch: _exported_symbols(file) for arch, file in libraries.items()}
     required = set()
     for name in set().union(*exports.values()):
-        # Compilers export other C++ helpers and runtime symbols for each arch, which is harmless.
+        # Names that start with `_` are mangled C++ or runtime symbols, which may harmlessly differ
+        # by arch. They count only if an extension imports them.
         if name in imported or not name.startswith("_"):
             required.add(name)
 
@@ -47,6 +48,7 @@ def check_same_exports(target: Target) -> None:
 
 
 def _exported_symbols(library: Path) -> set[str]:
+    """Return the names of the dynamic symbols that a library defines."""
     from elftools.elf.elffile import ELFFile  # Slow to import, and few builds get here.
 
     names = set()

@@ -1,4 +1,4 @@
-"""Lists what a target's layout ships. It opens no file, so a build with no change can afford it."""
+"""Lists what a target's layout ships. This runs in every build, so it avoids reading files."""
 
 from __future__ import annotations
 
@@ -42,20 +42,23 @@ def collect(ctx: Context, target: Target) -> Contents:
 
 
 def _add_plugin_outputs(target: Target, contents: Contents) -> None:
-    """Ship the plugin's shared libraries, and all else if the script is the whole build."""
+    """Add the plugin's shared libraries, and its other outputs if the project has no extensions.
+
+    Static archives and object files are skipped.
+    """
     if not target.plugin_runs:
         return
     settings = target.project.settings
     package_names = {import_name(package) for package in settings.package}
     # An output that `files` has put somewhere is not shipped a second time.
-    placed = {file.source for file in contents.files.values()}
+    already_shipped = {file.source for file in contents.files.values()}
     for run in target.plugin_runs:
         owner = BACKEND
         if contents.is_split and run.archs:
             owner = run.archs[0].name
         for output in _output_files(run):
             name = output.relative_to(run.out).as_posix()
-            if output in placed or name.endswith((".a", ".o")) or packages.is_litter(name):
+            if output in already_shipped or name.endswith((".a", ".o")) or packages.is_litter(name):
                 continue
             if settings.extensions and not _SHARED_LIBRARY.search(name):
                 continue
@@ -94,6 +97,7 @@ def _add_compiled_binaries(target: Target, contents: Contents) -> None:
 
 
 def _check_no_wheel_is_empty(target: Target, contents: Contents) -> None:
+    """Refuse a layout with no files, or an arch wheel with none."""
     if not contents.files:
         raise ConfigError(
             f"there is nothing to put in a wheel for backend {contents.backend}",

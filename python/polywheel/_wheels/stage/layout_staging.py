@@ -40,7 +40,7 @@ class StagedLayout(Struct, frozen=True, kw_only=True):
 def stage(
     ctx: Context, target: Target, contents: Contents, digests: Digests, extras: Extras
 ) -> StagedLayout:
-    """Change `contents` in place into exactly what ships."""
+    """Bundle libraries, patch binaries and add generated modules. This changes `contents`."""
     _report_omissions(ctx, contents)
     check_same_exports(target)
     bundler = Bundler(ctx, target, contents, digests)
@@ -67,7 +67,7 @@ def stage(
 
 
 def _report_omissions(ctx: Context, contents: Contents) -> None:
-    """Tell the user what collecting left out."""
+    """Show the warnings that `collect` saved, and name the files that it left out."""
     for warning in contents.warnings:
         ctx.report.warn(warning)
     shipped = set(contents.sources().values())
@@ -105,7 +105,7 @@ def _add_op_stubs(
 def _libraries_to_preload(contents: Contents, binaries: Mapping[str, Elf]) -> list[str]:
     """Return the kernel libraries, and an arch's libraries that the backend wheel needs.
 
-    No run path can lead to these, since the loader chooses the arch at run time.
+    No run path can lead to these, since `_native.py` chooses the arch at run time.
     """
     needed_by_backend: set[str] = set()
     for path, binary in binaries.items():
@@ -121,7 +121,10 @@ def _libraries_to_preload(contents: Contents, binaries: Mapping[str, Elf]) -> li
 
 
 def _is_to_be_stripped(target: Target, file: ShippedFile) -> bool:
-    """Strip only what polywheel linked, and only if nothing has asked for its symbols."""
+    """Say whether to strip a binary: only if polywheel linked it and no debug info was asked for.
+
+    Editable builds are never stripped.
+    """
     if file.kind not in ("module", "kernels") or target.mode.for_debugging or target.mode.editable:
         return False
     flags_by_output = {binary.output: binary.flags for binary in target.graph.binaries}

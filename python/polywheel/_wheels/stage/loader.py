@@ -27,25 +27,27 @@ _HEAD = '''\
 
 from __future__ import annotations
 '''
-# What a runtime module loses when it is joined to the others: its docstring, its `__future__`
-# import, and its imports of those others.
+# The lines to remove from each runtime module before joining them: its docstring, its `__future__`
+# import, and its imports of the other runtime modules.
 _MODULE_PREAMBLE = re.compile(
     r'\A""".*"""\n|^from (__future__|polywheel\.\S+) import .*\n', re.MULTILINE
 )
 # A file that Python can import. `module` is its dotted name, with `/` for each dot.
 _IMPORTABLE = re.compile(r"(?P<module>.*?)(/__init__)?(\.py|(\.cpython-[^/]+|\.abi3)?\.so)")
+# `libNAME.so`, which is usually a shared library rather than an extension module.
 _PLAIN_LIBRARY = re.compile(r"(^|/)lib[^/.]*\.so$")
-# For each flavour of torch, the attribute of `torch.version` for its toolkit, and that one's name.
+# By flavour of torch: the attribute of `torch.version` that holds the toolkit's version, and the
+# toolkit's name for messages.
 _TORCH_TOOLKITS = {"cuda": ("cuda", "CUDA"), "rocm": ("hip", "ROCm")}
 
 
 def check_package(ctx: Context, target: Target, contents: Contents, *, has_binaries: bool) -> None:
-    """Check that the main package can take the loader, and warn if it never calls it."""
+    """Refuse a package that has its own `_native.py`. Warn if it never calls `_native.load()`."""
     package = contents.package
-    in_the_way = contents.files.get(f"{package}/_native.py")
-    if in_the_way:
+    existing = contents.files.get(f"{package}/_native.py")
+    if existing:
         raise BuildError(
-            f"{in_the_way.source!s} is in the way of the _native.py that polywheel generates",
+            f"{existing.source!s} is in the way of the _native.py that polywheel generates",
             hint="rename it, or add it to `exclude`",
         )
     if f"{package}/__init__.py" not in contents.files:
@@ -74,26 +76,26 @@ def add_loader(
 ) -> None:
     """Add `_native.py` and the build's record. `preloaded` lists libraries for it to load first."""
     assert contents.package
-    build = _build_record(target, contents, preloaded)
-    project: dict[str, object] = {
+    build_record = _build_record(target, contents, preloaded)
+    project_record: dict[str, object] = {
         "name": target.project.name,
         "package": contents.package,
-        "prefix": variable_stem(contents.package),
+        "prefix": variable_stem(contents.package),  # Starts the loader's environment variables.
         "split": contents.is_split,
     }
     if contents.is_split:
         # The front wheel serves every backend, so the build's record goes in the backend wheel.
-        project["version"] = target.layout_wheels[0].version
+        project_record["version"] = target.layout_wheels[0].version
     else:
-        project["build"] = build
-    project["extras"] = {
+        project_record["build"] = build_record
+    project_record["extras"] = {
         name: (extra.backend, extra.arch, extra.ptx) for name, extra in sorted(extras.items())
     }
-    source = _native_module(project).encode()
+    source = _native_module(project_record).encode()
     native = ShippedFile(source=source, owner=FRONT, origin="the generated loader")
     contents.add(f"{contents.package}/_native.py", native)
     if contents.is_split:
-        _add_split_records(target, contents, build)
+        _add_split_records(target, contents, build_record)
 
 
 def _calls_loader(contents: Contents) -> bool:
@@ -104,24 +106,28 @@ def _calls_loader(contents: Contents) -> bool:
         source = contents.files[path].source
         if path.endswith(".py") and isinstance(source, Path):
             without_comments = re.sub(rb"#.*", b"", source.read_bytes())
-            names_function = re.search(rb"\b(load|info|library)\b", without_comments)
-            if b"_native" in without_comments and names_function:
+            mentions_loader_function = re.search(rb"\b(load|info|library)\b", without_comments)
+            if b"_native" in without_comments and mentions_loader_function:
                 return True
     return False
 
 
-def _native_module(project: Mapping[str, object]) -> str:
+def _native_module(project_record: Mapping[str, object]) -> str:
     """Return the text of `_native.py`."""
     parts = [_HEAD]
     for name in _RUNTIME_MODULES:
         text = (_RUNTIME_FOLDER / f"{name}.py").read_text(encoding="utf-8")
         parts.append(_MODULE_PREAMBLE.sub("", text).strip() + "\n")
-    parts.append(_assignment("_PROJECT", project))
+    parts.append(_assignment("_PROJECT", project_record))
     return "\n\n".join(parts)
 
 
 def _add_split_records(target: Target, contents: Contents, build: dict[str, Any]) -> None:
-    """Give the backend and arch wheels files by which the loader checks their versions."""
+    """Add `_build.py` to the backend wheel, and `WHEEL.txt` to each arch wheel.
+
+    Both name their wheel and its version, which the loader checks. `_build.py` also holds the rest
+    of the build's record.
+    """
     _front, backend_wheel, *arch_wheels = target.layout_wheels
     build = build | {"wheel": (backend_wheel.distribution, backend_wheel.version)}
     text = '"""What this backend holds. Generated by polywheel."""\n\n'
@@ -144,7 +150,7 @@ def _assignment(name: str, record: Mapping[str, object]) -> str:
 
 
 def _build_record(target: Target, contents: Contents, preloaded: Iterable[str]) -> dict[str, Any]:
-    """Describe the build to the loader."""
+    """Return the dict that describes this build to the loader. `_runtime` reads its keys."""
     backend = target.backend
     is_torch = target.framework is not None and target.framework.name == "torch"
     libraries = {}
@@ -164,8 +170,8 @@ def _build_record(target: Target, contents: Contents, preloaded: Iterable[str]) 
     return {
         "backend": backend.name,
         "device": backend.device,
-        "host": backend.host_only,
-        "nodes": backend.devices.nodes if backend.devices else None,
+        "host": backend.host_only,  # Built with no SDK.
+        "nodes": backend.devices.nodes if backend.devices else None,  # A glob for device nodes.
         "framework": _framework_record(target),
         "features": [feature.name for feature in target.features if feature.enabled],
         "archs": {arch.name: has_ptx(arch) for arch in archs},
@@ -175,7 +181,7 @@ def _build_record(target: Target, contents: Contents, preloaded: Iterable[str]) 
         "preload": preloaded_by_arch,
         "modules": _moved_modules(contents, set(libraries.values())),
         "libraries": libraries,
-        "register": to_register,
+        "register": to_register,  # The libraries to open, so that they register their ops.
         "absent": _absent_extensions(target, contents),
     }
 
@@ -189,7 +195,8 @@ def _framework_record(target: Target) -> dict[str, Any] | None:
     is_for_backend = framework.name == "torch" and framework.flavour == target.backend.name
     if is_for_backend and framework.flavour in _TORCH_TOOLKITS and framework.flavour_version:
         major = framework.flavour_version.partition(".")[0]
-        toolkit = (*_TORCH_TOOLKITS[framework.flavour], major)
+        version_attribute, toolkit_name = _TORCH_TOOLKITS[framework.flavour]
+        toolkit = (version_attribute, toolkit_name, major)
     return {
         "name": framework.name,
         "version": release.stable_floor or framework.version,
@@ -201,16 +208,20 @@ def _framework_record(target: Target) -> dict[str, Any] | None:
 
 
 def _arch_of(contents: Contents, path: str) -> str:
-    """Return the arch that owns a path. The loader takes an empty name for the backend."""
+    """Return the arch that owns a path, or an empty string if the backend wheel owns it."""
     owner = contents.files[path].owner
     return "" if owner == BACKEND else owner
 
 
 def _moved_modules(contents: Contents, libraries: set[str]) -> dict[str, dict[str, str]]:
-    """Return, by arch, each dotted name that lies in the backend's folder, with its path."""
+    """Return `{arch: {dotted_name: path}}` for the modules that moved to the backend's folder.
+
+    These no longer lie where their dotted names imply, so the loader must find them. The backend
+    wheel's modules are under the arch `""`. The paths in `libraries` are left out.
+    """
 
     def packages_last(path: str) -> tuple[bool, str]:
-        # Where both exist, a package wins over an extension of its name, as it does in one folder.
+        # Later entries win, and Python prefers a package to an extension of the same name.
         return "/__init__" in contents.moved[path], path
 
     folders = {posixpath.dirname(path) for path in contents.files}
@@ -222,19 +233,19 @@ def _moved_modules(contents: Contents, libraries: set[str]) -> dict[str, dict[st
             continue
         if _PLAIN_LIBRARY.search(original) and contents.files[path].kind != "module":
             continue
-        of_arch = modules.setdefault(_arch_of(contents, path), {})
-        of_arch[importable["module"].replace("/", ".")] = path
+        arch_modules = modules.setdefault(_arch_of(contents, path), {})
+        arch_modules[importable["module"].replace("/", ".")] = path
 
         # A parent package that exists only in the backend's folder must be found there too.
-        package, package_path = posixpath.dirname(original), posixpath.dirname(path)
-        while package and not _exists_among(package, folders):
-            of_arch.setdefault(package.replace("/", "."), package_path)
-            package, package_path = posixpath.dirname(package), posixpath.dirname(package_path)
+        package, moved_package = posixpath.dirname(original), posixpath.dirname(path)
+        while package and not _contains_any(package, folders):
+            arch_modules.setdefault(package.replace("/", "."), moved_package)
+            package, moved_package = posixpath.dirname(package), posixpath.dirname(moved_package)
     return modules
 
 
-def _exists_among(folder: str, folders: set[str]) -> bool:
-    """Say whether a folder is one of these, or holds one."""
+def _contains_any(folder: str, folders: set[str]) -> bool:
+    """Say whether `folder` is one of `folders`, or an ancestor of one."""
     return folder in folders or any(other.startswith(f"{folder}/") for other in folders)
 
 
@@ -256,6 +267,7 @@ def _absent_extensions(target: Target, contents: Contents) -> dict[str, str]:
 
 
 def _why_absent(target: Target, table: ExtensionTable) -> str:
+    """Return the reason that an extension was not built, for the loader's error message."""
     if target.backend.name == NO_BACKEND:
         return "it was installed with no native code; install it again with POLYWHEEL_BACKEND set"
     for feature in target.features:

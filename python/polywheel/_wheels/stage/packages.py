@@ -1,4 +1,4 @@
-"""Lists the project's Python packages and overlays, less what must never ship."""
+"""Lists the files of the project's Python packages and overlays, apart from excluded ones."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ _LITTER = re.compile(
     re.VERBOSE,
 )
 _EXTENSION_SUFFIX = re.compile(r"(\.cpython-[^/]+|\.abi3)?\.so$")
-# An in-place build leaves NAME.so, with or without a Python tag. A library is libNAME.so.
+# An extension module that an in-place build left: NAME.so, with or without a Python tag. An
+# untagged libNAME.so is taken for a library, and does not match.
 _BUILT_IN_PLACE = re.compile(r"\.(cpython-[^/]+|abi3)\.so$|\.pyd$|(^|/)(?!lib)[^/]+\.so$")
 
 
@@ -37,7 +38,8 @@ def add_packages(ctx: Context, project: Project, contents: Contents) -> None:
                 f"tool.polywheel.package names {package}, which is not a package in the project",
                 hint="give the folder that holds `__init__.py`, relative to pyproject.toml",
             )
-        shipped = {name: source} if source.is_file() else lister.shipped(source, f"{name}/")
+        # `source` is a single module, such as `acme.py`, or a folder.
+        shipped = {name: source} if source.is_file() else lister.shipped(source, prefix=f"{name}/")
         if not shipped:
             raise ConfigError(
                 f"tool.polywheel.package names {package}, which has no file to ship",
@@ -57,7 +59,7 @@ def add_overlays(ctx: Context, project: Project, contents: Contents) -> None:
     lister = _FolderLister(project, contents)
     for overlay in table.overlay:
         folder = ctx.expand(overlay, project.root)
-        shipped = lister.shipped(folder, "") if folder.is_dir() else {}
+        shipped = lister.shipped(folder, prefix="") if folder.is_dir() else {}
         if not shipped:
             raise ConfigError(
                 f"tool.polywheel.backends.{contents.backend}.overlay names {overlay}, "
@@ -75,7 +77,7 @@ def is_litter(path: str) -> bool:
 
 
 class _FolderLister:
-    """Lists source folders. It notes in `contents` what the user should hear was left out."""
+    """Lists source folders, and records what it skips in `contents.warnings` and `.left_out`."""
 
     def __init__(self, project: Project, contents: Contents) -> None:
         self._project = project
@@ -92,7 +94,7 @@ class _FolderLister:
             self._skipped_folders.add(os.path.normpath(out_dir))
 
     def shipped(self, folder: Path, prefix: str) -> dict[str, Path]:
-        """Return the folder's files that ship, by their paths in the wheel, after `prefix`."""
+        """Return the folder's files that ship, keyed by `prefix` plus each one's relative path."""
         dangling: list[str] = []
         names = list(globs.walk(folder, self._skipped_folders, broken=dangling))
         excluded = self._excluded(folder, prefix, names + dangling)
@@ -121,12 +123,13 @@ class _FolderLister:
         from_project_root = f"{os.path.relpath(folder, self._project.root)}/"
         excluded = set()
         for pattern in self._project.settings.exclude:
-            # People write these patterns from the project's root, the wheel's, or the package's.
-            starts = {from_project_root, prefix, ""}
+            # A pattern may be relative to the project's root, the wheel's root or `folder`, as in
+            # `src/acme/tests`, `acme/tests` or `tests`.
+            name_prefixes = {from_project_root, prefix, ""}
             if pattern.startswith("**/"):
-                starts = {prefix}
-            for start in starts:
-                matching = [name for name in names if globs.matches(start + name, [pattern])]
+                name_prefixes = {prefix}
+            for name_prefix in name_prefixes:
+                matching = [name for name in names if globs.matches(name_prefix + name, [pattern])]
                 if matching:
                     self.unused_excludes.discard(pattern)
                     excluded.update(matching)

@@ -18,7 +18,7 @@ from polywheel._wheels import elf
 
 
 class Patch(Struct, frozen=True, kw_only=True):
-    """How a binary must be when it ships."""
+    """The changes to make to a binary before it ships."""
 
     run_paths: tuple[str, ...]
     strip: bool = False
@@ -27,8 +27,11 @@ class Patch(Struct, frozen=True, kw_only=True):
 
 
 def patched(ctx: Context, source: Path, patch: Patch, folder: Path, digests: Digests) -> Path:
-    """Return a copy in `folder`, made once for this content, or the source if it is right as is."""
-    # The folder's name stands for the inputs, so the stamp has only the copy to watch.
+    """Return a patched copy of `source` under `folder`, or `source` if it needs no change.
+
+    The copy is reused for as long as the source's content and the patch stay the same.
+    """
+    # The subfolder's name is a hash of the inputs, so the stamp needs no inputs of its own.
     copy = folder / key_of(digests.of(source), patch) / source.name
     stamp = Stamp(ctx, copy.with_name(f".{copy.name}.json"), digests, inputs={})
     if not stamp.why_stale():
@@ -36,7 +39,7 @@ def patched(ctx: Context, source: Path, patch: Patch, folder: Path, digests: Dig
 
     binary = elf.read(source)
     assert binary
-    # A library with no SONAME is recorded by the path that it was linked from.
+    # The linker records a needed library that has no SONAME by its path on the build machine.
     needed_by_path = [name for name in binary.needed if "/" in name and not name.startswith("$")]
     edits = _patchelf_edits(binary, patch, needed_by_path)
     if not edits and not patch.strip:
@@ -65,7 +68,7 @@ def _patchelf_edits(binary: elf.Elf, patch: Patch, needed_by_path: list[str]) ->
     if patch.soname and patch.soname != binary.soname:
         renames += ["--set-soname", patch.soname]
     for path in needed_by_path:
-        # patchelf sees the binary after `_blank_folders`.
+        # `_blank_folders` runs before patchelf, so the name to replace is the blanked one.
         renames += ["--replace-needed", _blanked(path), posixpath.basename(path)]
 
     edits = [renames] if renames else []
@@ -85,7 +88,10 @@ def _strip_program(ctx: Context) -> Path:
 
 
 def _blank_folders(file: Path, paths: list[str]) -> None:
-    """Overwrite these paths in the string table, where patchelf would leave their old text."""
+    """Overwrite the folders of these paths with `X`s in the binary's string table.
+
+    patchelf leaves the old text of a path in the file, which would leak the build's folders.
+    """
     stale_paths = [os.fsencode(path) for path in paths if "/" in path]
     if not stale_paths:
         return
@@ -105,6 +111,6 @@ def _blank_folders(file: Path, paths: list[str]) -> None:
 
 def _blanked(path: str) -> str:
     """Replace a path's folder by as many bytes of `X`."""
-    # The last name stays, since the linker lets a symbol share the end of another string.
+    # The last component stays, since the linker may store a symbol's name as the end of the path.
     folder, _, name = path.rpartition("/")
     return f"{'X' * len(os.fsencode(folder))}/{name}"

@@ -1,5 +1,5 @@
 """The audit's checks, a module for each.
 
 A module's `check` looks at an `AuditedWheel` and adds what is wrong with it to a `Findings`.
-`audit.run_checks` calls them in order. What a check needs to know of a binary is a field of `Elf`.
+`audit.run_checks` calls them in order. To check something new about a binary, add a field to `Elf`.
 """

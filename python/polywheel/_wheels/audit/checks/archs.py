@@ -14,26 +14,35 @@ _CPU_LEVEL = re.compile(r"x86-64-v([0-9])")
 
 
 def check(wheel: AuditedWheel, findings: Findings) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the archs of which no code is missing, and the labels of all the device code."""
+    """Report missing device code, and return `(proven_archs, labels)`.
+
+    `proven_archs` names the policy's archs that lack none of their expected code. `labels` has the
+    label of all the device code in the wheel, such as `sm_80` and `sm_80 PTX`.
+    """
     policy = wheel.policy
-    present = set()
+    present_labels = set()
     members_with_code = set()
     for name, content in wheel.members.items():
         for code in device_code.find(content, wheel.elf_files.get(name), name):
-            present.add(code.label)
+            present_labels.add(code.label)
             members_with_code.add(name)
 
-    # Vendors' archives cannot be read, so device files with no known code are taken on trust.
-    trusted = bool(policy.device_files) and members_with_code.isdisjoint(policy.device_files)
+    # Some vendors' formats cannot be parsed. If the wheel has `device-files` and no code was
+    # recognised in any of them, assume that they hold the missing archs.
+    has_opaque_device_files = bool(policy.device_files) and members_with_code.isdisjoint(
+        policy.device_files
+    )
     proven = []
     for arch in policy.archs:
-        missing = [label for label in _expected_labels(arch) if not _is_present(label, present)]
+        missing = [
+            label for label in _expected_labels(arch) if not _is_present(label, present_labels)
+        ]
         if not missing:
             proven.append(arch.name)
-        elif not trusted:
-            _report_missing(missing, present, policy, findings)
+        elif not has_opaque_device_files:
+            _report_missing(missing, present_labels, policy, findings)
     _check_cpu_level(wheel, findings)
-    return tuple(proven), tuple(sorted(present))
+    return tuple(proven), tuple(sorted(present_labels))
 
 
 def _expected_labels(arch: Arch) -> list[str]:
@@ -48,9 +57,10 @@ def _expected_labels(arch: Arch) -> list[str]:
 
 
 def _is_present(expected: str, present: set[str]) -> bool:
-    """Say whether some device code in the wheel serves an expected label.
+    """Say whether some device code in the wheel satisfies an expected label.
 
-    Code for `gfx942:xnack+` counts as gfx942's, and code for plain `gfx942` runs either way.
+    Code for `gfx942:xnack+` satisfies `gfx942`. Code for plain `gfx942` runs with xnack on or off,
+    so it satisfies `gfx942:xnack+` and `gfx942:xnack-`.
     """
     expected_arch, *expected_features = expected.split(":")
     for label in present:

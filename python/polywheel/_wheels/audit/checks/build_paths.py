@@ -15,13 +15,17 @@ _LONGEST_PATH = 4096
 # What may follow a folder: the rest of a path, up to a space, a quote or a control character.
 # The lookahead keeps the folder `/src` from matching `/src2`.
 _PATH_TAIL = re.compile(rb"(?:/[^\x00-\x20\"'\x7f]*)?(?![\w.+-])")
-# A folder that follows one of these is the middle of another path, as in `${ROOT}/src`.
+# If one of these precedes a match, the match is the middle of another path, as in `${ROOT}/src`.
 _PATH_CHARACTER = re.compile(rb"[\w./}-]")
+# A tail that looks like the rest of a real path, rather than like random bytes.
 _PLAUSIBLE_TAIL = re.compile(rb"/[\w./+-]{3,}")
 
 
 def check(wheel: AuditedWheel, findings: Findings) -> None:
-    """Fail a module that holds a build path. Warn of one that came from someone else's file."""
+    """Report the members that contain a build path.
+
+    It is a fault if polywheel compiled the path into a module, and otherwise a warning.
+    """
     policy = wheel.policy
     folders = _outermost(policy.build_paths)
     if not folders:
@@ -66,17 +70,19 @@ def _outermost(folders: Sequence[str]) -> list[bytes]:
 def paths_in(content: Content, folders: Sequence[bytes]) -> set[str]:
     """Return the paths in a file that are one of these folders or lie under one."""
     paths: set[str] = set()
+    # The file is read in blocks. `data` is the buffer, and `data[start:]` is not yet searched.
     data = b""
     start = 0
     with opened(content) as file:
         while block := file.read(_BLOCK):
             data += block
-            # A path that starts near the end is left for the next round, which has all of it.
+            # A path that starts near the end may be cut off, so it waits for the next block.
             stop = max(len(data) - _LONGEST_PATH, start)
             paths |= _paths_starting_between(data, start, stop, folders)
             # One searched byte is kept, because `_is_coincidence` looks at what precedes a path.
-            start = min(stop, 1)
-            data = data[stop - start :]
+            keep_from = max(stop - 1, 0)
+            data = data[keep_from:]
+            start = stop - keep_from
     return paths | _paths_starting_between(data, start, len(data), folders)
 
 
@@ -98,7 +104,8 @@ def _paths_starting_between(
 def _is_coincidence(data: bytes, position: int, folder: bytes, tail: bytes) -> bool:
     """Say whether a short folder's name appears here by chance.
 
-    A project in `/src` must not trip over `plugin/src/a.c`, nor one in `/io` over machine code.
+    For a project in `/src`, `plugin/src/a.c` is no build path. For a project in `/io`, those
+    three bytes may well occur in machine code.
     """
     is_distinctive = len(folder) >= 12 and folder.count(b"/") > 1
     if is_distinctive:

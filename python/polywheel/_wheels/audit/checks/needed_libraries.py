@@ -16,7 +16,10 @@ _SITE_PACKAGES_DATA = re.compile(r"^[^/]+\.data/(?:platlib|purelib)/")
 
 
 def check(wheel: AuditedWheel, findings: Findings) -> tuple[str, ...]:
-    """Return the libraries that are declared to come from elsewhere, and are really needed."""
+    """Report each needed library that would not be found once the wheel is installed.
+
+    Return the needed libraries that the policy expects from outside the wheel.
+    """
     shipped = {posixpath.basename(name) for name in wheel.binaries}
     reachable = _reachable_libraries(wheel)
     reachable_from_any = set().union(*reachable.values())
@@ -39,8 +42,9 @@ def check(wheel: AuditedWheel, findings: Findings) -> tuple[str, ...]:
                     "ship each library that is needed, or list it in `outside`",
                 )
             else:
-                # Python may import a module first of all. A plain library may load after
-                # another member has brought in what it needs, and the loader then reuses that.
+                # The library is in the wheel, but not on this binary's run path. That is a fault
+                # for a module, which may be the first thing loaded. A plain library still works
+                # if another member has loaded the needed library before it.
                 problem = f"{name} needs {library}, which its run path does not lead to"
                 if binary.is_module:
                     findings.fault(problem, "add the library's folder to the run path")
@@ -51,10 +55,10 @@ def check(wheel: AuditedWheel, findings: Findings) -> tuple[str, ...]:
 
 def _check_run_paths(name: str, binary: Elf, findings: Findings) -> None:
     """Refuse run paths that do not move with the installed wheel."""
-    fixed_paths = [repr(entry) for entry in binary.run_paths if not ORIGIN.match(entry)]
-    if fixed_paths:
+    unrelocatable = [repr(entry) for entry in binary.run_paths if not ORIGIN.match(entry)]
+    if unrelocatable:
         findings.fault(
-            f"{name} has a run path that does not start at $ORIGIN: {short_list(fixed_paths)}",
+            f"{name} has a run path that does not start at $ORIGIN: {short_list(unrelocatable)}",
             "link with $ORIGIN run paths only",
         )
 

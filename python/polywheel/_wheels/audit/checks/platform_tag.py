@@ -1,4 +1,7 @@
-"""Finds a wheel's true platform tag, and checks the tag that it is to carry."""
+"""Finds a wheel's true platform tag, and checks the tag that the wheel is to carry.
+
+The true tag is the most widely installable one that all the wheel's binaries allow.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,11 @@ _Glibc = tuple[int, int]
 
 # A library for any other processor may be a device's firmware.
 _HOST_PROCESSORS = ("x86_64", "aarch64")
-_RETAG = "give the wheel the tag of the system that its binaries were built for"
+_RETAG_HINT = "give the wheel the tag of the system that its binaries were built for"
 
 
 def check(wheel: AuditedWheel, findings: Findings) -> str | None:
-    """Return the widest tag that is true, or None if the wheel has no binary for its processor."""
+    """Check the platform tag. Return the true tag, or None if the wheel has no host binary."""
     ceiling = _glibc_ceiling(wheel.policy)
     true_tag = None
     if wheel.binaries:
@@ -29,9 +32,11 @@ def check(wheel: AuditedWheel, findings: Findings) -> str | None:
     for tag in carried_tags.split("."):
         foreign = _foreign_binaries(wheel, processor_of(tag))
         if foreign:
-            findings.fault(f"its tag is {tag}, and it holds {short_list(foreign)}", _RETAG)
+            findings.fault(f"its tag is {tag}, and it holds {short_list(foreign)}", _RETAG_HINT)
         elif tag.startswith("musllinux") and needs_glibc:
-            findings.fault(f"its tag is {tag}, and its binaries need glibc ({true_tag})", _RETAG)
+            findings.fault(
+                f"its tag is {tag}, and its binaries need glibc ({true_tag})", _RETAG_HINT
+            )
     return true_tag
 
 
@@ -57,7 +62,8 @@ def _true_tag(wheel: AuditedWheel) -> str:
 
 def _exceeds_cpu_baseline(binary: Elf, policy: Policy) -> bool:
     """Say whether a binary needs more than the baseline x86-64 that a manylinux tag promises."""
-    # In the wheel of an x86-64 level, polywheel's loader keeps the code from older processors.
+    # A wheel for an arch such as x86-64-v3 is exempt, because `_native.py` does not load its code
+    # on an older processor.
     if any(arch.name.startswith("x86-64-v") for arch in policy.archs):
         return False
     return binary.processor == "x86_64" and binary.cpu_level > 1
@@ -73,26 +79,26 @@ def _check_glibc(
         allowed_tag = "manylinux_{}_{}".format(*ceiling)
         remedy = f"build in a {allowed_tag} container, or allow a newer glibc"
         findings.fault(f"it needs {true_tag}, and may need no more than {allowed_tag}", remedy)
-        for reason in _reasons(wheel, ceiling):
+        for reason in _describe_unmet_needs(wheel, ceiling):
             findings.fault(reason, remedy)
     elif true_tag.startswith("linux_") and tag_is_for_publishing:
         problem = "no manylinux tag is true of it, so PyPI refuses it"
-        findings.warn("; ".join([problem, *_reasons(wheel, ceiling=None)]))
+        findings.warn("; ".join([problem, *_describe_unmet_needs(wheel, ceiling=None)]))
 
 
-def _reasons(wheel: AuditedWheel, ceiling: _Glibc | None) -> list[str]:
+def _describe_unmet_needs(wheel: AuditedWheel, ceiling: _Glibc | None) -> list[str]:
     """Say what each binary needs beyond the newest manylinux tag under the ceiling."""
-    newest = None
+    newest_rules = None
     for rules in manylinux.manylinux_rules(wheel.policy.processor):
         glibc = glibc_of(rules.name)
         if glibc and (ceiling is None or glibc <= ceiling):
-            newest = rules
-    if newest is None:
+            newest_rules = rules
+    if newest_rules is None:
         return []
 
     reasons = []
     for name, binary in wheel.binaries.items():
-        unmet = newest.unmet_needs(binary)
+        unmet = newest_rules.unmet_needs(binary)
         if _exceeds_cpu_baseline(binary, wheel.policy):
             unmet.add(f"x86-64-v{binary.cpu_level}")
         if unmet:
@@ -101,22 +107,23 @@ def _reasons(wheel: AuditedWheel, ceiling: _Glibc | None) -> list[str]:
 
 
 def _foreign_binaries(wheel: AuditedWheel, tag_processor: str | None) -> list[str]:
-    """Describe the members that show the wheel to be for another processor than its tag's.
+    """Describe the binaries that contradict the processor in the wheel's tag.
 
-    An extension module for another processor always does. A plain library or program does only
-    in a wheel with no binary for the tag's processor; otherwise it may be meant for a device.
+    An extension module for another processor is always listed. A plain library or program may be
+    meant for a device, so it is listed only if no binary is for `tag_processor`.
     """
     policy = wheel.policy
     processors = {binary.processor for binary in wheel.elf_files.values() if binary.processor}
-    # An untagged wheel that relies on another wheel's libraries may hold device files alone.
+    # A wheel with no given tag, whose host libraries are in another wheel, may hold only device
+    # files. So having no binary for the tag's processor proves nothing there.
     accompanies_another = bool(policy.provided) and not policy.platform
-    libraries_count = tag_processor not in processors and not accompanies_another
+    check_plain_libraries = tag_processor not in processors and not accompanies_another
 
     foreign = []
     for name, binary in wheel.elf_files.items():
         if binary.processor in (None, tag_processor):
             continue
         is_host_code = binary.processor in _HOST_PROCESSORS and name not in policy.device_files
-        if binary.is_module or (libraries_count and is_host_code):
+        if binary.is_module or (check_plain_libraries and is_host_code):
             foreign.append(f"{name} (Linux {binary.processor})")
     return foreign

@@ -22,11 +22,15 @@ from polywheel._wheels.elf import Elf
 _VERSIONED_SUFFIX = re.compile(r"\.(?:cpython-|cp)([0-9]+[a-z]*)(?:-[^/.]+)?\.(?:so|pyd)$")
 # The stable ABI began with Python 3.2.
 _FIRST_ABI3_MINOR = 2
-_REBUILD = "build each module for the Python and ABI that the wheel's tags name"
+_REBUILD_HINT = "build each module for the Python and ABI that the wheel's tags name"
 
 
 def check(ctx: Context, wheel: AuditedWheel, findings: Findings) -> tuple[str, ...]:
-    """Return the modules that pass in a wheel of ABI `none` because Python never imports them."""
+    """Report the modules that contradict the wheel's Python and ABI tags.
+
+    Return the modules that are allowed in a wheel with the ABI tag `none`, because Python never
+    imports them.
+    """
     policy = wheel.policy
     abis = policy.abi.split(".")
     tags = f"{policy.python}-{policy.abi}"
@@ -34,11 +38,11 @@ def check(ctx: Context, wheel: AuditedWheel, findings: Findings) -> tuple[str, .
     misnamed = set()
     for name in sorted(wheel.members):
         suffix = _VERSIONED_SUFFIX.search(name)
-        # A module for Python 3.7 or older may leave the ABI's letters out of its name.
+        # Up to Python 3.7, an ABI tag may end in `m` or `u`, which a module's name may leave out.
         if suffix and not any(re.fullmatch(f"cp{suffix[1]}m?u?", abi) for abi in abis):
             misnamed.add(name)
             problem = f"{name} is for cp{suffix[1]} alone, and the wheel says {tags}"
-            findings.fault(problem, _REBUILD)
+            findings.fault(problem, _REBUILD_HINT)
 
     not_imported = []
     for name, binary in wheel.binaries.items():
@@ -48,7 +52,9 @@ def check(ctx: Context, wheel: AuditedWheel, findings: Findings) -> tuple[str, .
             if _is_never_imported(name, policy):
                 not_imported.append(name)
             else:
-                findings.fault(f"{name} is a CPython module, and the wheel says {tags}", _REBUILD)
+                findings.fault(
+                    f"{name} is a CPython module, and the wheel says {tags}", _REBUILD_HINT
+                )
         elif "abi3" in abis:
             oldest = _oldest_python(policy.python)
             unstable = _outside_abi3(ctx, wheel.members[name], binary, oldest)
@@ -78,11 +84,11 @@ def _oldest_python(python_tag: str) -> str:
 def _outside_abi3(ctx: Context, content: Content, binary: Elf, oldest: str) -> list[str]:
     """Return the symbols that a binary imports from outside the stable ABI of Python `oldest`.
 
-    abi3audit runs once for each set of Python symbols, which an edit to the code seldom changes.
+    abi3audit's result is cached by the binary's set of Python symbols, which edits seldom change.
     """
     # abi3info holds abi3audit's list of stable symbols, so upgrading it discards cached answers.
-    symbol_list = importlib.util.find_spec("abi3info")
-    if symbol_list is None or symbol_list.origin is None:
+    abi3info = importlib.util.find_spec("abi3info")
+    if abi3info is None or abi3info.origin is None:
         raise SdkError("abi3audit was not found", hint="run `pip install abi3audit`")
     exports = {name for name in binary.python_exports if not name.startswith("PyInit_")}
     imports = binary.python_imports
@@ -91,7 +97,7 @@ def _outside_abi3(ctx: Context, content: Content, binary: Elf, oldest: str) -> l
         ctx,
         list[str],
         cache_key,
-        [symbol_list.origin],
+        [abi3info.origin],
         lambda: _run_abi3audit(ctx, content, oldest),
     )
     # abi3audit also lists the module's own functions whose names happen to start with `Py`.

@@ -22,7 +22,7 @@ _UNSTABLE_SYMBOL = re.compile(
 
 
 def check(wheel: AuditedWheel, findings: Findings) -> tuple[str, ...]:
-    """Return the members that claim the stable ABI."""
+    """Report uses of torch's unstable symbols. Return the members that claim the stable ABI."""
     claiming = [name for name in wheel.binaries if _claims_stable_abi(name, wheel.policy)]
     for name in claiming:
         imports = wheel.binaries[name].imports
@@ -43,7 +43,7 @@ def _claims_stable_abi(name: str, policy: Policy) -> bool:
 
 
 def _demangle(symbol: str) -> str:
-    """Spell out the leading names of a mangled symbol, which is enough to find it in a source."""
+    """Decode only a mangled symbol's qualified name, which is enough to find it in a source."""
     # Each name follows its length: `_ZN3c106TensorE` is `c10::Tensor`.
     names = []
     rest = re.sub(r"^_Z\D*", "", symbol)
