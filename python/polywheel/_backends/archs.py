@@ -1,4 +1,4 @@
-"""Chooses a backend's archs: from the flag, its variable, its table, the devices or a default."""
+"""Chooses a backend's archs: from `--arch`, a variable, the config, the devices or a default."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ NATIVE = "native"
 DETECTED = "this machine's devices"
 DEFAULT = "the default"
 
-# What people put between archs. Quotes around a list are dropped with the rest.
+# The separators in a list of archs. Quotes count as separators, which strips them from a list.
 _SEPARATORS = re.compile(r"""[;,\s"']+""")
 
 
@@ -40,7 +40,8 @@ def choose(query: BackendQuery, flag: Iterable[str]) -> tuple[tuple[Arch, ...], 
     words, origin = _named_by_user(query, flag)
     named = _without_native(words)
     backend_has_archs = bool(table.default_archs or table.arch_variable)
-    if named != words:
+    asks_for_native = named != words
+    if asks_for_native:
         detected = _detect(query)
         if not detected:
             raise SdkError(
@@ -70,7 +71,7 @@ def _named_by_user(query: BackendQuery, flag: Iterable[str]) -> tuple[list[str],
 
 
 def _detect(query: BackendQuery) -> list[str]:
-    """Return the archs of this machine's devices, where those can be told."""
+    """Return the archs of this machine's devices, skipping devices whose arch is unknown."""
     devices = backend_module(query.name).devices(query.ctx, query.table)
     return [arch for arch in devices if arch]
 
@@ -87,7 +88,7 @@ def _without_native(words: Iterable[str]) -> list[str]:
 
 
 def split(texts: Iterable[str]) -> list[str]:
-    """Return the words of lists as people type them, with `;`, `,` or spaces between."""
+    """Split lists of archs at `;`, `,` and spaces: `["8.0;9.0"]` gives `["8.0", "9.0"]`."""
     words = _SEPARATORS.split(" ".join(texts))
     return [word for word in words if word]
 

@@ -1,4 +1,4 @@
-"""Chooses backends when no flag does: one for `pip install .`, and any number for a task."""
+"""Chooses backends when `--backend` is not given: one for pip, and any number for a task."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def choose_backend(ctx: Context, project: Project) -> str | None:
 
 
 def _choose(ctx: Context, project: Project) -> tuple[str | None, str]:
-    """Return the backend and the reason for it. Variables decide, and else the installed SDKs."""
+    """Return `(backend, reason)`. Variables decide if any is set, and otherwise the SDKs do."""
     named = (ctx.value("POLYWHEEL_BACKEND") or "").lower()
     if named == "none":
         return None, "POLYWHEEL_BACKEND is none"
@@ -98,7 +98,7 @@ def _switches(ctx: Context, project: Project) -> list[_Switch]:
 
 
 def _forced_and_forbidden(switches: list[_Switch]) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the backends that are switched on and those switched off, each with its reason."""
+    """Return `(forced, forbidden)`. Each maps a backend to a reason: `BUILD_WITH_CUDA is on`."""
     forced, forbidden = {}, {}
     for switch in switches:
         if switch.on:
@@ -109,7 +109,7 @@ def _forced_and_forbidden(switches: list[_Switch]) -> tuple[dict[str, str], dict
 
 
 def _detect(ctx: Context, project: Project, forbidden: dict[str, str]) -> tuple[str, str]:
-    """Choose by the SDKs that are installed.
+    """Return `(backend, reason)`, chosen by which SDKs are installed.
 
     Devices do not count, since container images are built on machines that have none.
     """

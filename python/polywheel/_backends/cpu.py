@@ -19,6 +19,7 @@ _LEVEL = re.compile(r"x86[-_]64|(?:x86[-_]64[-_]?)?v(?P<level>[1-4])")
 _BASELINE = "x86-64"
 _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS")
 
+# This module implements `BackendModule`. These two functions are the same as for any vendor.
 find_sdk = vendor.find_sdk
 wheel_suffix = vendor.wheel_suffix
 
@@ -39,6 +40,7 @@ def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
 
 def devices(ctx: Context, table: BackendTable) -> list[str]:
     """Return the level of this machine's processor."""
+    # Imported here, since a build that names its archs need not ask for devices.
     from polywheel._runtime.devices import cpu_level
 
     if ctx.host.machine != "x86_64":

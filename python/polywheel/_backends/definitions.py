@@ -26,10 +26,10 @@ _ENTRY_POINT_GROUP = "polywheel.backends"
 # The backends that have a module of their own in this package. The rest share `vendor`.
 _MODULES = {"cpu": "cpu", "cuda": "cuda.backend", "rocm": "rocm.backend"}
 
-# Names that people try, and that are not spelled like the backend that they mean.
+# For "did you mean" hints: common wrong names that look nothing like the right one.
 _SYNONYMS = {"hip": "rocm", "nvidia": "cuda", "gpu": "cuda", "npu": "ascend", "musa": "mthreads"}
 
-# Lists that make a choice, so a project's value replaces the vendor's. Other lists are joined.
+# For these keys, a project's list replaces the vendor's. Other lists are appended to the vendor's.
 _REPLACED_LISTS = ("archs", "known_archs", "default_archs", "parts", "framework")
 
 
@@ -51,7 +51,7 @@ def switch_name(name: str) -> str:
 
 
 def variable_stem(name: str) -> str:
-    """Return a name as it is spelled inside a variable's: `KV_STORE` for `kv-store`."""
+    """Return a name in the form used in environment variables: `KV_STORE` for `kv-store`."""
     return re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
@@ -74,12 +74,15 @@ def table_of(ctx: Context, project: Project | None, name: str) -> BackendTable:
     if name == "cpu":
         return project_table
     if name in _vendor_tables():
-        return _merge(decode(_vendor_tables()[name], BackendTable, name), project_table)
+        vendor_table = decode(_vendor_tables()[name], BackendTable, name)
+        return _merge(vendor_table, project_table)
     package_table = _table_from_entry_point(ctx, name)
     if package_table:
         return _merge(package_table, project_table)
 
-    # The name is either a vendor of the project's own or a typing mistake.
+    # The name is either a vendor that the project defines, or a typing mistake. It counts as a
+    # vendor if its table describes one, or if the project builds something for it and the name
+    # resembles no built-in backend.
     if project_table.sdk or project_table.device:
         return project_table
     suggestion = _did_you_mean(name, built_in_names())
@@ -163,6 +166,6 @@ def _entry_points(ctx: Context) -> dict[str, str]:
 
         return {point.name.lower(): point.value for point in entry_points(group=_ENTRY_POINT_GROUP)}
 
-    # Installing or removing a package changes its folder's times.
+    # Installing or removing a package changes the times of a `sys.path` folder, so watch those.
     folders = list(map(os.path.abspath, sys.path))
     return state.cached_probe(ctx, dict[str, str], _ENTRY_POINT_GROUP, folders, probe)

@@ -23,9 +23,10 @@ def with_compiler(
     for_compiler: Callable[[Sequence[Arch]], Archs],
     arch_variables: Callable[[Sequence[Arch]], dict[str, str]],
 ) -> Backend:
-    """Give a backend its compiler, and tell the plugin script how to call it for each arch.
+    """Return `backend` with its device compiler, and the variables that plugin scripts call it by.
 
-    `for_compiler` spells archs for the compiler, and `arch_variables` for other build tools.
+    `script_flags` are compiler flags that only the plugin script gets. `for_compiler` turns archs
+    into compiler flags, and `arch_variables` into variables such as TORCH_CUDA_ARCH_LIST.
     """
     program, *arguments = device.compiler.argv
 
@@ -33,6 +34,7 @@ def with_compiler(
         flags = (*arguments, *device.flags, *script_flags, *for_compiler(archs).flags)
         return arch_variables(archs) | {"POLYWHEEL_DEVICE_FLAGS": shlex.join(flags)}
 
+    # Each arch gets variables for building it alone, and the backend for building all at once.
     archs = [replace(arch, variables=script_variables([arch])) for arch in backend.archs]
     variables = backend.variables | script_variables(backend.archs)
     variables["POLYWHEEL_DEVICE_COMPILER"] = program
@@ -46,7 +48,7 @@ def with_compiler(
 
 
 def library_variables(ctx: Context, name: str, folders: Sequence[str]) -> dict[str, str]:
-    """Point a script's variable `name`, and CMake's searches, at a toolkit's library folders."""
+    """Return variables: `name` is the first folder, and CMAKE_LIBRARY_PATH starts with them all."""
     if not folders:
         return {}
     search_path = filter(None, [*folders, ctx.value("CMAKE_LIBRARY_PATH")])
@@ -54,6 +56,6 @@ def library_variables(ctx: Context, name: str, folders: Sequence[str]) -> dict[s
 
 
 def if_used(runtime: Flags) -> Flags:
-    """Link the runtime into host code that calls it, and leave all other code free of it."""
+    """Return flags that link the `runtime` libraries only into binaries that call them."""
     libraries = [f"-l{name}" for name in runtime.libraries]
     return Flags(link_flags=("-Wl,--push-state,--as-needed", *libraries, "-Wl,--pop-state"))

@@ -38,7 +38,7 @@ class FeatureQuery(Struct, frozen=True, kw_only=True):
 
 
 def resolve_features(query: FeatureQuery) -> tuple[Feature, ...]:
-    """Return every declared feature. One error lists all that must be on and cannot be."""
+    """Return every declared feature. One error lists all required features that are unusable."""
     features = []
     errors = []
     for name in query.project.settings.features:
@@ -89,14 +89,16 @@ def decide_feature(query: FeatureQuery, name: str) -> Feature:
     usage = usage_requirements(ctx, query.platform, [result])
     flags = table_flags(ctx, query.project.root, table)
     # `usage` already links the libraries that were searched for.
-    by_path = tuple(library for library in flags.libraries if library not in result.part.libraries)
+    libraries_by_path = tuple(
+        library for library in flags.libraries if library not in result.part.libraries
+    )
     return Feature(
         name=name,
         enabled=True,
         reason=f"{switch} is on" if forced else f"found in {result.found.place}",
         remedy=remedy,
         identity=usage.identity,
-        flags=usage.flags + replace(flags, libraries=by_path),
+        flags=usage.flags + replace(flags, libraries=libraries_by_path),
         bundled=usage.bundled,
         outside=usage.outside,
         runtime_dirs=usage.runtime_dirs,
@@ -123,14 +125,14 @@ def find_feature(query: FeatureQuery, name: str) -> PartSearch:
     for toolchain in query.toolchains:
         ctx = ctx.with_env(toolchain.variables)
 
-    # No other place makes up for a bad variable, so each is first checked alone.
+    # A variable that names the wrong folders must fail the search, so check each one alone first.
     include_variable, library_variable = _folder_variables(name)
-    for variable, files in (
+    for variable, required_files in (
         (include_variable, PartTable(headers=part.headers)),
         (library_variable, PartTable(libraries=part.libraries)),
     ):
         if ctx.paths(variable):
-            result = search(name, files, [_place_in_variable(ctx, variable)])
+            result = search(name, required_files, [_place_in_variable(ctx, variable)])
             if result.found is None:
                 return result
 
@@ -148,7 +150,8 @@ def find_feature(query: FeatureQuery, name: str) -> PartSearch:
     if not include_dirs and not library_dirs:
         return search(name, part, candidates)
 
-    # One variable is set. It supplies its own kind of folder, and each place the other kind.
+    # Exactly one variable is set. With NAME_INCLUDE_DIR, the headers come from the variable and the
+    # libraries from each default place in turn. With NAME_LIB_DIR, it is the other way round.
     variable = include_variable if include_dirs else library_variable
     combined = []
     for place in candidates:
@@ -157,7 +160,7 @@ def find_feature(query: FeatureQuery, name: str) -> PartSearch:
                 origin=f"{place} with {variable}",
                 include_dirs=include_dirs or place.include_dirs,
                 library_dirs=library_dirs or place.library_dirs,
-                shared=place.shared and not include_dirs,
+                holds_other_software=place.holds_other_software and not include_dirs,
             )
         )
     result = search(name, part, combined)
@@ -178,10 +181,10 @@ def _place_in_variable(ctx: Context, variable: str) -> Place:
 
 
 def _default_places(query: FeatureQuery, name: str, part: PartTable) -> Iterator[Place]:
-    """Yield the places to try for whatever the feature's variables do not supply, in order."""
+    """Yield the places to try, in order, when NAME_INCLUDE_DIR or NAME_LIB_DIR is not set."""
     ctx = query.ctx
     table = query.project.settings.features[name]
-    system = places.system(ctx, query.platform)
+    system = places.from_system(ctx, query.platform)
 
     def expand(folders: Sequence[str]) -> tuple[Path, ...]:
         return tuple(ctx.expand(folder, query.project.root) for folder in folders)
@@ -193,11 +196,12 @@ def _default_places(query: FeatureQuery, name: str, part: PartTable) -> Iterator
             library_dirs=expand(table.library_dirs) or system.library_dirs,
         )
     for toolchain in query.toolchains:
-        place = places.under(part, toolchain.root, f"toolchain {toolchain.name}")
-        yield replace(place, shared=True)
-    packages = table.pkg_config or tuple(dict.fromkeys((name, *part.libraries)))
-    yield from places.pkg_config(ctx, query.platform, packages)
-    yield from places.prefixes(ctx, part)
+        place = places.at_prefix(part, toolchain.root, f"toolchain {toolchain.name}")
+        yield replace(place, holds_other_software=True)
+    default_packages = tuple(dict.fromkeys((name, *part.libraries)))
+    packages = table.pkg_config or default_packages
+    yield from places.from_pkg_config(ctx, query.platform, packages)
+    yield from places.from_prefix_variables(ctx, part)
     yield system
 
 

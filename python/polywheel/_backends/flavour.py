@@ -12,14 +12,14 @@ from polywheel._compile.dependencies.includes import find_included_files
 from polywheel._config.extensions import Extension, source_files
 from polywheel._frameworks.model import Framework
 
-# The backends that call for the flavour of the same name, unless their table names another.
+# The backends that expect the flavour of the same name, unless `framework-flavour` names another.
 _GPU_FLAVOURS = ("cuda", "rocm")
 
 # The headers and libraries of torch's GPU API. Atomic.cuh needs only the toolkit, not that API.
 _DEVICE_HEADER = re.compile(r"(ATen|c10)/(cuda|hip)/(?!Atomic\.cuh).*")
 _DEVICE_LIBRARY = re.compile(r"(torch|c10)_(cuda|hip)")
 
-# For hints: how the address of an index ends, by framework and flavour.
+# For hints: the end of the URL of the package index for each framework and flavour.
 _INDEX_PATHS = {
     ("torch", "cpu"): "/whl/cpu",
     ("torch", "cuda"): "/whl/cu130",
@@ -41,7 +41,8 @@ def check_flavour(query: BackendQuery) -> tuple[str, ...]:
     if query.table.framework_flavour:
         reason = f"tool.polywheel.backends.{name}.framework-flavour says so"
     elif framework.flavour != "cpu":
-        # A copy in the store is only there to compile against. The user's own is the one to run.
+        # A framework in polywheel's store is only compiled against, so its flavour may not matter.
+        # A framework that the user installed will also run the code, so its flavour must fit.
         if framework.root.is_relative_to(query.ctx.store) and _suits_any_torch(query, framework):
             return (
                 f"torch {framework.version} is a {framework.flavour} build; it lends only its "
@@ -49,7 +50,7 @@ def check_flavour(query: BackendQuery) -> tuple[str, ...]:
             )
         reason = f"a {framework.flavour} build cannot hand its tensors to {name} code"
     elif framework.name == "torch":
-        # A CPU build serves any backend whose kernels stay behind a C header.
+        # A CPU build of torch is enough as long as the project does not use torch's GPU API.
         reason = _first_use_of_gpu_api(query)
     if reason is None:
         return ()
@@ -122,7 +123,10 @@ def _first_gpu_include(query: BackendQuery, sources: list[str], include_dirs: li
         return ""
 
     watched = [query.root / source for source in sources]
-    if not state.cached_probe(query.ctx, str, ("device headers", include_dirs), watched, scan):
+    cache_key = ("device headers", include_dirs)
+    cached_finding = state.cached_probe(query.ctx, str, cache_key, watched, scan)
+    if not cached_finding:
         return ""
-    # The cache watches only the sources, and the user may since have mended a header.
+    # The cached finding may be stale: the cache watches only the sources, and the user may since
+    # have fixed a header. So scan again before reporting it.
     return scan()

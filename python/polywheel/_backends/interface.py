@@ -1,4 +1,4 @@
-"""The interface of a backend's module: the functions that it has, and what they take and give."""
+"""Defines `BackendModule`, which each backend implements, and its arguments and results."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class BackendQuery(Struct, frozen=True, kw_only=True):
 
     ctx: Context
     project: Project | None
-    """None where there is no table, as when `doctor` runs outside a project."""
+    """None if there is no `[tool.polywheel]` table, as when `doctor` runs outside a project."""
     platform: Platform
     """What the backend's binaries are to run on."""
     name: str
@@ -79,7 +79,7 @@ class SdkSearch(Struct, frozen=True, kw_only=True):
     searches: tuple[PartSearch, ...] = ()
     """One for each part."""
     catalog_entry: str | None = None
-    """The catalog entry that supplies the toolkit, or would if it were fetched."""
+    """The catalog entry to take the toolkit from, whether or not it has been fetched yet."""
     fix: str = ""
     """A command that installs a missing part, where setting a variable is not the usual remedy."""
 
@@ -90,7 +90,7 @@ class SdkSearch(Struct, frozen=True, kw_only=True):
 
     @property
     def detected_at(self) -> Place | None:
-        """The first place that shows that the machine has this SDK, or that the user says so."""
+        """The first place where a part was found or that the user named, as a sign of this SDK."""
         for search in self.searches:
             outcome = search.found or search.refused
             # A place with no root is the system's search path. A stray header there is no SDK.
@@ -111,16 +111,16 @@ class Draft(Struct, frozen=True, kw_only=True):
 
 
 class BackendModule(Protocol):
-    """The functions that do for a backend what its table cannot say as data.
+    """The behaviour of a backend that its table cannot express as data.
 
-    `cpu`, `cuda.backend` and `rocm.backend` each have them, and `vendor` does for all others.
+    The modules `cpu`, `cuda.backend` and `rocm.backend` implement this. All others use `vendor`.
     """
 
     def find_sdk(self, query: BackendQuery) -> SdkSearch:
         """Look for the SDK. Its absence is not an error here."""
 
     def parse_archs(self, table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
-        """Return archs in one spelling and order, or raise ArchError."""
+        """Return the archs that `words` name, normalized and sorted, or raise ArchError."""
 
     def devices(self, ctx: Context, table: BackendTable) -> list[str]:
         """Return the arch of each of this machine's devices that the process may use."""

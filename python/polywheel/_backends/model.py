@@ -21,7 +21,7 @@ class Arch(Struct, frozen=True):
     spellings: tuple[str, ...]
     """As POLYWHEEL_ARCHS spells it: `9.0a`, `8.0+PTX`, or `gfx942:xnack+` and `gfx942`."""
     variables: dict[str, str] = field(default_factory=dict)
-    """For a run of the plugin script that builds this arch alone."""
+    """Environment variables for a run of the plugin script that builds only this arch."""
 
 
 class Backend(Struct, frozen=True, kw_only=True):
@@ -31,9 +31,9 @@ class Backend(Struct, frozen=True, kw_only=True):
     device: str
     """The device's name, as the framework knows it."""
     local_label: str
-    """In a `single` wheel's local version: `cpu`, `cu130`, `xpu.host`."""
+    """The backend's part of a `single` wheel's local version: `cpu`, `cu130`, `xpu.host`."""
     wheel_suffix: str
-    """In a `split` wheel's name: `cpu`, `cuda13`, `xpu-host`."""
+    """The backend's part of a `split` wheel's name: `cpu`, `cuda13`, `xpu-host`."""
     identity: str
     """A cache key that changes whenever the SDK does."""
     archs: tuple[Arch, ...] = ()
@@ -45,10 +45,10 @@ class Backend(Struct, frozen=True, kw_only=True):
     needs_device: bool = False
     """The built code cannot run without an accelerator."""
     flags: Flags = field(default_factory=Flags)
-    """For every extension, and for the link of the plugin's archives."""
+    """Flags for the extensions, and for the link of the plugin's archives."""
     device_compiler: DeviceCompiler | None = None
     variables: dict[str, str] = field(default_factory=dict)
-    """For the plugin script and the compile."""
+    """Environment variables for the plugin script and the compile."""
     bundled: tuple[Path, ...] = ()
     """Shared libraries that ship in the wheel."""
     outside: tuple[str, ...] = ()
@@ -59,9 +59,9 @@ class Backend(Struct, frozen=True, kw_only=True):
     requires: tuple[str, ...] = ()
     """Run-time requirements of the backend's wheels."""
     origins: dict[str, str] = field(default_factory=dict)
-    """For `plan`: each choice, with its value and where that came from."""
+    """What `polywheel plan` prints about each choice, such as `{"archs": "9.0 (--arch)"}`."""
     notes: tuple[str, ...] = ()
-    """What a build tells the user about those choices."""
+    """Messages about those choices, which a build prints."""
     devices: DevicesTable | None = None
     """How to list this machine's devices."""
 
@@ -77,7 +77,7 @@ class Feature(Struct, frozen=True, kw_only=True):
     """What a user must do to build with the feature."""
     identity: str = ""
     flags: Flags = field(default_factory=Flags)
-    """For the extensions that name the feature."""
+    """Flags for the extensions that name the feature."""
     bundled: tuple[Path, ...] = ()
     outside: tuple[str, ...] = ()
     runtime_dirs: tuple[Path, ...] = ()

@@ -16,7 +16,7 @@ _COMPILE_SWITCH = "POLYWHEEL_COMPILE_PLUGIN"
 
 # The end of the name of an archive, an object file or a shared library.
 _BINARY_SUFFIX = re.compile(r"\.(a|o|so(\.\d+)*)$")
-# pybind11 modules find each other's types under this key, so each holds it as a string.
+# pybind11 modules find each other's types under this key, so every module contains the string.
 _INTERNALS_KEY = re.compile(rb"__pybind11_internals_v(\d+)")
 _INTERNALS_HEADER = "pybind11/detail/internals.h"
 _INTERNALS_MACRO = re.compile(r"#\s*define\s+PYBIND11_INTERNALS_VERSION\s+(\d+)")
@@ -33,7 +33,7 @@ def find_plugin(query: BackendQuery) -> Path | None:
 
 
 def _locate(query: BackendQuery) -> Path | None:
-    """Return the plugin that the `prebuilt` table names, or else one that a toolchain brings."""
+    """Return the plugin that the `prebuilt` table names, or else one that a toolchain holds."""
     table = query.table.prebuilt
     if table is None:
         for toolchain in query.toolchains:
@@ -52,7 +52,7 @@ def _locate(query: BackendQuery) -> Path | None:
             )
         base = roots[table.toolchain]
     path = query.ctx.expand(table.path, base)
-    # `path` defaults to ".", which suits a toolchain. The project's own folder is no plugin.
+    # `path` defaults to ".", for a toolchain's root. The project's root is never a plugin.
     if path == query.root or not path.exists():
         raise ConfigError(
             f"{key}: there is no built plugin at {path}",
@@ -64,17 +64,17 @@ def _locate(query: BackendQuery) -> Path | None:
 def _check_pybind11(query: BackendQuery, plugin: Path) -> None:
     """Refuse a plugin whose version of pybind11's internals differs from the build's.
 
-    Two such modules both load, and then cannot see each other's types.
+    Modules with different versions load without error, but cannot see each other's types.
     """
     binaries = _binaries_in(plugin)
 
     def probe() -> list[list[int]]:
-        return list(map(_versions_in_binary, binaries))
+        return [_versions_in_binary(binary) for binary in binaries]
 
     all_versions = state.cached_probe(
         query.ctx, list[list[int]], "pybind11 internals", binaries, probe
     )
-    if not any(all_versions):
+    if not any(all_versions):  # The plugin does not use pybind11.
         return
     site_dirs = query.environment.site_dirs if query.environment else ()
     header = _find_internals_header(site_dirs, query.framework)
@@ -132,8 +132,8 @@ def _version_in_header(header: Path, site_dirs: Sequence[Path]) -> int:
             f"{header} does not define PYBIND11_INTERNALS_VERSION",
             hint=f"use a released pybind11, or set {_COMPILE_SWITCH}=1",
         )
-    # pybind11 2.11 to 2.13 define two, and take the later one from Python 3.12 on.
-    # The environment's Python shows in its paths, as in lib/python3.12/site-packages.
+    # pybind11 2.11 to 2.13 define two versions, and use the higher one from Python 3.12 on.
+    # The Python version is read from the environment's paths, such as lib/python3.12/site-packages.
     python = re.search(r"python3\.(?P<minor>\d+)", " ".join(map(str, site_dirs)))
     if python and int(python["minor"]) >= 12:
         return max(versions)

@@ -60,28 +60,28 @@ def backend_query(
 
 
 def check_before_downloading(query: BackendQuery, toolchains: Sequence[ToolchainSpec]) -> None:
-    """Fail ahead of gigabytes of downloads if no toolchain can supply a missing part."""
+    """Raise SdkError before any download if a part is missing and no toolchain could provide it."""
     # A CUDA or ROCm toolkit can itself be fetched, so only a vendor's SDK is checked.
     if backend_module(query.name) is not vendor or query.only_ships_files:
         return
     sdk = vendor.find_sdk(query)
     if is_host_only(query, sdk):
         return
-    exported: set[str] = set()
+    toolchain_variables: set[str] = set()
     for toolchain in toolchains:
-        exported.update(toolchain.table.env)
-    settled = []
+        toolchain_variables.update(toolchain.table.env)
+    final_searches = []  # The searches whose outcome no toolchain can change.
     for search in sdk.searches:
         # A root inside the project may be a symlink that a toolchain has yet to make.
         has_root_in_project = any(not root.startswith(("/", "~")) for root in search.part.roots)
-        if exported.isdisjoint(search.part.variable) and not has_root_in_project:
-            settled.append(search)
-    require(query.name, settled)
+        if toolchain_variables.isdisjoint(search.part.variable) and not has_root_in_project:
+            final_searches.append(search)
+    require(query.name, final_searches)
 
 
 def toolchains_to_fetch(query: BackendQuery) -> tuple[str, ...]:
-    """Return the catalog entries that supply an SDK which this machine lacks."""
-    # No download would mend the wrong framework, so that is refused first.
+    """Return the catalog entries to take the backend's toolkit from, if it is to be fetched."""
+    # Raise first if the framework has the wrong flavour, since no download would fix that.
     check_flavour(query)
     if query.only_ships_files:
         return ()
@@ -95,16 +95,16 @@ def is_host_only(query: BackendQuery, sdk: SdkSearch) -> bool:
     """Say whether the plugin's CPU fallback is built, because the machine has none of the SDK."""
     if query.table.without_sdk != "host" or sdk.complete:
         return False
-    # Half an SDK is a mistake to report, and never a reason to leave the device code out.
+    # An incomplete SDK is a mistake to report, and never a reason to leave the device code out.
     if sdk.detected_at:
         return False
     if sdk.catalog_entry and query.fetch_sdk:
         return False
-    # Even the variable of a part that the project does not need shows that an SDK was meant.
+    # If any part's variable is set, even for an unneeded part, the user meant to use an SDK.
     variables: list[str] = []
     for part in query.table.sdk.values():
         variables += part.variable
-    return not any(map(query.ctx.value, variables))
+    return not any(query.ctx.value(variable) for variable in variables)
 
 
 def resolve(query: BackendQuery, compilers: Compilers, archs: tuple[str, ...] = ()) -> Backend:
@@ -117,7 +117,7 @@ def resolve(query: BackendQuery, compilers: Compilers, archs: tuple[str, ...] = 
     else:
         sdk = module.find_sdk(query)
         if is_host_only(query, sdk):
-            # The archs go unused, but a misspelled one is an error on every machine.
+            # The archs are unused, and are parsed only so that a misspelling fails everywhere.
             arch_choice.without_devices(module, table, archs, "--arch")
             backend = _host_only_backend(query, sdk)
             flags = _without_sdk_libraries(flags, table)
@@ -185,7 +185,7 @@ def _sdk_defines(query: BackendQuery) -> tuple[str, ...]:
 
 
 def _files_only_backend(query: BackendQuery, arch_flag: tuple[str, ...]) -> Backend:
-    """Return a backend that only ships ready-made files. The config alone names its wheel."""
+    """Return a backend that only ships ready-made files. Its wheel suffix comes from the config."""
     assert query.project is not None
     suffix, _ = declared_names(query.ctx, query.project, query.name)
     backend = _backend_from_parts(query, SdkSearch(), arch_flag)

@@ -1,4 +1,4 @@
-"""What the searches for a CUDA toolkit and for a ROCm have in common."""
+"""Helpers that the searches for the CUDA and ROCm toolkits share."""
 
 from __future__ import annotations
 
@@ -18,19 +18,24 @@ def needs_catalog_entry(query: BackendQuery, toolkit: PartSearch, entry: str) ->
     """Say whether a build takes its toolkit from a catalog entry, fetched already or not."""
     if toolkit.found:
         return toolkit.found.place.origin == f"toolchain {entry}"
-    # A download must not paper over a variable that names a bad toolkit.
+    # If a variable names a bad toolkit, that is reported, and nothing is downloaded instead.
+    # `fetch_sdk` is None by default, which allows a download.
     return not toolkit.refused and query.fetch_sdk is not False
 
 
 def toolkit_places(
     query: BackendQuery, part: PartTable, catalog: Sequence[str], detected: Iterable[Place]
 ) -> list[Place]:
-    """Return every toolkit: the user's, the project's, the machine's, then the fetched ones."""
+    """Return the places to look for a toolkit in, in order of preference.
+
+    `catalog` names the catalog entries that are toolkits, such as `cuda13`. `detected` holds the
+    places that the backend found by itself, such as on PATH.
+    """
     ctx = query.ctx
     fetched = []
     from_project = []
     for toolchain in query.toolchains:
-        place = places.under(part, toolchain.root, f"toolchain {toolchain.name}")
+        place = places.at_prefix(part, toolchain.root, f"toolchain {toolchain.name}")
         if toolchain.name in catalog:
             fetched.append(place)
         elif _holds_part(toolchain.root, part):
@@ -41,19 +46,19 @@ def toolkit_places(
         *places.from_variables(ctx, part),
         *from_project,
         *detected,
-        *places.usual(ctx, part, query.root),
+        *places.from_default_roots(ctx, part, query.root),
         *fetched,
     ]
 
 
 def _holds_part(root: Path, part: PartTable) -> bool:
-    """Say whether a folder has one of a part's programs or, if it has none, of its libraries."""
+    """Say whether `root` has any of the part's programs, or its libraries if it has no program."""
     names = part.programs or [f"lib/lib{name}.so" for name in part.libraries]
     return any((root / name).exists() for name in names)
 
 
 def wanted_release(query: BackendQuery) -> str | None:
-    """Return the toolkit release that the framework was built with, if it is of this kind."""
+    """Return the release of this backend's toolkit that the framework was built with, if any."""
     framework = query.framework
     if framework and framework.flavour == query.name:
         return framework.flavour_version
@@ -66,14 +71,20 @@ def major_of(version: str) -> str:
 
 
 def configured_major(table: BackendTable, pattern: str, default: str) -> str:
-    """Return the toolkit's major version, as a pattern finds it in the index or the framework."""
+    """Guess the toolkit's major version from the table's `index` and `framework` keys.
+
+    The first group of `pattern` captures the version, such as the `13` of `cu130`.
+    """
     settings = " ".join([table.index or "", *(table.framework or ())])
     match = re.search(pattern, settings)
     return match[1] if match else default
 
 
 def check_major(query: BackendQuery, toolkit: str, version: str) -> None:
-    """Refuse a toolkit of another major version than the framework was built with."""
+    """Raise UnusableError if the framework was built with another major version of the toolkit.
+
+    `toolkit` is its name in the message: `CUDA` or `ROCm`.
+    """
     framework = query.framework
     wanted = wanted_release(query)
     if framework and wanted and major_of(version) != major_of(wanted):

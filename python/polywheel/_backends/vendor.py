@@ -1,4 +1,4 @@
-"""The module of every backend that is data alone: SDK parts, arch names and a device listing."""
+"""Implements `BackendModule` for every backend that is defined by its table alone."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ def find_sdk(query: BackendQuery) -> SdkSearch:
     for name, part in _needed_parts(query).items():
         candidates = [
             *places.from_variables(ctx, part),
-            *places.in_packages(part, query.site_dirs),
-            *places.usual(ctx, part, query.root),
+            *places.from_python_package(part, query.site_dirs),
+            *places.from_default_roots(ctx, part, query.root),
         ]
         searches.append(search(name, part, candidates))
     return SdkSearch(searches=tuple(searches))
@@ -53,7 +53,10 @@ def _needed_parts(query: BackendQuery) -> dict[str, PartTable]:
 
 
 def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
-    """Return archs named in lower case. Each keeps the vendor's or the user's spelling too."""
+    """Return the archs that `words` name, sorted, with names in lower case.
+
+    `Arch.spellings` keeps the case used in `known-archs`, or else the case that the user typed.
+    """
     known = {spelling.lower(): spelling for spelling in table.known_archs}
     spellings: dict[str, str] = {}
     for word in words:
@@ -75,7 +78,7 @@ def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
 
 
 def devices(ctx: Context, table: BackendTable) -> list[str]:
-    """Return the arch of each visible device, or an empty string where that cannot be told."""
+    """Return the arch of each visible device, with an empty string for an unknown arch."""
     listing = table.devices or DevicesTable()
     if listing.command:
         archs = _run_listing_command(ctx, listing)
@@ -87,6 +90,7 @@ def devices(ctx: Context, table: BackendTable) -> list[str]:
         # Not `ctx.value`, since a variable that is set and empty hides every device.
         if variable in ctx.env:
             indices = [item for item in ctx.env[variable].split(",") if item.strip().isdigit()]
+            # Only the number of visible devices is used, and not which ones they are.
             return archs[: len(indices)]
     return archs
 
@@ -108,7 +112,7 @@ def _run_listing_command(ctx: Context, listing: DevicesTable) -> list[str]:
         hint = "name the archs, so that no device is probed"
         return process.capture(ctx, [program, *listing.command[1:]], hint=hint, timeout=30).output
 
-    # These tools take seconds, and /dev changes whenever a device comes or goes.
+    # These tools take seconds, so the output is cached until a device comes or goes in /dev.
     output = state.cached_probe(ctx, str, listing.command, [program, "/dev"], probe)
     return ["".join(match.groups(default="")) for match in pattern.finditer(output)]
 

@@ -1,4 +1,4 @@
-"""The rules that types alone cannot state. Each check yields a line for each mistake."""
+"""Checks the config against the rules that types cannot state. Each mistake is a line of text."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from polywheel._config.table import TOP, FlagsTable
 _BACKEND_OR_FEATURE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 # Two flags in one item, as in "-O2 -g", or a flag apart from its value, as in "-I include". The
-# value of an -X or a long option may itself be a list of flags, so those are let through.
+# value of an -X or a long option may itself be a list of flags, so such items are accepted.
 _SEVERAL_ARGUMENTS = re.compile(r"-(?![X-])[^\s'\"]+\s+-[A-Za-z-].*|-[DUILl]\s.*")
 # polywheel adds these prefixes itself to the items of `defines`, `libraries` and their like.
 _FLAG_PREFIXES = ("-D", "-U", "-I", "-L", "-l")
@@ -48,9 +48,9 @@ def _project_problems(settings: Settings, project: Any) -> Iterator[str]:
     dynamic = project.get("dynamic", [])
     if not isinstance(dynamic, list) or not all(isinstance(key, str) for key in dynamic):
         yield 'project.dynamic: expected a list of keys, such as ["version"]'
-    for where, name in (("project.name", project.get("name")), (f"{TOP}.name", settings.name)):
+    for key_path, name in (("project.name", project.get("name")), (f"{TOP}.name", settings.name)):
         if isinstance(name, str) and not _is_distribution_name(name):
-            yield f"{where}: {name!r} is not a distribution name"
+            yield f"{key_path}: {name!r} is not a distribution name"
 
 
 def _is_distribution_name(name: str) -> bool:
@@ -67,16 +67,16 @@ def _backend_and_feature_name_problems(settings: Settings) -> Iterator[str]:
     for key, names in (("backends", settings.backends), ("features", settings.features)):
         for name in names:
             if not _BACKEND_OR_FEATURE_NAME.fullmatch(name) or name == "none":
-                where = dotted(f"{TOP}.{key}", name)
-                yield f"{where}: use letters, digits, - and _ (not `none`)"
+                key_path = dotted(f"{TOP}.{key}", name)
+                yield f"{key_path}: use letters, digits, - and _ (not `none`)"
 
 
 def _variable_name_problems(settings: Settings) -> Iterator[str]:
     """Check the names of the variables that polywheel would have to set."""
     for alias, meaning in settings.env_aliases.items():
         if not (_VARIABLE_NAME.fullmatch(alias) and _VARIABLE_NAME.fullmatch(meaning)):
-            where = dotted(f"{TOP}.env-aliases", alias)
-            yield f"{where}: both sides must be variable names"
+            key_path = dotted(f"{TOP}.env-aliases", alias)
+            yield f"{key_path}: both sides must be variable names"
     for name, backend in settings.backends.items():
         variables = list(backend.env)
         for part in backend.sdk.values():
@@ -85,8 +85,8 @@ def _variable_name_problems(settings: Settings) -> Iterator[str]:
             variables.append(backend.arch_variable)
         for variable in variables:
             if not _VARIABLE_NAME.fullmatch(variable):
-                where = dotted(f"{TOP}.backends", name)
-                yield f"{where}: {variable!r} is not a variable's name"
+                key_path = dotted(f"{TOP}.backends", name)
+                yield f"{key_path}: {variable!r} is not a variable's name"
 
 
 def _extension_problems(settings: Settings, written: Any) -> Iterator[str]:
@@ -94,32 +94,33 @@ def _extension_problems(settings: Settings, written: Any) -> Iterator[str]:
     packages = [os.path.basename(os.path.normpath(path)) for path in settings.package]
     backends = settings.backends
     for name, table in settings.extensions.items():
-        where = dotted(f"{TOP}.extensions", name)
-        yield from _flag_problems(where, table)
+        key_path = dotted(f"{TOP}.extensions", name)
+        yield from _flag_problems(key_path, table)
         for backend, variant in table.per_backend.items():
-            yield from _flag_problems(dotted(f"{where}.per-backend", backend), variant)
+            yield from _flag_problems(dotted(f"{key_path}.per-backend", backend), variant)
 
         if name in packages:
-            yield f"{where}: is also a package, which would hide it; try {name}._C"
+            yield f"{key_path}: is also a package, which would hide it; try {name}._C"
         elif packages and name == f"{packages[0]}._native":
-            yield f"{where}: is the name of the generated loader; try {packages[0]}._C"
+            yield f"{key_path}: is the name of the generated loader; try {packages[0]}._C"
         if not all(part.isidentifier() for part in name.split(".")):
-            yield f"{where}: is not a dotted module name"
-        # Sources of the wrong type were reported and left out, and must not count as absent too.
+            yield f"{key_path}: is not a dotted module name"
+        # Check the undecoded table: the decoder has already reported and dropped `sources` of the
+        # wrong type, which must not be reported again as missing.
         if not written[name].get("sources") and not table.per_backend:
-            yield f"{where}.sources: is required"
+            yield f"{key_path}.sources: is required"
 
-        yield from _undeclared(f"{where}.backends", "backend", table.backends, backends)
-        yield from _undeclared(f"{where}.per-backend", "backend", table.per_backend, backends)
+        yield from _undeclared(f"{key_path}.backends", "backend", table.backends, backends)
+        yield from _undeclared(f"{key_path}.per-backend", "backend", table.per_backend, backends)
         if table.feature:
             features = settings.features
-            yield from _undeclared(f"{where}.feature", "feature", [table.feature], features)
+            yield from _undeclared(f"{key_path}.feature", "feature", [table.feature], features)
 
 
-def _flag_problems(where: str, table: FlagsTable) -> Iterator[str]:
-    """Catch the items that a compiler would misread, or blame on the source."""
+def _flag_problems(key_path: str, table: FlagsTable) -> Iterator[str]:
+    """Check for items that would give a confusing compiler error, such as `defines = ["-DX"]`."""
     for field in FlagsTable.__struct_fields__:
-        key = f"{where}.{field.replace('_', '-')}"
+        key = f"{key_path}.{field.replace('_', '-')}"
         holds_flags = field.endswith("_flags")
         for item in getattr(table, field):
             if not item.strip():
@@ -142,7 +143,7 @@ def _generate_problems(settings: Settings, written: Any) -> Iterator[str]:
 
 
 def _requirement_problems(settings: Settings) -> Iterator[str]:
-    """Check the keys that hold standard requirements. Others, which may hold paths, go to uv."""
+    """Check `framework` and `requires`. `build-requires` may hold paths, so uv checks that key."""
     requirements_by_key = {"framework": settings.framework}
     for name, backend in settings.backends.items():
         requirements_by_key[f"backends.{name}.framework"] = backend.framework or ()
@@ -175,9 +176,9 @@ def _plugin_problems(settings: Settings) -> Iterator[str]:
 
 
 def _undeclared(
-    where: str, noun: str, used: Iterable[str], declared: Collection[str]
+    key_path: str, noun: str, used: Iterable[str], declared: Collection[str]
 ) -> Iterator[str]:
-    """Yield a line for each name that is used and not declared, with the nearest that is."""
+    """Yield a line for each `used` name that is not `declared`, suggesting a similar name."""
     for name in used:
         if name not in declared:
-            yield f"{where}: no {noun} {name!r} is declared{near_match(name, declared)}"
+            yield f"{key_path}: no {noun} {name!r} is declared{near_match(name, declared)}"

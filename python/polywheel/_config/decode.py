@@ -1,7 +1,9 @@
-"""Turns parsed TOML into tables, forgiving what is unambiguous and listing every mistake.
+"""Converts parsed TOML into the config's structs, and reports all its mistakes in one error.
 
-`msgspec.convert` alone would stop at the first mistake, and would refuse one item for a list.
-Throughout, `kind` is the type that a value should have and `where` is its dotted key.
+`msgspec.convert` alone would stop at the first mistake. It would also refuse the shorthands that
+are accepted here, such as `sources = "a.cpp"` for `sources = ["a.cpp"]`.
+
+A `key_path` says where a value is in the file, for messages: `tool.polywheel.python[0]`.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from polywheel._base.errors import ConfigError, near_match
 
 T = TypeVar("T")
 
-# Takes the place of a value whose mistake has been noted.
+# Returned in place of a wrong value, once its mistake has been added to `Decoder.problems`.
 _INVALID = object()
 _MOST_PROBLEMS_SHOWN = 50
 _TYPE_NAMES = {
@@ -31,16 +33,17 @@ _TYPE_NAMES = {
 }
 # A key that TOML can spell without quotes.
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
-# These keys hold a command line's arguments, so a single string is split as a shell would.
+# The key paths that hold command-line arguments, such as `cxx-flags` and `generate[0]`. A single
+# string there is split as a shell would split it.
 _ARGUMENTS_KEY = re.compile(r"(-flags|\.generate\[\d+\])$")
 
 
-def decode(data: object, kind: type[T], where: str) -> T:
-    """Return `data` as `kind`, or raise one error that lists all that is wrong with it."""
+def decode(data: object, expected_type: type[T], key_path: str) -> T:
+    """Return `data` as `expected_type`, or raise one error that lists all that is wrong with it."""
     decoder = Decoder()
-    value = decoder.decode(data, kind, where)
+    value = decoder.decode(data, expected_type, key_path)
     if decoder.problems or value is None:
-        raise error_listing(where, decoder.problems)
+        raise error_listing(key_path, decoder.problems)
     return value
 
 
@@ -57,11 +60,11 @@ def error_listing(source: str, problems: list[str]) -> ConfigError:
     )
 
 
-def dotted(where: str, key: str) -> str:
-    """Add a key to a dotted key, in quotes if TOML needs them: `extensions."acme._C"`."""
+def dotted(key_path: str, key: str) -> str:
+    """Append a key to a key path, in quotes if TOML needs them: `extensions."acme._C"`."""
     if not _BARE_KEY.fullmatch(key):
-        key = msgspec.json.encode(key).decode()
-    return f"{where}.{key}"
+        key = msgspec.json.encode(key).decode()  # TOML quotes and escapes a key as JSON does.
+    return f"{key_path}.{key}"
 
 
 class Decoder:
@@ -70,139 +73,161 @@ class Decoder:
     def __init__(self) -> None:
         self.problems: list[str] = []
 
-    def decode(self, data: object, kind: type[T], where: str) -> T | None:
-        """Return `data` as `kind`, or None if nothing of it is usable. See `problems` too."""
-        value = self._value(data, kind, where)
+    def decode(self, data: object, expected_type: type[T], key_path: str) -> T | None:
+        """Return `data` as `expected_type`, or None if none of it is usable.
+
+        Mistakes are added to `problems`. Check that list even when a value is returned.
+        """
+        value = self._value(data, expected_type, key_path)
         if value is _INVALID:
             return None
         return typing.cast(T, value)
 
-    def _value(self, data: Any, kind: Any, where: str) -> Any:
+    def _value(self, data: Any, expected_type: Any, key_path: str) -> Any:
         """Decode a value of any type, or return `_INVALID`."""
-        origin, args = typing.get_origin(kind), typing.get_args(kind)
-        if kind is Any:
+        # For `dict[str, int]`, `origin` is `dict` and `args` is `(str, int)`.
+        origin, args = typing.get_origin(expected_type), typing.get_args(expected_type)
+        if expected_type is Any:
             return data
         if origin in (Union, types.UnionType):
             # TOML has no null, so None is only ever a default.
-            return self._union(data, [arg for arg in args if arg is not type(None)], where)
+            member_types = [arg for arg in args if arg is not type(None)]
+            return self._union(data, member_types, key_path)
         if origin is Literal:
-            return self._literal(data, args, where)
+            return self._literal(data, args, key_path)
         if origin in (tuple, list):
-            return self._sequence(data, origin, args[0], where)
+            item_type = args[0]
+            return self._sequence(data, origin, item_type, key_path)
         if origin is dict:
-            return self._mapping(data, args[1], where)
-        if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
-            return self._table(data, kind, where)
-        return self._scalar(data, kind, where)
+            _key_type, value_type = args
+            return self._mapping(data, value_type, key_path)
+        if isinstance(expected_type, type) and issubclass(expected_type, msgspec.Struct):
+            return self._table(data, expected_type, key_path)
+        return self._scalar(data, expected_type, key_path)
 
-    def _scalar(self, data: Any, kind: Any, where: str) -> Any:
-        """Decode a string, number or boolean. A whole number serves as a string."""
-        if kind is str and type(data) is int:  # Not isinstance, as a bool is an int.
+    def _scalar(self, data: Any, expected_type: Any, key_path: str) -> Any:
+        """Decode a string, number or boolean. An integer is accepted where a string is expected."""
+        if expected_type is str and type(data) is int:  # Not isinstance, as a bool is an int.
             return str(data)
         if isinstance(data, str) and "\0" in data:
-            return self._reject(where, "holds a NUL character")
+            return self._reject(key_path, "holds a NUL character")
         try:
-            # The reader keeps a TOML float as its text, so that 3.10 is not taken for 3.1.
-            return msgspec.convert(data, kind, strict=kind is not float)
+            # `read_toml` keeps floats as strings, so that 3.10 does not become 3.1. Where a float
+            # is expected, the lax mode converts such a string.
+            return msgspec.convert(data, expected_type, strict=expected_type is not float)
         except msgspec.ValidationError as error:
-            if typing.get_origin(kind) is not Annotated and kind in _TYPE_NAMES:
-                return self._reject_type(data, kind, where)
-            return self._reject(where, str(error))
+            if typing.get_origin(expected_type) is not Annotated and expected_type in _TYPE_NAMES:
+                return self._reject_type(data, expected_type, key_path)
+            # msgspec's own message names any constraint that an `Annotated` type adds.
+            return self._reject(key_path, str(error))
 
-    def _literal(self, data: Any, allowed: tuple[Any, ...], where: str) -> Any:
-        """Decode one of a fixed set of words, in any case."""
+    def _literal(self, data: Any, allowed: tuple[Any, ...], key_path: str) -> Any:
+        """Decode one of a fixed set of words, ignoring upper and lower case."""
         value = data.lower() if isinstance(data, str) else data
         if value in allowed:
             return value
         names = [str(item) for item in allowed]
         advice = near_match(str(data), names)
-        return self._reject(where, f"{data!r} is not one of {', '.join(names)}{advice}")
+        return self._reject(key_path, f"{data!r} is not one of {', '.join(names)}{advice}")
 
-    def _union(self, data: Any, kinds: list[Any], where: str) -> Any:
-        """Decode as the first type that fits. If none does, report on the one that came closest."""
+    def _union(self, data: Any, member_types: list[Any], key_path: str) -> Any:
+        """Decode as the first type that fits. If none does, report the closest type's mistakes."""
         failures = []
-        for kind in kinds:
-            attempt = Decoder()
-            value = attempt._value(data, kind, where)
+        for expected_type in member_types:
+            attempt = Decoder()  # Keeps this attempt's mistakes out of `self.problems`.
+            value = attempt._value(data, expected_type, key_path)
             if not attempt.problems:
                 return value
             failures.append((value, attempt.problems))
-        # A type that left a usable value had the right shape, and only some part of it was wrong.
-        partly_usable = [(value, problems) for value, problems in failures if value is not _INVALID]
-        value, problems = (partly_usable or failures)[0]
-        self.problems += problems
-        return value
+        # A type that still gave a value had the right shape, such as a list with one wrong item.
+        for value, problems in failures:
+            if value is not _INVALID:
+                self.problems += problems
+                return value
+        _, problems_of_first_type = failures[0]
+        self.problems += problems_of_first_type
+        return _INVALID
 
-    def _sequence(self, data: Any, container: Any, item_kind: Any, where: str) -> Any:
-        """Decode a list, or a single item that stands for a list of one."""
-        if isinstance(data, str) and _ARGUMENTS_KEY.search(where):
+    def _sequence(self, data: Any, container: Any, item_type: Any, key_path: str) -> Any:
+        """Decode a list into `container`, which is `tuple` or `list`.
+
+        A single string or integer stands for a list of one item.
+        """
+        if isinstance(data, str) and _ARGUMENTS_KEY.search(key_path):
             try:
                 data = shlex.split(data)
             except ValueError as error:
-                return self._reject(where, f"{str(error).lower()}; write one argument per item")
-        elif type(data) in (str, int):
+                return self._reject(key_path, f"{str(error).lower()}; write one argument per item")
+        elif type(data) in (str, int):  # Not isinstance, as a bool is an int.
             data = [data]
         elif not isinstance(data, list | tuple):
-            return self._reject_type(data, list, where)
+            return self._reject_type(data, list, key_path)
         items = []
         for index, item in enumerate(data):
-            value = self._value(item, item_kind, f"{where}[{index}]")
+            value = self._value(item, item_type, f"{key_path}[{index}]")
             if value is not _INVALID:
                 items.append(value)
         return container(items)
 
-    def _mapping(self, data: Any, value_kind: Any, where: str) -> Any:
+    def _mapping(self, data: Any, value_type: Any, key_path: str) -> Any:
         """Decode a table whose keys the user chooses."""
         if not isinstance(data, dict):
-            return self._reject_type(data, dict, where)
+            return self._reject_type(data, dict, key_path)
         mapping = {}
         for key, item in data.items():
-            value = self._value(item, value_kind, dotted(where, key))
+            value = self._value(item, value_type, dotted(key_path, key))
             if value is not _INVALID:
                 mapping[key] = value
         return mapping
 
-    def _table(self, data: Any, kind: type[msgspec.Struct], where: str) -> Any:
+    def _table(self, data: Any, expected_type: type[msgspec.Struct], key_path: str) -> Any:
         """Decode a table whose keys are the fields of a struct."""
         if not isinstance(data, dict):
-            return self._reject_type(data, dict, where)
-        fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+            return self._reject_type(data, dict, key_path)
+        # `encode_name` is the TOML key, `cxx-flags`, and `name` is the attribute, `cxx_flags`.
+        fields = {field.encode_name: field for field in msgspec.structs.fields(expected_type)}
         values = {}
         for key, item in data.items():
             if key not in fields:
-                advice = near_match(key, fields) or _advice_on_quotes(item, where)
-                self._reject(dotted(where, key), f"unknown key{advice}")
+                advice = near_match(key, fields) or _advice_on_quotes(item, key_path)
+                self._reject(dotted(key_path, key), f"unknown key{advice}")
                 continue
-            value = self._value(item, fields[key].type, dotted(where, key))
+            field = fields[key]
+            value = self._value(item, field.type, dotted(key_path, key))
             if value is not _INVALID:
-                values[fields[key].name] = value
+                values[field.name] = value
 
         is_complete = True
         for key, field in fields.items():
             if field.required and field.name not in values:
                 is_complete = False
                 if key not in data:  # Otherwise its wrong value has been reported.
-                    self._reject(dotted(where, key), "is required")
+                    self._reject(dotted(key_path, key), "is required")
         if not is_complete:
             return _INVALID
         try:
-            return kind(**values)
+            return expected_type(**values)
         except ValueError as error:  # A table's own check, in __post_init__.
-            return self._reject(where, str(error))
+            return self._reject(key_path, str(error))
 
-    def _reject(self, where: str, problem: str) -> object:
+    def _reject(self, key_path: str, problem: str) -> object:
         """Note a mistake, and return `_INVALID`."""
-        self.problems.append(f"{where}: {problem}")
+        self.problems.append(f"{key_path}: {problem}")
         return _INVALID
 
-    def _reject_type(self, data: object, expected: type, where: str) -> object:
+    def _reject_type(self, data: object, expected: type, key_path: str) -> object:
         """Note a value of the wrong type, and return `_INVALID`."""
-        actual = repr(data) if isinstance(data, str) else _TYPE_NAMES.get(type(data), str(data))
-        return self._reject(where, f"expected {_TYPE_NAMES[expected]}, found {actual}")
+        actual = _TYPE_NAMES.get(type(data), str(data))
+        if isinstance(data, str):  # A string is shown itself, rather than as "a string".
+            actual = repr(data)
+        return self._reject(key_path, f"expected {_TYPE_NAMES[expected]}, found {actual}")
 
 
-def _advice_on_quotes(unknown_value: object, where: str) -> str:
-    """Explain `[extensions.acme._C]`, which TOML reads as a table `_C` in an extension `acme`."""
-    if ".extensions." in where and isinstance(unknown_value, dict):
+def _advice_on_quotes(unknown_value: object, key_path: str) -> str:
+    """Return advice if an unknown key looks like part of an unquoted module name, or else "".
+
+    TOML reads `[extensions.acme._C]` as an extension `acme` with a subtable `_C`.
+    """
+    if ".extensions." in key_path and isinstance(unknown_value, dict):
         return ' (put a dotted module name in quotes: extensions."acme._C")'
     return ""

@@ -1,4 +1,4 @@
-"""An extension module as the planner is told of it, and those that `[tool.polywheel]` declares."""
+"""Defines `Extension`, the planner's input, and makes one from each `extensions.NAME` table."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class FrameworkFlags(Struct, frozen=True):
 
 
 class Extension(Struct, frozen=True, kw_only=True):
-    """One extension module for one backend. A table and a setup.py are both put in these terms."""
+    """One extension module for one backend. It comes from a config table or from a setup.py."""
 
     name: str
     """Dotted, as Python imports it."""
@@ -49,7 +49,7 @@ class Extension(Struct, frozen=True, kw_only=True):
     backend_flags: Flags = field(default_factory=Flags)
     """The project's flags for this backend alone. They follow `flags`."""
     search_folders: tuple[tuple[str, str], ...] = ()
-    """The config key and the spelling of each folder in those flags, to warn if one is absent."""
+    """`(config key, folder as written)` for each folder in the flags, to warn if one is absent."""
     abi: str = "cpython"
     stable_abi: str | None = None
     openmp: bool = False
@@ -57,15 +57,16 @@ class Extension(Struct, frozen=True, kw_only=True):
 
     # These two conditions are settled once the framework and the features have been looked for.
     frameworks: tuple[str, ...] = ()
-    """It is built only against these. Empty means any."""
+    """The extension is built only against these frameworks. Empty means any."""
     feature: str | None = None
-    """It is built only when this feature is on."""
+    """The extension is built only when this feature is on."""
 
     use_framework: bool = True
     use_plugin: bool = True
     use_sdk: bool = True
 
-    # setuptools settles the rest for itself. For a table, the planner's defaults hold.
+    # The remaining fields carry what setuptools decided for a setup.py's extension. An extension
+    # from a config table sets only `require_python_headers`, and leaves the rest to the planner.
     file_name: str | None = None
     """The binary's path below the root of a wheel."""
     base_flags: Flags | None = None
@@ -82,7 +83,7 @@ class Extension(Struct, frozen=True, kw_only=True):
 
 
 def declared_extensions(ctx: Context, project: Project, backend: str) -> tuple[Extension, ...]:
-    """Return the table's extensions for a backend. Nothing else decides which ones it builds."""
+    """Return the config's extensions that apply to a backend. No other code filters by backend."""
     if backend not in project.settings.backends:
         return ()
     extensions = []
@@ -128,7 +129,7 @@ def _from_table(
 
 
 def search_folders(key: str, table: FlagsTable) -> list[tuple[str, str]]:
-    """List the folders that a table puts on search paths, each after the key that names it."""
+    """Return `(config key, folder)` for each of a table's `include-dirs` and `library-dirs`."""
     folders = [(f"{key}.include-dirs", folder) for folder in table.include_dirs]
     folders += [(f"{key}.library-dirs", folder) for folder in table.library_dirs]
     return folders
@@ -148,7 +149,7 @@ def source_files(
             pattern = normalize_path(ctx, root, pattern)
         paths = globs.expand(root, pattern, skip)
         names_one_file = paths == [os.path.normpath(pattern)]
-        if not names_one_file:
+        if not names_one_file:  # A file that is named outright is kept, whatever it is called.
             paths = [path for path in paths if not _EDITOR_LEFTOVER.search(path)]
         matched.update(paths)
         if not paths:

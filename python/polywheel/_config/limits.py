@@ -1,4 +1,4 @@
-"""Reads the limits that the audit enforces, as people write them."""
+"""Parses `manylinux` and `size-budget`, the limits that the audit of a wheel enforces."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _SIZE = re.compile(
     r"(?P<number>[0-9]{1,18}(?:\.[0-9]+)?) *(?:(?P<prefix>[kmg])(?P<binary>i?))?b?",
     re.IGNORECASE | re.ASCII,
 )
+# The power of 1000, or of 1024 for a unit such as `MiB`, that each prefix stands for.
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3}
 
 
@@ -67,6 +68,6 @@ def limit_problems(settings: ShippingSettings) -> Iterator[str]:
         if text is None:
             continue
         try:
-            parse(text)
+            parse(text)  # Called only to see whether it raises.
         except ConfigError as error:
             yield f"{TOP}.{key}: {error.message}; {error.hint}"

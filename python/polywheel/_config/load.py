@@ -32,7 +32,8 @@ else:
 T = TypeVar("T")
 _TableWithBackends = TypeVar("_TableWithBackends", ExtensionTable, PluginTable, ToolchainTable)
 
-MAX_TOML_BYTES = 8 << 20
+_MIB = 1024 * 1024
+MAX_TOML_BYTES = 8 * _MIB
 
 
 class _ProjectFile(NamedTuple):
@@ -85,7 +86,7 @@ def settings_from(pyproject: dict[str, Any], path: Path) -> Settings:
 
 
 def find_root(start: Path) -> Path | None:
-    """Return the nearest folder, at or above `start`, whose pyproject.toml has our table."""
+    """Return the nearest folder, at or above `start`, whose pyproject.toml configures polywheel."""
     file = _find_project_file(start)
     return file.path.parent if file else None
 
@@ -112,10 +113,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         data = file.read(MAX_TOML_BYTES + 1)
     if len(data) > MAX_TOML_BYTES:
         raise ConfigError(
-            f"{path} is larger than the limit of {MAX_TOML_BYTES >> 20} MiB",
+            f"{path} is larger than the limit of {MAX_TOML_BYTES // _MIB} MiB",
             hint="use patterns in place of long lists of files",
         )
-    encoding = "utf-8-sig"
+    encoding = "utf-8-sig"  # UTF-8, dropping any byte-order mark.
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     try:
@@ -145,13 +146,13 @@ def _find_project_file(start: Path) -> _ProjectFile | None:
 
 
 def _with_lowercase_backend_names(settings: Settings, problems: list[str]) -> Settings:
-    """Spell backends' names in lower case. Two that then clash are added to `problems`."""
+    """Lowercase the backend names. Names that differ only in case are reported in `problems`."""
     backends = _lowercase_keys(settings.backends, f"{TOP}.backends", problems)
 
     extensions = {}
     for name, extension in settings.extensions.items():
-        where = dotted(f"{TOP}.extensions", name) + ".per-backend"
-        per_backend = _lowercase_keys(extension.per_backend, where, problems)
+        key_path = dotted(f"{TOP}.extensions", name) + ".per-backend"
+        per_backend = _lowercase_keys(extension.per_backend, key_path, problems)
         extensions[name] = replace(_lowercase_backends(extension), per_backend=per_backend)
 
     plugin = settings.plugin
@@ -163,10 +164,10 @@ def _with_lowercase_backend_names(settings: Settings, problems: list[str]) -> Se
     )
 
 
-def _lowercase_keys(tables: dict[str, T], where: str, problems: list[str]) -> dict[str, T]:
+def _lowercase_keys(tables: dict[str, T], key_path: str, problems: list[str]) -> dict[str, T]:
     lowercased = {name.lower(): table for name, table in tables.items()}
     if len(lowercased) < len(tables):
-        problems.append(f"{where}: two names differ only in case")
+        problems.append(f"{key_path}: two names differ only in case")
     return lowercased
 
 

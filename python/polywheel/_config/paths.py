@@ -1,4 +1,4 @@
-"""Gives each path in the config one spelling, so that writing it another way rebuilds nothing."""
+"""Normalizes the config's paths, so that changing `./src` to `src` rebuilds nothing."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from polywheel._config.table import FlagsTable
 
 def table_flags(ctx: Context, root: Path, table: FlagsTable) -> Flags:
     """Return a table's compile and link keys as `Flags`, with their paths normalized."""
+    # The default covers fields of `Flags` that are not config keys, such as `system_include_dirs`.
     values = {name: getattr(table, name, ()) for name in Flags.__struct_fields__}
     libraries = []
     for library in table.libraries:

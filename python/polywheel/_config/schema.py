@@ -39,21 +39,22 @@ def descriptions(table: type) -> dict[str, str]:
         (definition,) = ast.parse(inspect.getsource(base)).body
         assert isinstance(definition, ast.ClassDef)
         for statement, following in itertools.pairwise(definition.body):
+            # A field, `name: type = default`, followed by a bare string.
             if isinstance(statement, ast.AnnAssign) and isinstance(following, ast.Expr):
                 words = ast.literal_eval(following.value).split()
                 docstrings[ast.unparse(statement.target)] = " ".join(words)
     return docstrings
 
 
-def tables_in(kind: Any) -> Iterator[type[msgspec.Struct]]:
-    """Yield every table that a type holds at any depth, outermost first. Some come twice."""
-    type_arguments = typing.get_args(kind)
+def tables_in(annotation: Any) -> Iterator[type[msgspec.Struct]]:
+    """Yield every table that a type holds at any depth, outermost first. Tables may repeat."""
+    type_arguments = typing.get_args(annotation)
     if type_arguments:
         for argument in type_arguments:
             yield from tables_in(argument)
-    elif isinstance(kind, type) and issubclass(kind, msgspec.Struct):
-        yield kind
-        for field in msgspec.structs.fields(kind):
+    elif isinstance(annotation, type) and issubclass(annotation, msgspec.Struct):
+        yield annotation
+        for field in msgspec.structs.fields(annotation):
             yield from tables_in(field.type)
 
 
@@ -74,7 +75,7 @@ def _key_schema(generated: dict[str, Any], description: str) -> dict[str, Any]:
 
 
 def _with_shorthands(schema: dict[str, Any]) -> dict[str, Any]:
-    """Accept what the decoder does: a number for a string, and one item for a list."""
+    """Widen a schema with the decoder's shorthands: a number for a string, one item for a list."""
     if "anyOf" in schema:
         return schema | {"anyOf": [_with_shorthands(choice) for choice in schema["anyOf"]]}
     if isinstance(schema.get("additionalProperties"), dict):

@@ -7,15 +7,16 @@ import warnings
 
 from polywheel._runtime.devices import best_arch, visible_devices
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Type checkers take this as true, and it avoids a slow import of `typing`.
 if TYPE_CHECKING:
     from typing import Any
 
+    # The project's record or a build's. See `_PROJECT` and `_LOADED` in `loader` for their keys.
     Record = dict[str, Any]
 
 
 def folder_of(name: str) -> str:
-    """Name a backend's or an arch's folder, as an identifier, which wheel checkers insist on."""
+    """Return a backend's or an arch's folder name. Wheel checkers require an identifier."""
     return name.replace("-", "_").replace(".", "_")
 
 
@@ -38,6 +39,7 @@ def choose(project: Record, builds: list[Record]) -> tuple[Record, str | None]:
     if named_arch:
         return _find_named_arch(project, candidates, named_arch)
 
+    # The devices of a preferred backend that was skipped because no installed arch runs on them.
     unserved_devices: list[str] = []
     for build in sorted(candidates, key=_preference):
         devices = visible_devices(build["backend"], os.environ)
@@ -70,9 +72,10 @@ def _preference(build: Record) -> tuple[bool, bool, bool, str]:
 def _fit(
     project: Record, build: Record, devices: list[str] | None, *, is_named: bool
 ) -> tuple[bool, str | None]:
-    """Say whether a build can be loaded here, and with which arch.
+    """Return `(fits, arch)`: whether a build can be loaded on this machine, and with which arch.
 
-    `devices` is None for a backend whose devices cannot be seen.
+    `devices` is None if the backend's devices cannot be listed, and empty if there are none.
+    `is_named` says that the user chose this backend, with a variable such as `ACME_BACKEND`.
     """
     if build["archs"] and not build["installed"]:
         return False, None  # None of its arch wheels is installed.
@@ -81,7 +84,7 @@ def _fit(
     if devices:
         arch = best_arch(build["installed"], devices)
         return arch is not None, arch
-    # A backend that sees no device is loaded only if the user named it or has no other.
+    # A backend with no device is loaded only if the user named it, or the layout is `single`.
     if devices is not None and project["split"] and not is_named:
         return False, None
 
@@ -91,27 +94,29 @@ def _fit(
     if not archs or not build["arch_wheels"]:
         return True, None  # The same binaries serve every arch.
     if devices is None:
-        doubt = (
+        message = (
             f"{project['name']} cannot tell which of {', '.join(archs)} this machine has; "
             f"set {project['prefix']}_ARCH to one of them"
         )
         if not is_named:
-            raise ImportError(doubt)
-        warnings.warn(f"{doubt} ({archs[0]} is loaded)", RuntimeWarning, stacklevel=4)
+            raise ImportError(message)
+        # Level 4 is the caller of `load`.
+        warnings.warn(f"{message} ({archs[0]} is loaded)", RuntimeWarning, stacklevel=4)
     return True, archs[0]
 
 
 def _find_named_arch(project: Record, builds: list[Record], named_arch: str) -> tuple[Record, str]:
-    """Return the build and the arch that the user's `ACME_ARCH` names."""
+    """Return the build and the arch that the user named, with a variable such as `ACME_ARCH`."""
     setting = f"{project['prefix']}_ARCH={named_arch}"
     for build in sorted(builds, key=_preference):
         for arch in build["installed"]:
             if _normalised_arch(arch) != _normalised_arch(named_arch):
                 continue
-            # A wrong GPU arch gives an error at launch. A wrong CPU level kills the process.
+            # Only CPU levels are checked. A wrong level kills the process, whereas a wrong GPU
+            # arch gives an error when a kernel is launched.
             if arch.startswith("x86-64"):
                 processor = visible_devices("cpu", os.environ) or []
-                if not best_arch({arch: False}, processor):
+                if not best_arch({arch: False}, processor):  # False, as CPU code has no PTX.
                     raise _nothing_fits(project, builds, f"this processor cannot run {setting}")
             return build, arch
     raise _nothing_fits(project, builds, f"{setting} is not installed")
@@ -128,7 +133,7 @@ def _nothing_fits(project: Record, builds: list[Record], cause: str) -> ImportEr
     """Return the error that says what this machine has, what is installed and what to install."""
     name, prefix = project["name"], project["prefix"]
     backends = {build["backend"] for build in builds}
-    for backend, _, _ in project["extras"].values():
+    for backend, _arch, _has_ptx in project["extras"].values():
         backends.add(backend)
 
     machine = []

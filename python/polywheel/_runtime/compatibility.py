@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Type checkers take this as true, and it avoids a slow import of `typing`.
 if TYPE_CHECKING:
     from typing import Any
 
@@ -12,9 +12,15 @@ _ABI_FLAG = "_GLIBCXX_USE_CXX11_ABI"
 
 
 def check_framework(project: str, built: dict[str, Any]) -> str:
-    """Import the framework and return its name and version, if the binaries can use it.
+    """Import the framework and return its name and version. Raise ImportError if it does not fit.
 
-    `built` describes the framework that the binaries were built against.
+    `project` is the project's name. `built` describes the framework that was built against:
+        name         `torch` or `paddle`.
+        version      Its version or, with `stable`, the oldest version that is supported.
+        stable       True if the binaries use only torch's stable ABI.
+        cxx11_abi    Its value of _GLIBCXX_USE_CXX11_ABI. None with `stable`.
+        toolkit      `(attribute of torch.version, toolkit's name, major version)`, or None.
+        requirement  The requirement that installs a suitable version.
     """
     name = built["name"]
     wanted = f"{name} {built['version']}"
@@ -35,7 +41,8 @@ def check_framework(project: str, built: dict[str, Any]) -> str:
         raise _mismatch(project, wanted, f"{running} is installed", install)
 
     # Only torch reports this flag. Its stable ABI is plain C, which the flag does not affect.
-    cxx11_abi = getattr(getattr(module, "_C", None), _ABI_FLAG, None)
+    native_module = getattr(module, "_C", None)
+    cxx11_abi = getattr(native_module, _ABI_FLAG, None)
     if not built["stable"] and cxx11_abi is not None and bool(cxx11_abi) != built["cxx11_abi"]:
         raise _mismatch(
             project,
@@ -68,7 +75,7 @@ def _mismatch(project: str, wanted: str, actual: str, fix: str) -> ImportError:
 
 
 def _release_fits(version: str, built: dict[str, Any]) -> bool:
-    """Say whether the release is the wheel's own, or a later one that its stable ABI allows."""
+    """Say whether `version` is the release that was built against or, with `stable`, any later."""
     running, needed = _major_and_minor(version), _major_and_minor(built["version"])
     if built["stable"]:
         return running >= needed
@@ -80,6 +87,7 @@ def _major_and_minor(version: str) -> tuple[int, ...]:
     public_version = version.partition("+")[0]
     numbers = []
     for part in public_version.split(".")[:2]:
-        suffix = part.lstrip("0123456789")
-        numbers.append(int(part.removesuffix(suffix) or 0))
+        suffix = part.lstrip("0123456789")  # The `rc1` of `13rc1`.
+        digits = part.removesuffix(suffix)
+        numbers.append(int(digits) if digits else 0)
     return tuple(numbers)

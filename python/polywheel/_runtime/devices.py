@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-TYPE_CHECKING = False  # Importing typing would take longer than all the rest.
+TYPE_CHECKING = False  # Type checkers take this as true, and it avoids a slow import of `typing`.
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
@@ -26,7 +26,9 @@ _AMD_GENERIC = {
     "gfx12-generic": "gfx1200 gfx1201",
 }
 _CPUINFO = "/proc/cpuinfo"
+# KFD, AMD's kernel driver, has a numbered folder here for each processor and GPU.
 _KFD_NODES = "/sys/class/kfd/kfd/topology/nodes"
+# A script for a child process, which prints the arch of each GPU that CUDA can see.
 # Attributes 75 and 76 are the major and minor numbers of the compute capability.
 _LIST_CUDA_DEVICES = """
 import ctypes
@@ -42,7 +44,7 @@ if cuda.cuInit(0) == 0 and cuda.cuDeviceGetCount(ctypes.byref(count)) == 0:
 
 
 def visible_devices(backend: str, env: Mapping[str, str]) -> list[str] | None:
-    """Return the arch of each device that a backend would use, or None if that cannot be seen."""
+    """Return the arch of each device that a backend would use, or None if it cannot list them."""
     if backend == "cpu":
         return [cpu_level()]
     if backend == "cuda":
@@ -53,7 +55,7 @@ def visible_devices(backend: str, env: Mapping[str, str]) -> list[str] | None:
 
 
 def cpu_level() -> str:
-    """Return the highest x86-64 level that this processor has, or another machine's name."""
+    """Return this processor's highest x86-64 level, or a name such as `aarch64` on other CPUs."""
     machine = os.uname().machine
     if machine != "x86_64":
         return machine
@@ -79,7 +81,11 @@ def _cpu_flags() -> set[bytes]:
 
 
 def nvidia_gpus(env: Mapping[str, str]) -> list[str]:
-    """Return the arch of each visible GPU. CUDA is never started here: that breaks a later fork."""
+    """Return the arch of each visible GPU.
+
+    CUDA is never initialized in this process, since that would break a later fork. NVML, NVIDIA's
+    management library, is asked instead where possible.
+    """
     visible = env.get("CUDA_VISIBLE_DEVICES")
     if visible is not None and visible.strip()[:1] in ("", "-"):
         return []  # An empty value, or one such as -1, hides every GPU.
@@ -90,7 +96,8 @@ def nvidia_gpus(env: Mapping[str, str]) -> list[str]:
         if len(set(all_gpus)) <= 1:
             # The GPUs are alike, so it matters only how many of them are visible.
             return all_gpus[: len(visible.split(","))]
-    # NVML ignores that variable and numbers GPUs in another order, so only CUDA can tell.
+    # NVML failed, or the GPUs differ. NVML ignores CUDA_VISIBLE_DEVICES and numbers the GPUs in
+    # another order, so only CUDA can tell which are visible.
     visible_gpus = _gpus_from_cuda(env)
     if visible_gpus is not None:
         return visible_gpus
@@ -132,7 +139,7 @@ def _gpus_from_cuda(env: Mapping[str, str]) -> list[str] | None:
     import ctypes
 
     try:
-        ctypes.CDLL("libcuda.so.1")  # A machine with no driver is spared the child process.
+        ctypes.CDLL("libcuda.so.1")  # If there is no driver, skip starting the child process.
     except OSError:
         return None
     import subprocess
@@ -154,10 +161,12 @@ def amd_gpus(env: Mapping[str, str]) -> list[str]:
             continue  # Processors are nodes too.
         arch = _gfx_name(version, env.get("HSA_OVERRIDE_GFX_VERSION", ""))
         archs.append(arch)
-        archs_by_uuid[f"GPU-{int(properties.get('unique_id', 0)):016x}"] = arch
+        unique_id = int(properties.get("unique_id", 0))
+        archs_by_uuid[f"GPU-{unique_id:016x}"] = arch
     # HIP numbers the GPUs that ROCr, the runtime beneath it, leaves visible.
     archs = _select_visible(archs, env.get("ROCR_VISIBLE_DEVICES"), archs_by_uuid)
-    return _select_visible(archs, env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES")))
+    visible_to_hip = env.get("HIP_VISIBLE_DEVICES", env.get("CUDA_VISIBLE_DEVICES"))
+    return _select_visible(archs, visible_to_hip)
 
 
 def _kfd_nodes() -> list[dict[str, str]]:
@@ -168,6 +177,7 @@ def _kfd_nodes() -> list[dict[str, str]]:
     for number in sorted(os.listdir(_KFD_NODES), key=int):
         try:
             with open(os.path.join(_KFD_NODES, number, "properties")) as file:
+                # Each line is a name and a value, such as `gfx_target_version 90010`.
                 nodes.append(dict(line.split()[:2] for line in file if " " in line))
         except PermissionError:  # A container may not read the GPUs that it was not given.
             continue
@@ -187,7 +197,10 @@ def _gfx_name(version: int, override: str) -> str:
 def _select_visible(
     archs: list[str], visible: str | None, archs_by_uuid: Mapping[str, str] | None = None
 ) -> list[str]:
-    """Apply a list of GPU numbers or UUIDs, which ends at the first item that names no GPU."""
+    """Return the archs of the GPUs that `visible` lists by number or UUID, as in `0,2`.
+
+    None selects every GPU. The first item that names no GPU ends the list.
+    """
     if visible is None:
         return archs
     archs_by_name = dict(archs_by_uuid or {})
@@ -203,7 +216,7 @@ def _select_visible(
 
 
 def best_arch(archs: Mapping[str, bool], devices: list[str]) -> str | None:
-    """Return the best arch that serves every device. `archs` says which ones carry PTX."""
+    """Return the best arch that serves every device. `archs` maps each to whether it has PTX."""
     candidates = []
     for arch, has_ptx in archs.items():
         ranks = []
@@ -238,6 +251,7 @@ def _rank(arch: str, has_ptx: bool, device: str) -> tuple[int, ...] | None:
 
 def _rank_for_nvidia(arch: str, has_ptx: bool, device: str) -> tuple[int, ...] | None:
     """Rank machine code above PTX, then the newer capability, then the more specific code."""
+    # A rank is `(form of the code, capability that it was built for, how specific it is)`.
     machine_code, ptx = 1, 0
     one_capability, one_family, portable = 2, 1, 0
     built_for = int(arch.removeprefix("sm_").rstrip("af"))

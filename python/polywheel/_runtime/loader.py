@@ -9,17 +9,52 @@ from importlib import machinery
 from polywheel._runtime.choice import choose, folder_of
 from polywheel._runtime.compatibility import check_framework
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Type checkers take this as true, and it avoids a slow import of `typing`.
 if TYPE_CHECKING:
     import ctypes
     from typing import Any
 
 __all__ = ["device_dir", "info", "library", "load", "path"]
 
+# The project's record. polywheel's `_wheels/stage/loader.py` appends its real value to the
+# generated file. The keys are:
+#   name         The distribution's name.
+#   package      The import package that holds this file.
+#   prefix       The start of the project's variables: `ACME` for `ACME_BACKEND`.
+#   split        True for the `split` layout: a front wheel, which holds this file, and separate
+#                wheels for backends and archs.
+#   version      The front wheel's version. Only in the `split` layout.
+#   build        The only build's record. Only in the `single` layout.
+#   extras       Maps each extra of the front wheel to `(backend, arch or None, has_ptx)`.
 _PROJECT: dict[str, Any] = {}
-"""The package's name, version, layout and extras. The generated file ends by filling this in."""
+
+# The record of the build that `load` chose. A build's record describes one backend. Its paths are
+# relative to `site`, and its keys are:
+#   backend      The backend's name.
+#   device       The device's name, as the framework knows it.
+#   host         True if the SDK was absent, so that the build has no device code.
+#   nodes        A glob pattern that matches the backend's device files in /dev, or None.
+#   framework    The framework that was built against (see `check_framework`), or None.
+#   features     The names of the features that were on.
+#   archs        Maps each arch that was built to whether its code includes PTX.
+#   arch_wheels  True if each arch has a wheel of its own.
+#   wheel        The backend wheel's `(name, version)`. Only in the `split` layout.
+#   folder       The backend's folder.
+#   device_dir   The folder of the `device-files`, in which `{arch}` is still to be filled in.
+#   preload      Maps an owner to the libraries to open first. An owner is an arch's name for the
+#                files of an arch wheel, and the empty string for the backend's own files.
+#   modules      Maps an owner to `{dotted name: path}`, for the modules in the backend's folder.
+#   libraries    Maps the dotted name of each `abi = "none"` extension to its path.
+#   register     The names of those `libraries` that register ops with torch.
+#   absent       Maps each extension that this build lacks to the error message for importing it.
+# `_installed_builds` adds:
+#   site         The folder that the build is installed in, which is usually site-packages.
+#   installed    Like `archs`, but only the archs that are installed.
+# `load` reduces `modules` to one `{dotted name: path}` for the chosen arch, and adds:
+#   arch         The chosen arch, or None.
+#   running      The name and version of the imported framework, or None.
 _LOADED: dict[str, Any] = {}
-"""The record of the build that `load` chose, with its `arch` and the `running` framework."""
+
 # The folder that holds the package, which is usually site-packages.
 _SITE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
@@ -32,22 +67,23 @@ def load() -> None:
     if _LOADED:
         return
     build, arch = choose(_PROJECT, _installed_builds())
-    framework = None
+    running_framework = None
     if build["framework"]:
-        framework = check_framework(_PROJECT["name"], build["framework"])
+        running_framework = check_framework(_PROJECT["name"], build["framework"])
 
-    # `preload` and `modules` are keyed by the wheel that holds the files: an arch's name for an
-    # arch wheel, and the empty string for the backend's own.
-    wheel = arch if build["arch_wheels"] else ""
+    # The key into `preload` and `modules`. The empty string stands for the backend's own files.
+    owner = arch if build["arch_wheels"] else ""
     # No run path leads to these libraries, so they must be open before an extension needs them.
-    for file in build["preload"].get(wheel, ()):
+    for file in build["preload"].get(owner, ()):
         _open_library(build, file)
     # Opening these is what registers their ops with torch.
     for name in build["register"]:
         _open_library(build, build["libraries"][name])
 
-    modules = {**build["modules"].get("", {}), **build["modules"].get(wheel, {})}
-    _LOADED.update(build, arch=arch, running=framework, modules=modules)
+    backend_modules = build["modules"].get("", {})
+    arch_modules = build["modules"].get(owner, {})
+    modules = {**backend_modules, **arch_modules}
+    _LOADED.update(build, arch=arch, running=running_framework, modules=modules)
     if modules or build["absent"]:
         sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
 
@@ -116,7 +152,8 @@ def _installed_builds() -> list[dict[str, Any]]:
     if not _PROJECT["split"]:
         build = _PROJECT["build"]
         return [{**build, "site": _SITE, "installed": build["archs"]}]
-    # Some systems keep pure and compiled wheels in different folders, such as lib and lib64.
+    # The backend wheels may not be beside the front wheel: some systems install pure and compiled
+    # wheels in different folders, such as lib and lib64.
     for site in (_SITE, *sys.path):
         backends_folder = os.path.join(site, _PROJECT["package"], "_backends")
         if not os.path.isdir(backends_folder):
@@ -135,12 +172,13 @@ def _read_build(site: str, record_file: str) -> dict[str, Any]:
     """Read a backend wheel's `_build.py`, and see which of its arch wheels are installed."""
     namespace: dict[str, Any] = {}
     code = machinery.SourceFileLoader("_build", record_file).get_code("_build")
-    exec(code or "", namespace)
+    exec(code or "", namespace)  # `code` is never None here, but its type allows that.
     build: dict[str, Any] = {**namespace["BUILD"], "site": os.path.abspath(site), "installed": {}}
-    _check_version(*build["wheel"])
+    backend_wheel, backend_version = build["wheel"]
+    _check_version(backend_wheel, backend_version)
     for arch, has_ptx in build["archs"].items():
         if build["arch_wheels"]:
-            # Each arch wheel brings this file, which holds the wheel's name and version.
+            # Each arch wheel installs this file, which holds the wheel's name and version.
             marker = os.path.join(os.path.dirname(record_file), folder_of(arch), "WHEEL.txt")
             if not os.path.isfile(marker):
                 continue
@@ -151,7 +189,7 @@ def _read_build(site: str, record_file: str) -> dict[str, Any]:
 
 
 def _check_version(wheel: str, version: str) -> None:
-    """Refuse a backend or arch wheel of another version than the front wheel."""
+    """Raise ImportError if a backend or arch wheel's version differs from the front wheel's."""
     if version != _PROJECT["version"]:
         raise ImportError(
             f"{_PROJECT['name']} is at {_PROJECT['version']}, but {wheel} is at {version}\n"
@@ -177,13 +215,16 @@ class _Finder:
     """Finds the modules in the loaded backend's folder, and explains those that were not built."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        """Answer the import system, which asks each finder on `sys.meta_path` in turn."""
+        """Return the spec of a module in the backend's folder, or None to let other finders try."""
         if name in _LOADED["absent"]:
             # `importlib.util.find_spec` only asks whether a module exists, and must get None.
-            # A finder is not told who asks, so only the caller's frame can tell it from an import.
-            if sys._getframe(2).f_globals.get("__name__") == "importlib.util":
+            # A finder is not told who asks, so look at the stack: frame 1 is importlib's internal
+            # `_find_spec`, and frame 2 is the function that called it.
+            calling_module = sys._getframe(2).f_globals.get("__name__")
+            if calling_module == "importlib.util":
                 return None
-            # With a `name`, `from package import module` would replace this message.
+            # The error's `name` is left unset. If it were set, `from package import module` would
+            # replace this message with Python's own "cannot import name".
             raise ModuleNotFoundError(_LOADED["absent"][name])
         if name not in _LOADED["modules"]:
             return None
@@ -191,7 +232,7 @@ class _Finder:
 
 
 def _spec_for(name: str, location: str) -> machinery.ModuleSpec | None:
-    """Describe a module or a package that lies in the backend's folder, away from its own path."""
+    """Return the spec of a module at `location`, rather than where its dotted name implies."""
     from importlib.util import spec_from_file_location
 
     if os.path.isdir(location):  # A package with no `__init__`.
@@ -200,6 +241,7 @@ def _spec_for(name: str, location: str) -> machinery.ModuleSpec | None:
         return namespace_package
     spec = spec_from_file_location(name, location)
     if spec and spec.submodule_search_locations is not None:
-        # The backend replaced only the package's `__init__`. The front wheel may hold the rest.
+        # This is a package. The backend may have replaced only its `__init__`, so its submodules
+        # are also looked for in the front wheel.
         spec.submodule_search_locations.append(os.path.join(_SITE, *name.split(".")))
     return spec

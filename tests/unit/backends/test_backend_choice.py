@@ -60,7 +60,7 @@ def test_detection_prefers_another_vendors_sdk_to_an_nvcc(choose, tmp_path):
 
 
 def test_headers_alone_are_no_sdk(choose, tmp_path, monkeypatch):
-    monkeypatch.setattr(places, "usual", lambda *_: ())
+    monkeypatch.setattr(places, "from_default_roots", lambda *_: ())
     for name in ("hip_runtime.h", "hip_version.h"):
         put(tmp_path / "include/hip" / name)
     assert choose("cpu rocm", CPATH=tmp_path / "include", PATH="", ROCM_PATH="") == "cpu"

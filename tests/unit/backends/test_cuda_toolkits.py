@@ -24,7 +24,7 @@ ARCHS = "archs = [8.0]"
 @pytest.fixture
 def ctx(ctx, monkeypatch):
     """A machine with no toolkit of its own."""
-    monkeypatch.setattr(places, "usual", lambda *_: ())
+    monkeypatch.setattr(places, "from_default_roots", lambda *_: ())
     folders = [at for at in ctx.env["PATH"].split(":") if not os.path.exists(f"{at}/nvcc")]
     unset = ("CUDA_HOME", "CUDA_PATH", "CUDACXX", "CONDA_PREFIX", "TORCH_CUDA_ARCH_LIST")
     return ctx.with_env(dict.fromkeys(unset, "") | {"PATH": ":".join(folders)})

@@ -1,4 +1,4 @@
-"""CUDA archs, from every spelling that torch, nvcc and CMake take."""
+"""Parses CUDA archs as torch, nvcc or CMake spell them, and formats them for each tool."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from polywheel._compile.model import Archs
 
 _PTX = "+PTX"
 _ARCH = re.compile(
-    # A prefix of nvcc's. `compute_` asks for PTX.
+    # nvcc's optional prefix. `compute_` asks for PTX.
     r"(?:sm_?|(?P<compute>compute_))?"
     # A major version alone (8, 12), or with its minor one (8.6, 86, 120).
     r"(?:(?P<major_alone>1[0-9]|[3-9])|(?P<major>[1-9][0-9]|[3-9])\.?(?P<minor>[0-9]))"
-    # `a` is code for that one GPU and `f` for its family. torch's or CMake's ending may follow.
+    # The suffix `a` means code for exactly that GPU, and `f` for its family. torch's `+PTX`, or
+    # CMake's `-real` or `-virtual`, may follow.
     r"(?P<suffix>[af]?)(?:-real|(?P<ptx>\+ptx|-virtual))?"
 )
 # The names that TORCH_CUDA_ARCH_LIST takes for whole generations.
@@ -42,7 +43,7 @@ class _Capability(Struct, frozen=True, order=True):
 
 
 def parse(words: Sequence[str]) -> tuple[Arch, ...]:
-    """Return each arch once, in order. It carries PTX if any of its spellings asks for that."""
+    """Return each arch once, the oldest first. An arch gets PTX if any word for it asks for PTX."""
     capabilities = set()
     with_ptx = set()
     for word in _expand_generations(words):

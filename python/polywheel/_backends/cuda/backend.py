@@ -29,15 +29,16 @@ from polywheel._compile.model import Compiler, DeviceCompiler
 from polywheel._compile.settings import words_of
 from polywheel._config.backend_tables import BackendTable
 
+# This module implements `BackendModule`, which includes this function.
 find_sdk = cuda_toolkits.find_sdk
 
-# The host compilers to try when nvcc refuses the usual one, the newest first.
-_OTHER_HOSTS = ("g++", *(f"g++-{major}" for major in range(16, 7, -1)))
+# The host compilers to try when nvcc refuses the build's C++ compiler, the newest first.
+_FALLBACK_HOST_COMPILERS = ("g++", *(f"g++-{major}" for major in range(16, 7, -1)))
 _ALLOW_ANY_HOST = ("-allow-unsupported-compiler", "--allow-unsupported-compiler")
 
 
 def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
-    """Return archs in one spelling and order."""
+    """Return the archs that `words` name, normalized and sorted."""
     return cuda_archs.parse(words)
 
 
@@ -62,23 +63,24 @@ def finish(draft: Draft) -> Backend:
     toolkit = search.found
     assert toolkit
     nvcc = identify(ctx, toolkit.programs, toolkit.place.origin)
-    title = f"nvcc {toolkit.version} ({toolkit.root})"
+    nvcc_description = f"nvcc {toolkit.version} ({toolkit.root})"
     supported = cuda_toolkits.supported_archs(ctx, toolkit.programs[0])
-    refuse_unsupported(backend.archs, supported, title)
-    host, notes = _host_compiler(query, nvcc, title, draft.compilers.cxx)
+    refuse_unsupported(backend.archs, supported, nvcc_description)
+    host, notes = _host_compiler(query, nvcc, nvcc_description, draft.compilers.cxx)
     for rejection in search.rejections:
-        # A toolkit that was passed over for its version.
+        # Mention each toolkit that `check_major` rejected. Its reason begins with these words.
         if rejection.reason.startswith("is CUDA"):
             notes.append(f"using CUDA {toolkit.version} at {toolkit.root}: {rejection}")
 
-    include_dirs, library_folders = _folders(query, toolkit)
-    library_dirs = for_linker(ctx, platform, library_folders)
-    runtime = _runtime(query, library_folders)
+    include_dirs, library_dirs = _search_dirs(query, toolkit)
+    linker_dirs = for_linker(ctx, platform, library_dirs)
+    runtime = _runtime(query, library_dirs)
     # The stubs let a binary link against the driver's library on a machine that has no driver.
-    stub_dirs = filter(Path.is_dir, [folder / "stubs" for folder in toolkit.library_dirs])
+    possible_stub_dirs = [folder / "stubs" for folder in toolkit.library_dirs]
+    stub_dirs = [str(folder) for folder in possible_stub_dirs if folder.is_dir()]
     flags = Flags(
         system_include_dirs=include_dirs,
-        library_dirs=(*library_dirs, *map(str, stub_dirs)),
+        library_dirs=(*linker_dirs, *stub_dirs),
         defines=backend.flags.defines,
     )
     major, minor = toolkit.version.split(".")
@@ -89,12 +91,12 @@ def finish(draft: Draft) -> Backend:
         wheel_suffix=f"cuda{major}",
         identity=state.key_of(backend.identity, host.identity),
         flags=flags + if_used(runtime),
-        variables=backend.variables | _cmake_variables(ctx, nvcc, host, library_dirs),
+        variables=backend.variables | _cmake_variables(ctx, nvcc, host, linker_dirs),
         origins=backend.origins | origins,
         notes=(*backend.notes, *notes),
     )
 
-    # nvcc reads variables of its own, and runs the host compiler. Both shape its output.
+    # nvcc reads variables of its own, and runs the host compiler. Both affect its output.
     variables = [ctx.value(name) for name in Nvcc.variables]
     device = DeviceCompiler(
         compiler=replace(nvcc, identity=state.key_of(nvcc.identity, host.identity, variables)),
@@ -114,8 +116,8 @@ def finish(draft: Draft) -> Backend:
     )
 
 
-def _folders(query: BackendQuery, toolkit: FoundPart) -> tuple[tuple[str, ...], list[Path]]:
-    """Return the include and library folders: the toolkit's, then those that came with torch."""
+def _search_dirs(query: BackendQuery, toolkit: FoundPart) -> tuple[tuple[str, ...], list[Path]]:
+    """Return `(include_dirs, library_dirs)`: the toolkit's, then those of NVIDIA's PyPI wheels."""
     include_dirs = list(toolkit.include_dirs)
     # CUDA 13 keeps Thrust, CUB and libcu++ in this subfolder.
     include_dirs += [folder / "cccl" for folder in toolkit.include_dirs]
@@ -131,12 +133,12 @@ def _folders(query: BackendQuery, toolkit: FoundPart) -> tuple[tuple[str, ...], 
     return tuple(usable), list(dict.fromkeys(library_dirs))
 
 
-def _runtime(query: BackendQuery, library_folders: Sequence[Path]) -> Flags:
+def _runtime(query: BackendQuery, library_dirs: Sequence[Path]) -> Flags:
     """Return the flags that link the CUDA runtime."""
-    # A CUDA build of the framework brings the runtime. Without one the wheel carries its own.
+    # A CUDA build of the framework installs the shared runtime. Otherwise prefer the static one.
     if query.framework and query.framework.flavour == "cuda":
         return Flags(libraries=("cudart",))
-    if any((folder / "libcudart_static.a").exists() for folder in library_folders):
+    if any((folder / "libcudart_static.a").exists() for folder in library_dirs):
         return Flags(libraries=("cudart_static", "dl", "rt", "pthread"))
     return Flags(libraries=("cudart",))
 
@@ -157,7 +159,7 @@ def _cmake_variables(
 
 
 def _host_compiler(
-    query: BackendQuery, nvcc: Compiler, title: str, cxx: Compiler
+    query: BackendQuery, nvcc: Compiler, nvcc_description: str, cxx: Compiler
 ) -> tuple[Compiler, list[str]]:
     """Return the first host compiler that nvcc accepts, and a note if it refused another."""
     refusals: list[str] = []
@@ -170,14 +172,14 @@ def _host_compiler(
         else:
             return host, []
     raise SdkError(
-        f"{title} does not work with the host compiler",
+        f"{nvcc_description} does not work with the host compiler",
         details=refusals,
         hint="install a g++ that this toolkit supports, and set CUDAHOSTCXX to it",
     )
 
 
 def _host_candidates(ctx: Context, cxx: Compiler) -> Iterator[Compiler]:
-    """Yield the host compilers to try. One that the user named is never replaced."""
+    """Yield the host compilers to try. If the user named a compiler, it is the only candidate."""
     for variable in ("CUDAHOSTCXX", "NVCC_CCBIN"):
         program = ctx.value(variable)
         if program:
@@ -188,7 +190,9 @@ def _host_candidates(ctx: Context, cxx: Compiler) -> Iterator[Compiler]:
     yield cxx
     if ctx.value("CXX"):
         return
-    for name in filter(ctx.which, _OTHER_HOSTS):
+    for name in _FALLBACK_HOST_COMPILERS:
+        if not ctx.which(name):
+            continue
         candidate = identify(ctx, [name], "PATH")
         if candidate.identity != cxx.identity:
             yield candidate
@@ -209,13 +213,14 @@ def _refusal(query: BackendQuery, nvcc: Compiler, host: Compiler) -> str:
             return ""
         lines = trial.errors.splitlines() or [process.describe_exit(trial.code)]
         errors = [line for line in lines if "error" in line or "fatal" in line]
-        first = (errors or lines)[0]
-        return first.rpartition("#error")[2].strip(" -")
+        message = errors[0] if errors else lines[0]
+        # The toolkit's headers refuse a compiler with `#error -- unsupported GNU version!`.
+        return message.rpartition("#error")[2].strip(" -")
 
     variables = {name: text for name, text in ctx.env.items() if name.startswith("NVCC_")}
     key = (argv, nvcc.identity, host.identity, variables)
     refusal = state.cached_probe(ctx, str, key, (), probe)
     if refusal and "unsupported" not in refusal:
-        # Any other failure may have had a passing cause, such as a full disk.
+        # Any other failure may be temporary, such as a full disk, so the cache is not trusted.
         return probe()
     return refusal

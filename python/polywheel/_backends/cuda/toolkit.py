@@ -32,7 +32,7 @@ from polywheel._compile.drivers.detect import identify
 from polywheel._config.backend_tables import PartTable
 
 DEFAULT_MAJOR = "13"
-"""The CUDA to fetch, and to name wheels after, when the framework does not call for one."""
+"""The CUDA to fetch, and to name wheels after, when the framework is not a CUDA build."""
 
 _CATALOG_ENTRIES = ("cuda13", "cuda12")
 
@@ -94,7 +94,7 @@ def _target_folder(platform: Platform) -> str:
 
 
 def _validate(query: BackendQuery, toolkit: FoundPart) -> FoundPart:
-    """Return a toolkit with its version, if its nvcc works and suits the framework."""
+    """Add the toolkit's version. Raise UnusableError if nvcc is broken or the wrong version."""
     try:
         nvcc = identify(query.ctx, toolkit.programs, toolkit.place.origin)
     except PolywheelError as error:
@@ -113,29 +113,32 @@ def _place_of_cudacxx(query: BackendQuery, part: PartTable) -> Place | None:
     if text is None:
         return None
     program = ctx.which(text) or Path(text)
-    if "/" in text:
+    if "/" in text:  # A path, rather than a name to look up on PATH.
         program = ctx.expand(text)
-    # A program that is not there still becomes a place, so that the search reports it.
-    root = _root_of(query, program) if os.path.isfile(program) else program
-    return places.under(part, root, "CUDACXX", explicit=True)
+    root = program  # A missing program still becomes a place, so that the search reports it.
+    if os.path.isfile(program):
+        root = _root_of(query, program)
+    return places.at_prefix(part, root, "CUDACXX", explicit=True)
 
 
 def _detected_places(query: BackendQuery, part: PartTable) -> Iterator[Place]:
     """Yield the toolkits on PATH, in the active conda environment, and in NVIDIA's wheels."""
     for program in on_path(query, "nvcc"):
-        yield places.under(part, _root_of(query, program), f"{program} on PATH")
+        yield places.at_prefix(part, _root_of(query, program), f"{program} on PATH")
     for root in query.ctx.paths("CONDA_PREFIX"):
-        yield places.under(part, root, "CONDA_PREFIX")
+        yield places.at_prefix(part, root, "CONDA_PREFIX")
     for site_dir in query.site_dirs:
         for root in sorted(site_dir.glob("nvidia/cu[0-9]*"), reverse=True):
-            yield places.under(part, root, "PyPI wheels")
+            yield places.at_prefix(part, root, "PyPI wheels")
 
 
 def _root_of(query: BackendQuery, nvcc: Path) -> Path:
-    """Return the toolkit of an nvcc, which may be a wrapper script far away from it."""
+    """Return the root of an nvcc's toolkit. `nvcc` may be a wrapper script outside the toolkit."""
     real_nvcc = Path(_probe_nvcc(query.ctx, nvcc).real_path)
-    # Each would be ROOT/bin/nvcc. The headers show which of the two roots is the toolkit.
-    roots = [path.parents[1] for path in (real_nvcc, nvcc) if len(path.parents) > 1] or [nvcc]
+    # Either path may be ROOT/bin/nvcc. The toolkit is the root that has the headers.
+    roots = [path.parents[1] for path in (real_nvcc, nvcc) if len(path.parents) > 1]
+    if not roots:  # Both paths are too short to have that form.
+        roots = [nvcc]
     for root in roots:
         for folder in (root, root / _target_folder(query.platform)):
             if (folder / "include/cuda_runtime.h").exists():
@@ -151,8 +154,8 @@ def _probe_nvcc(ctx: Context, nvcc: Path) -> _NvccInfo:
         return result.output + result.errors
 
     def probe() -> _NvccInfo:
-        folder = _NVCC_FOLDER.search(run("--dryrun", "-E", "-x", "cu", "-"))
-        real_nvcc = f"{folder[1]}/nvcc" if folder else nvcc
+        folder_match = _NVCC_FOLDER.search(run("--dryrun", "-E", "-x", "cu", "-"))
+        real_nvcc = f"{folder_match[1]}/nvcc" if folder_match else nvcc
         # --list-gpu-code leaves out the archs with a suffix, which the help text has.
         archs = set(re.findall(r"\bsm_\d+[af]?\b", run("--list-gpu-code")))
         archs.update(re.findall(r"'(sm_\d+[af])'", run("--help")))
@@ -163,7 +166,7 @@ def _probe_nvcc(ctx: Context, nvcc: Path) -> _NvccInfo:
     try:
         compiler = identify(ctx, [nvcc], "PATH")
     except PolywheelError:
-        # The search examines its folder next, and reports there why it does not work.
+        # The search goes on to examine this nvcc's folder, and reports why nvcc does not work.
         return _NvccInfo(real_path=os.path.realpath(nvcc), archs=[])
     return state.cached_probe(ctx, _NvccInfo, (nvcc, compiler.identity), [nvcc], probe)
 

@@ -29,6 +29,7 @@ from polywheel._compile.model import Archs, Compiler, DeviceCompiler
 from polywheel._compile.settings import words_of
 from polywheel._config.backend_tables import BackendTable
 
+# This module implements `BackendModule`, which includes this function.
 find_sdk = rocm_toolkits.find_sdk
 
 _ARCH = re.compile(
@@ -44,7 +45,7 @@ _FENCE_HEADER = "hip5_fence.h"
 
 
 def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
-    """Return archs in one spelling and order.
+    """Return the archs that `words` name, normalized and sorted.
 
     `gfx942:xnack+` and `gfx942:xnack-` are spellings of one arch, and share its wheel.
     """
@@ -60,12 +61,14 @@ def parse_archs(table: BackendTable, words: Sequence[str]) -> tuple[Arch, ...]:
 
 
 def _parse_arch(word: str) -> tuple[str, list[str]]:
-    """Return an arch's name and its features, which must be known and not both on and off."""
+    """Return an arch's name and its features, such as `("gfx942", ["xnack+"])`."""
     match = _ARCH.fullmatch(word.lower())
     if match:
         features = sorted(set(match["features"].split(":")[1:]))
         feature_names = {feature.rstrip("+-") for feature in features}
-        if feature_names <= _TARGET_FEATURES and len(feature_names) == len(features):
+        all_are_known = feature_names <= _TARGET_FEATURES
+        has_contradiction = len(feature_names) != len(features)  # As in `:xnack+:xnack-`.
+        if all_are_known and not has_contradiction:
             return match["name"], features
     raise ArchError(word, "spell archs as gfx90a, gfx1100, gfx942:xnack+ or native")
 
@@ -92,8 +95,8 @@ def finish(draft: Draft) -> Backend:
     assert toolkit and headers
     clang = _compiler(ctx, toolkit)
     bitcode = rocm_toolkits.find_device_libraries(ctx, platform, toolkit.root)
-    title = f"clang {clang.version} with the device libraries in {bitcode}"
-    refuse_unsupported(backend.archs, _supported_archs(ctx, clang, bitcode), title)
+    clang_description = f"clang {clang.version} with the device libraries in {bitcode}"
+    refuse_unsupported(backend.archs, _supported_archs(ctx, clang, bitcode), clang_description)
 
     toolkit_flags = (
         f"--rocm-path={toolkit.root}",
@@ -107,6 +110,7 @@ def finish(draft: Draft) -> Backend:
     if include_dir not in system_include_dirs(platform):
         include_dirs = (str(include_dir),)
         header_flags.insert(0, f"-isystem{include_dir}")
+    # Only the first library folder is needed: it is the one that holds libamdhip64.
     library_dirs = for_linker(ctx, platform, toolkit.library_dirs[:1])
     runtime = Flags(libraries=("amdhip64",))
     flags = Flags(
@@ -139,7 +143,7 @@ def finish(draft: Draft) -> Backend:
     )
 
     device = DeviceCompiler(
-        # The toolkit's device libraries enter every object, so the toolkit counts as the compiler.
+        # The device libraries are linked into every object, so a new toolkit must recompile them.
         compiler=replace(clang, identity=state.key_of(clang.identity, backend.identity)),
         driver=Hip.name,
         language="hip",
@@ -176,7 +180,7 @@ def _compiler(ctx: Context, toolkit: FoundPart) -> Compiler:
 def _behind_hipcc(ctx: Context, hipcc: Path) -> Path:
     """Return the clang that hipcc calls.
 
-    hipcc itself turns to nvcc on a machine that has one, and CMake refuses it.
+    hipcc is not used directly: it may call nvcc on a machine that has one, and CMake refuses hipcc.
     """
 
     def probe() -> str:
@@ -199,7 +203,10 @@ def _behind_hipcc(ctx: Context, hipcc: Path) -> Path:
 
 
 def _fence_flags(ctx: Context, headers: FoundPart, bitcode: Path) -> tuple[str, ...]:
-    """Supply the function behind `__syncthreads` where old headers meet new device libraries."""
+    """Return flags that include hip5_fence.h, if HIP 5's headers meet newer device libraries.
+
+    HIP 5 implements `__syncthreads` with a function that ROCm 6's device libraries no longer have.
+    """
     if not headers.version.startswith("5."):
         return ()
     library = bitcode / "hip.bc"
@@ -207,12 +214,13 @@ def _fence_flags(ctx: Context, headers: FoundPart, bitcode: Path) -> tuple[str, 
         return ()
     text = Path(__file__).with_name(_FENCE_HEADER).read_text()
 
-    def fill(folder: Path) -> None:
+    def write_header(folder: Path) -> None:
         (folder / _FENCE_HEADER).write_text(text)
 
-    # In the store, its path is the same for every copy of polywheel, and so are the commands.
+    # The header is copied to the store, so that compile commands do not depend on where polywheel
+    # is installed.
     entry = store.entry(ctx, "headers", f"hip5-{state.key_of(text)}")
-    folder = store.publish(ctx, entry, "a header for HIP 5", fill)
+    folder = store.publish(ctx, entry, "a header for HIP 5", write_header)
     return ("-include", str(folder / _FENCE_HEADER))
 
 
@@ -228,7 +236,7 @@ def _supported_archs(ctx: Context, clang: Compiler, bitcode: Path) -> list[str]:
             ctx, argv, hint="the compiler must be a clang with AMDGPU support"
         )
         archs = re.findall(r"^\s*(gfx[\w-]+)\s*$", listing.output + listing.errors, re.MULTILINE)
-        return list(filter(has_library, archs))
+        return [arch for arch in archs if has_library(arch)]
 
     return state.cached_probe(ctx, list[str], ("gfx", clang.identity), [bitcode], probe)
 
@@ -237,7 +245,7 @@ def _offload_targets(archs: Sequence[Arch]) -> list[str]:
     """Return archs as clang names its targets."""
     targets = []
     for arch in archs:
-        # clang refuses a bare arch beside a variant of it, and the bare one's code serves both.
+        # clang refuses `gfx942` together with `gfx942:xnack+`, and code for `gfx942` serves both.
         if arch.name in arch.spellings:
             targets.append(arch.name)
         else:

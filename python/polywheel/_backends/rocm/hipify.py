@@ -1,7 +1,7 @@
 """Translates a binary's CUDA sources to HIP with torch's hipify, inside the build folder.
 
-`plan_translation` says where each translated source will lie, so that the plan can name it.
-`translate` writes those files, when the compile step runs.
+The planner calls `plan_translation`, which only works out the paths of the translated sources. The
+compile step calls `translate`, which writes them.
 """
 
 from __future__ import annotations
@@ -28,21 +28,25 @@ _SCRIPT = Path(__file__).with_name("hipify_script.py")
 class Translation(Struct, frozen=True, kw_only=True):
     """One run of hipify, over the sources of one binary and the project headers that they use."""
 
-    root: Path
+    project_root: Path
     """The project's folder, to which `sources` and `include_dirs` are relative."""
     sources: tuple[str, ...]
     include_dirs: tuple[str, ...]
     framework: Framework
-    folder: Path
+    work_folder: Path
+    """Holds `tree`, the stamp and the temporary files of this translation."""
 
     @property
     def tree(self) -> Path:
         """The folder of translated files, laid out like the project."""
-        return self.folder / "tree"
+        return self.work_folder / "tree"
 
 
 def is_needed(backend: Backend, framework: Framework, binary: Binary) -> bool:
-    """Say whether to translate. Without torch there is no hipify, so a `.cu` file must be HIP."""
+    """Say whether a binary has `.cu` sources that must be translated for a HIP compiler.
+
+    hipify comes with torch. Without torch, a `.cu` file must already be HIP code.
+    """
     device = backend.device_compiler
     if device is None or device.language != "hip" or framework.name != "torch":
         return False
@@ -52,7 +56,10 @@ def is_needed(backend: Backend, framework: Framework, binary: Binary) -> bool:
 def plan_translation(
     root: Path, work: Path, framework: Framework, binary: Binary
 ) -> tuple[Translation, Binary]:
-    """Return a translation, and the binary as it is compiled from the translated files."""
+    """Return the translation, and a copy of `binary` that uses the translated files.
+
+    `root` is the project's folder, and `work` is the build folder to translate into.
+    """
     for source in binary.sources:
         if source.endswith(".cu") and not _is_in_project(source):
             raise ConfigError(
@@ -60,17 +67,22 @@ def plan_translation(
                 hint="move or link it into the project",
             )
     translation = Translation(
-        root=root,
+        project_root=root,
         sources=tuple(filter(_is_in_project, binary.sources)),
         include_dirs=tuple(filter(_is_in_project, binary.flags.include_dirs)),
         framework=framework,
-        folder=work / "hipify" / framework.version / binary.name,
+        work_folder=work / "hipify" / framework.version / binary.name,
     )
 
     def translated(path: str) -> str:
         return os.path.relpath(translation.tree / path, root)
 
-    sources = [translated(path) if _is_in_project(path) else path for path in binary.sources]
+    sources = []
+    for source in binary.sources:
+        if _is_in_project(source):
+            sources.append(translated(source))
+        else:
+            sources.append(source)
     include_dirs = []
     for folder in binary.flags.include_dirs:
         # Each translated folder stands just ahead of its original, so the search order is kept.
@@ -82,26 +94,29 @@ def plan_translation(
 
 
 def _is_in_project(path: str) -> bool:
-    return not os.path.isabs(path) and os.path.normpath(path).split(os.sep)[0] != ".."
+    """Say whether a path is relative and does not climb out of the project with `..`."""
+    first_component = os.path.normpath(path).split(os.sep)[0]
+    return not os.path.isabs(path) and first_component != ".."
 
 
 def translate(ctx: Context, translation: Translation, python: Path) -> None:
     """Bring the translated files up to date. `python` is the build environment's interpreter."""
-    digests = Digests(ctx, translation.folder / "digests.json")
+    digests = Digests(ctx, translation.work_folder / "digests.json")
     inputs = {
         "the sources": state.key_of(translation.sources, translation.include_dirs),
         "the framework": translation.framework.identity,
         "polywheel itself": state.own_code(),
     }
-    stamp = Stamp(ctx, translation.folder / "stamp.json", digests, inputs)
+    stamp = Stamp(ctx, translation.work_folder / "stamp.json", digests, inputs)
     if stamp.why_stale():
         stamp.forget()
-        included, searched = find_included_files(
-            translation.root, translation.sources, translation.include_dirs
+        root = translation.project_root
+        used_files, tried_paths = find_included_files(
+            root, translation.sources, translation.include_dirs
         )
-        # Paths that were searched in vain count too, since a new header there would be included.
-        discovered = {path: digests.of(path) for path in searched}
-        names = [os.path.relpath(path, translation.root) for path in included]
+        # Paths where no header was found are inputs too: a new header there would be included.
+        discovered = {path: digests.of(path) for path in tried_paths}
+        names = [os.path.relpath(path, root) for path in used_files]
         outputs = _write_tree(ctx, translation, python, names)
         stamp.record(outputs, discovered=discovered)
     digests.save()
@@ -110,25 +125,31 @@ def translate(ctx: Context, translation: Translation, python: Path) -> None:
 def _write_tree(
     ctx: Context, translation: Translation, python: Path, names: list[str]
 ) -> list[Path]:
-    """Translate the named files into the tree, and return the files that it then holds."""
+    """Translate files into `translation.tree`, and return every file in that tree.
+
+    `names` are the sources and their headers, as paths relative to the project.
+    """
     # hipify writes beside its input, so it is given copies.
-    copies = files.fresh_folder(translation.folder / "copies")
+    copies = files.fresh_folder(translation.work_folder / "copies")
     for name in names:
-        # hipify reads strict UTF-8, and would put its banner ahead of a byte order mark.
-        text = (translation.root / name).read_text("utf-8-sig", errors="replace")
+        # Replace invalid UTF-8, which hipify cannot read. Drop any byte order mark, since hipify
+        # would put its "generated" comment in front of the mark.
+        text = (translation.project_root / name).read_text("utf-8-sig", errors="replace")
         files.write(copies / name, text)
     new_names = _run_hipify(ctx, translation, python, copies, names)
 
-    # hipify renames a file only if its text changed, which the plan could not know. So each
-    # source's translation also takes the source's own name.
+    # hipify writes `op.cu` to `op.hip`, but it may keep a file's name if the text did not change.
+    # The plan cannot predict that, so each translation is copied back to its source's name.
     for source in map(os.path.normpath, translation.sources):
         if source in new_names:  # A missing source is left for the compiler to report.
-            files.write(copies / source, (copies / new_names[source]).read_bytes())
+            translated_file = copies / new_names[source]
+            files.write(copies / source, translated_file.read_bytes())
 
-    # Files that come out the same are not touched, so they need no hashing again.
+    # Update the tree in place. `files.write` skips unchanged files, so they are not hashed again.
     results = set(globs.walk(copies))
     translation.tree.mkdir(exist_ok=True)
-    for name in set(globs.walk(translation.tree)) - results:
+    obsolete = set(globs.walk(translation.tree)) - results
+    for name in obsolete:
         files.remove(translation.tree / name)
     for name in results:
         files.write(translation.tree / name, (copies / name).read_bytes())
@@ -139,14 +160,17 @@ def _write_tree(
 def _run_hipify(
     ctx: Context, translation: Translation, python: Path, copies: Path, names: list[str]
 ) -> dict[str, str]:
-    """Run hipify on the copies, and return the name that it gave to each file's translation."""
-    job_file = translation.folder / "job.json"
+    """Run hipify on the copies, and map each of `names` to the name of its translation."""
+    job_file = translation.work_folder / "job.json"
     files.write(job_file, json.dumps({"names": names, "include_dirs": translation.include_dirs}))
+    # -I ignores the caller's PYTHON* variables, and -B keeps bytecode out of torch's folder.
     argv: process.Argv = [python, "-I", "-B", _SCRIPT, translation.framework.root, job_file]
-    answer = process.capture(ctx, argv, cwd=copies, what="hipify")
-    new_names: dict[str, str] = json.loads(answer.output)
+    result = process.capture(ctx, argv, cwd=copies, what="hipify")
+    new_names: dict[str, str] = json.loads(result.output)
+    input_names = set(names)
     for name, new_name in new_names.items():
-        if new_name != name and new_name in new_names:
+        # For example, `op.cu` becomes `op.hip`, and the project has an `op.hip` of its own.
+        if new_name != name and new_name in input_names:
             raise ConfigError(
                 f"hipify would write its translation of {name} over {new_name}",
                 hint=f"rename {new_name}, or delete it if an earlier build left it there",

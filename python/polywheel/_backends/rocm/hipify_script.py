@@ -29,7 +29,7 @@ def main(torch_root: str, job_file: str) -> None:
         job = json.load(file)
 
     folder = os.getcwd()
-    # Standard output is kept for the answer.
+    # hipify's own messages go to stderr, since stdout must hold only the JSON result.
     with contextlib.redirect_stdout(sys.stderr):
         results = hipify(
             project_directory=folder,
@@ -44,6 +44,7 @@ def main(torch_root: str, job_file: str) -> None:
     new_names = {}
     for name in job["names"]:
         new_path = results[os.path.join(folder, name)].hipified_path
+        # A file that hipify skipped has no new path, and keeps its name.
         new_names[name] = os.path.relpath(new_path or name)
     json.dump(new_names, sys.stdout)
 

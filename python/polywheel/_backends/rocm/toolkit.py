@@ -1,6 +1,6 @@
-"""Finds a ROCm: its runtime, a clang with device libraries, and the HIP headers.
+"""Finds a ROCm installation: its runtime, a clang with device libraries, and the HIP headers.
 
-The headers are a part of their own, because the ROCm that polywheel can fetch lacks them.
+The headers are a separate part, because the ROCm that polywheel can fetch lacks them.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from polywheel._base.platforms import Platform
 from polywheel._config.backend_tables import PartTable
 
 DEFAULT_MAJOR = "6"
-"""The ROCm to fetch, and to name wheels after, when the framework does not call for one."""
+"""The ROCm to fetch, and to name wheels after, when the framework is not a ROCm build."""
 
 _CATALOG_ENTRY = f"rocm{DEFAULT_MAJOR}"
 
@@ -60,7 +60,7 @@ _HEADERS_PART = PartTable(
 
 
 def find_sdk(query: BackendQuery) -> SdkSearch:
-    """Look for a ROCm and for the HIP headers, and name the catalog entry if it would help."""
+    """Look for ROCm and the HIP headers, and set `catalog_entry` to use a fetched ROCm."""
     library_dirs = ("lib", "lib64", f"lib/{query.platform.multiarch}")
     part = replace(query.table.sdk["toolkit"], library_dirs=library_dirs)
     framework_version = wanted_release(query)
@@ -75,7 +75,7 @@ def find_sdk(query: BackendQuery) -> SdkSearch:
 
     catalog_entry = None
     entry_suits_framework = major_of(framework_version or DEFAULT_MAJOR) == DEFAULT_MAJOR
-    # A download is of no use without the headers, which no registry has for it.
+    # The catalog's ROCm has no headers, so it is useless unless this machine has them.
     entry_is_usable = entry_suits_framework and headers.found is not None
     if entry_is_usable and needs_catalog_entry(query, toolkit, _CATALOG_ENTRY):
         catalog_entry = _CATALOG_ENTRY
@@ -88,28 +88,28 @@ def find_sdk(query: BackendQuery) -> SdkSearch:
 def _detected_places(query: BackendQuery, part: PartTable) -> Iterator[Place]:
     """Yield the ROCms on PATH, in the active conda environment, and in AMD's wheels."""
     for hipcc in on_path(query, "hipcc"):
-        yield places.under(part, hipcc.resolve().parent.parent, f"{hipcc} on PATH")
+        yield places.at_prefix(part, hipcc.resolve().parent.parent, f"{hipcc} on PATH")
     for root in query.ctx.paths("CONDA_PREFIX"):
-        yield places.under(part, root, "CONDA_PREFIX")
+        yield places.at_prefix(part, root, "CONDA_PREFIX")
     for site_dir in query.site_dirs:
         for root in sorted(site_dir.glob("_rocm_sdk_*"), reverse=True):
-            yield places.under(part, root, "PyPI wheels")
-    # A compiler that the user named needs no hipcc, only a runtime, and the system may have one.
-    if any(map(query.ctx.value, _COMPILER_VARIABLES)):
-        yield places.under(part, Path("/usr"), "the system")
+            yield places.at_prefix(part, root, "PyPI wheels")
+    # If the user named a compiler, only the runtime is still needed, and /usr may hold that.
+    if any(query.ctx.value(variable) for variable in _COMPILER_VARIABLES):
+        yield places.at_prefix(part, Path("/usr"), "the system")
 
 
 def _validate(query: BackendQuery, toolkit: FoundPart) -> FoundPart:
-    """Return a ROCm with its compiler and version, if it is whole and suits the framework."""
+    """Add the compiler and version. Raise UnusableError if ROCm is incomplete or does not fit."""
     compiler = _find_compiler(query.ctx, toolkit.root)
-    find_device_libraries(query.ctx, query.platform, toolkit.root)
+    find_device_libraries(query.ctx, query.platform, toolkit.root)  # Raises if there are none.
     version = _runtime_version(toolkit)
     check_major(query, "ROCm", version)
     return replace(toolkit, programs=(compiler,), version=version)
 
 
 def _find_compiler(ctx: Context, root: Path) -> Path:
-    """Return the clang or hipcc that a variable names, or else the ROCm's own, or PATH's."""
+    """Return the clang or hipcc that a variable names, else one under `root`, else PATH's clang."""
     for variable, suffix in _COMPILER_VARIABLES.items():
         value = ctx.value(variable)
         if value is None:
@@ -122,7 +122,7 @@ def _find_compiler(ctx: Context, root: Path) -> Path:
             raise UnusableError(f"is used with {variable}={value}, which names no compiler")
         return compiler
     for pattern in _COMPILER_PATTERNS:
-        compiler = max(root.glob(pattern), default=None)
+        compiler = max(root.glob(pattern), default=None)  # Of several, the last by name.
         if compiler:
             return compiler
     compiler = ctx.which("clang++")
@@ -132,7 +132,7 @@ def _find_compiler(ctx: Context, root: Path) -> Path:
 
 
 def find_device_libraries(ctx: Context, platform: Platform, root: Path) -> Path:
-    """Return the folder of a ROCm's device libraries, known by the math library, ocml.bc."""
+    """Return the folder of a ROCm's device libraries, which is the one that holds ocml.bc."""
     named = ctx.path("HIP_DEVICE_LIB_PATH")
     if named:
         if not (named / "ocml.bc").exists():
@@ -173,7 +173,7 @@ def _find_headers(query: BackendQuery, toolkit: FoundPart | None) -> PartSearch:
     if toolkit:
         root = toolkit.root
         candidates.append(Place(origin="the toolkit", root=root, include_dirs=(root / "include",)))
-    candidates.append(replace(places.system(query.ctx, query.platform), library_dirs=()))
+    candidates.append(replace(places.from_system(query.ctx, query.platform), library_dirs=()))
 
     def add_version(found: FoundPart) -> FoundPart:
         _, version_header = found.headers

@@ -1,8 +1,9 @@
-"""Makes a toolkit's library folders fit to hand to a linker.
+"""Turns a toolkit's library folders into folders that are safe to pass with `-L`.
 
-Two kinds of folder are not. Wheels hold `libcudart.so.13` and no `libcudart.so`, so `-lcudart`
-would fail. A conda prefix holds its own libstdc++, which would make the wheel need a newer one
-than the system's. The linker is given a folder of symlinks in place of either.
+Two kinds of folder cannot be passed directly. NVIDIA's PyPI packages hold `libcudart.so.13` and no
+`libcudart.so`, so `-lcudart` would fail. A conda prefix holds its own libstdc++, which would make
+the built wheel need a newer libstdc++ than the system's. In both cases the linker is given a folder
+of symlinks instead.
 """
 
 from __future__ import annotations
@@ -18,20 +19,20 @@ from polywheel._base import state, store
 from polywheel._base.context import Context
 from polywheel._base.platforms import Platform
 
-# A library's file name. The linker name, which `-l` looks for, is that name less any version.
+# A library's file name. The linker name, which `-l` looks for, is that name without its version.
 _LIBRARY = re.compile(r"(?P<linker_name>lib.+?\.(?:so|a))(\.\d+)*")
 # The libraries that must come from the host compiler, and never from a toolkit's folder.
 _COMPILER_RUNTIME = re.compile(r"lib(stdc\+\+|gcc_s|gomp|atomic|quadmath|[alt]san|ubsan)\.")
 
 
 def for_linker(ctx: Context, platform: Platform, folders: Iterable[Path]) -> tuple[str, ...]:
-    """Return the folders to pass with `-L`. Those that the linker searches anyway are left out."""
+    """Return the folders to pass with `-L`, leaving out the linker's default folders."""
     implicit = system_library_dirs(platform)
-    return tuple(str(_fit_for_linker(ctx, folder)) for folder in folders if folder not in implicit)
+    return tuple(str(_linkable_folder(ctx, folder)) for folder in folders if folder not in implicit)
 
 
-def _fit_for_linker(ctx: Context, folder: Path) -> Path:
-    """Return the folder itself if it will do, or else a folder of symlinks in the store."""
+def _linkable_folder(ctx: Context, folder: Path) -> Path:
+    """Return `folder` if it is safe to pass with `-L`, or else a folder of symlinks into it."""
     names = os.listdir(folder)
     has_compiler_runtime = False
     files_by_linker_name: dict[str, str] = {}

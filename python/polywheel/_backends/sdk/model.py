@@ -15,13 +15,13 @@ class Place(Struct, frozen=True, kw_only=True):
     origin: str
     """What suggested the place, as messages name it: `XRE_PATH`, `the system`."""
     root: Path | None = None
-    """The install prefix. A mere list of folders, such as pkg-config gives, has none."""
+    """The install prefix. None for a plain list of folders, such as pkg-config reports."""
     include_dirs: tuple[Path, ...] = ()
     library_dirs: tuple[Path, ...] = ()
     explicit: bool = False
-    """The user named the place, so no other is used in its stead."""
-    shared: bool = False
-    """Its folders hold other software too, so the compiler searches them after other parts'."""
+    """The user named this place, so the search never falls back to another."""
+    holds_other_software: bool = False
+    """True for a place such as a conda prefix. Its folders are searched after other parts'."""
     version: str = ""
     """The part's version, if the origin states one."""
 
@@ -38,7 +38,7 @@ class FoundPart(Struct, frozen=True, kw_only=True):
 
     place: Place
     include_dirs: tuple[Path, ...]
-    """The place's header folders that exist, beginning with the one that has the first header."""
+    """The place's header folders that exist, beginning with those that have the headers."""
     library_dirs: tuple[Path, ...]
     """The place's library folders that exist, beginning with those that have the libraries."""
     programs: tuple[Path, ...]
@@ -48,7 +48,7 @@ class FoundPart(Struct, frozen=True, kw_only=True):
 
     @property
     def root(self) -> Path:
-        """The install prefix, or the first folder of a place that has none."""
+        """The install prefix. Without one, the first header or library folder, or else `/`."""
         if self.place.root:
             return self.place.root
         folders = self.include_dirs + self.library_dirs
@@ -90,7 +90,7 @@ class PartSearch(Struct, frozen=True, kw_only=True):
 
     @property
     def missing(self) -> bool:
-        """Whether the build must stop. An optional part may be absent, but not named wrongly."""
+        """Whether the build must stop. An optional part stops it only if it is `refused`."""
         if self.found:
             return False
         return not self.part.optional or self.refused is not None

@@ -1,4 +1,8 @@
-"""Lists the places where a part of an SDK may be installed, with one function for each origin."""
+"""Lists the places where a part of an SDK may be installed.
+
+Each `from_*` function covers one origin, such as a variable or pkg-config. The callers decide which
+origins apply, and in what order. Checking that a place really holds the part is left to `search`.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +36,7 @@ def system_library_dirs(platform: Platform) -> tuple[Path, ...]:
     return Path("/usr/lib", platform.multiarch), Path("/usr/lib64"), Path("/usr/lib")
 
 
-def under(part: PartTable, root: Path, origin: str, *, explicit: bool = False) -> Place:
+def at_prefix(part: PartTable, root: Path, origin: str, *, explicit: bool = False) -> Place:
     """Return the place at an install prefix, with the subfolders that the part's table names."""
     return Place(
         origin=origin,
@@ -44,25 +48,29 @@ def under(part: PartTable, root: Path, origin: str, *, explicit: bool = False) -
 
 
 def from_variables(ctx: Context, part: PartTable) -> Iterator[Place]:
-    """Yield the place that each of the part's variables names, such as CUDA_HOME."""
+    """Yield a place for each of the part's variables that is set, such as CUDA_HOME."""
     for variable in part.variable:
         root = ctx.path(variable)
         if root:
-            yield under(part, root, variable, explicit=True)
+            yield at_prefix(part, root, variable, explicit=True)
 
 
-def usual(ctx: Context, part: PartTable, base: Path) -> Iterator[Place]:
-    """Yield the part's `roots`, where it is usually installed. Relative ones start at `base`."""
-    for text in part.roots:
-        roots = [ctx.expand(text, base)]
-        if "*" in text:
-            roots = _matches_newest_first(roots[0])
+def from_default_roots(ctx: Context, part: PartTable, base: Path) -> Iterator[Place]:
+    """Yield a place for each of `part.roots`, such as /usr/local/cuda or /usr/local/cuda-*.
+
+    A relative root is resolved against `base`.
+    """
+    for pattern in part.roots:
+        path = ctx.expand(pattern, base)
+        roots = [path]
+        if "*" in pattern:
+            roots = _matches_newest_first(path)
         for root in roots:
-            yield under(part, root, "a usual folder")
+            yield at_prefix(part, root, "a usual folder")
 
 
-def in_packages(part: PartTable, site_dirs: Iterable[Path]) -> Iterator[Place]:
-    """Yield the Python package that also holds the part, if the table names one."""
+def from_python_package(part: PartTable, site_dirs: Iterable[Path]) -> Iterator[Place]:
+    """Yield the folder of the Python package that `part.fallback` names, if it is installed."""
     fallback = part.fallback
     if fallback is None:
         return
@@ -74,21 +82,21 @@ def in_packages(part: PartTable, site_dirs: Iterable[Path]) -> Iterator[Place]:
                 root=root,
                 include_dirs=_subfolders(root, fallback.include_dirs),
                 library_dirs=_subfolders(root, fallback.library_dirs),
-                shared=True,
+                holds_other_software=True,
             )
-            # Python would import this copy, so those in later folders do not count.
+            # Python would import this copy, so copies in later `site_dirs` are ignored.
             return
 
 
-def prefixes(ctx: Context, part: PartTable) -> Iterator[Place]:
-    """Yield the install prefixes that the caller's shell names."""
+def from_prefix_variables(ctx: Context, part: PartTable) -> Iterator[Place]:
+    """Yield a place for each install prefix in CMAKE_PREFIX_PATH and CONDA_PREFIX."""
     for variable in ("CMAKE_PREFIX_PATH", "CONDA_PREFIX"):
         for root in ctx.paths(variable):
-            yield replace(under(part, root, variable), shared=True)
+            yield replace(at_prefix(part, root, variable), holds_other_software=True)
 
 
-def system(ctx: Context, platform: Platform) -> Place:
-    """Return the folders that the compiler and the linker search with no flag."""
+def from_system(ctx: Context, platform: Platform) -> Place:
+    """Return the compiler's and the linker's default search folders, as one place."""
     return Place(
         origin="the system",
         include_dirs=(
@@ -102,28 +110,28 @@ def system(ctx: Context, platform: Platform) -> Place:
             Path("/usr/local/lib"),
             *system_library_dirs(platform),
         ),
-        shared=True,
+        holds_other_software=True,
     )
 
 
-def pkg_config(ctx: Context, platform: Platform, packages: Sequence[str]) -> Iterator[Place]:
-    """Yield the folders of each package that pkg-config knows."""
+def from_pkg_config(ctx: Context, platform: Platform, packages: Sequence[str]) -> Iterator[Place]:
+    """Yield a place for each of `packages` that has a `.pc` file."""
     program = ctx.which("pkg-config") or ctx.which("pkgconf")
     if program is None:
         return
     search_path = _pkg_config_search_path(ctx, program)
     for package in packages:
-        # The file is found here, so that pkg-config runs again only when that file changes.
+        # pkg-config could find this file itself, but its path is needed to cache the output.
         pc_file = _first_file(search_path, f"{package}.pc")
         if pc_file is None:
             continue
         arguments = ["--cflags-only-I", "--libs-only-L", package]
         flags = shlex.split(_run_pkg_config(ctx, program, arguments, watched=pc_file))
-        # pkg-config leaves the system's folders out of its answer.
+        # pkg-config omits the system's folders from its output, so they are added back.
         yield Place(
             origin=f"pkg-config's {pc_file}",
             include_dirs=_folders_in_flags(flags, "-I") + system_include_dirs(platform),
-            library_dirs=_folders_in_flags(flags, "-L") + system(ctx, platform).library_dirs,
+            library_dirs=_folders_in_flags(flags, "-L") + from_system(ctx, platform).library_dirs,
             version=_run_pkg_config(ctx, program, ["--modversion", package], watched=pc_file),
         )
 
@@ -132,6 +140,7 @@ def _pkg_config_search_path(ctx: Context, program: Path) -> list[Path]:
     """Return the folders in which pkg-config looks for `.pc` files."""
     defaults = ctx.paths("PKG_CONFIG_LIBDIR")
     if not defaults:
+        # pkg-config reports its built-in search path as a variable of a package named after it.
         arguments = ["--variable=pc_path", "pkg-config"]
         built_in = _run_pkg_config(ctx, program, arguments, watched=program)
         defaults = [Path(folder) for folder in built_in.split(":")]
@@ -139,7 +148,7 @@ def _pkg_config_search_path(ctx: Context, program: Path) -> list[Path]:
 
 
 def _run_pkg_config(ctx: Context, program: Path, arguments: list[str], *, watched: Path) -> str:
-    """Return pkg-config's output, which is cached until the `watched` file changes."""
+    """Return pkg-config's output, cached until `watched` or a PKG_CONFIG_* variable changes."""
 
     def probe() -> str:
         result = process.capture(ctx, [program, *arguments], check=False, timeout=30)
@@ -169,12 +178,13 @@ def _subfolders(root: Path, names: Iterable[str]) -> tuple[Path, ...]:
 
 
 def _matches_newest_first(pattern: Path) -> list[Path]:
-    """Expand a path in which only `*` is special, so that `cuda-12.10` precedes `cuda-12.9`."""
-    literal_pieces = map(glob.escape, str(pattern).split("*"))
-    matches = map(Path, glob.glob("*".join(literal_pieces)))
+    """Return the paths that match, the highest version first: `cuda-12.10`, then `cuda-12.9`."""
+    # Only `*` is a wildcard. Any `?` or `[` is escaped.
+    escaped = "*".join(glob.escape(piece) for piece in str(pattern).split("*"))
+    matches = [Path(match) for match in glob.glob(escaped)]
     return sorted(matches, key=_numbers_in, reverse=True)
 
 
 def _numbers_in(path: Path) -> list[int]:
-    """Return the numbers in a path. Vendors put the version anywhere in it, in any form."""
-    return list(map(int, re.findall("[0-9]+", str(path))))
+    """Return every number in a path, since vendors put the version anywhere and in any form."""
+    return [int(digits) for digits in re.findall("[0-9]+", str(path))]

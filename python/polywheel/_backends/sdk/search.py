@@ -1,4 +1,4 @@
-"""Chooses the place that a part of an SDK is taken from, and records why each other was not."""
+"""Chooses the place to take an SDK part from, and records why the other places were rejected."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from polywheel._config.backend_tables import PartTable
 
 
 class UnusableError(Exception):
-    """A place cannot supply a part. The message becomes the reason of a `Rejection`."""
+    """A part cannot be taken from a place. The message becomes the reason of a `Rejection`."""
 
 
 def search(
@@ -25,11 +25,11 @@ def search(
 ) -> PartSearch:
     """Try every place, and choose the first that holds the whole part.
 
-    If the user named a place, only that one may be chosen. Otherwise a place with the
-    `framework_version`, the release that the framework was built with, beats earlier ones.
+    If the user named a place, only that place may be chosen. Otherwise a place whose version is
+    `framework_version`, the toolkit release that the framework was built with, is preferred.
 
-    `validate` looks closer at a place that has all the files. It returns what it was given, with
-    a version added, or raises UnusableError.
+    `validate` runs further checks on a place that has all the files. It returns the `FoundPart`
+    with details such as the version filled in, or raises UnusableError.
     """
     candidates = _without_repeats(places)
     usable = []
@@ -53,7 +53,7 @@ def search(
 
 
 def _without_repeats(places: Iterable[Place]) -> list[Place]:
-    """Drop each place that an earlier one leads to, as the symlink /usr/local/cuda does."""
+    """Keep the first of places with the same real root. /usr/local/cuda is often a symlink."""
     distinct: dict[str | Place, Place] = {}
     for place in places:
         key = os.path.realpath(place.root) if place.root else place
@@ -64,7 +64,7 @@ def _without_repeats(places: Iterable[Place]) -> list[Place]:
 def _choose_explicit(
     usable: list[FoundPart], explicit: Place
 ) -> tuple[FoundPart | None, list[Rejection]]:
-    """Choose the place that the user named, or nothing if it is not usable. Reject the rest."""
+    """Return `(chosen, rejections)`. `chosen` is the `explicit` place, or None if unusable."""
     chosen = None
     rejections = []
     for found in usable:
@@ -78,11 +78,11 @@ def _choose_explicit(
 def _choose_best(
     usable: list[FoundPart], framework_version: str | None
 ) -> tuple[FoundPart | None, list[Rejection]]:
-    """Choose the first place with the framework's version, or else the first. Reject the rest."""
+    """Return `(chosen, rejections)`. The first place with `framework_version` is preferred."""
     if not usable:
         return None, []
     matching = [found for found in usable if _has_version(found, framework_version)]
-    chosen = (matching or usable)[0]
+    chosen = matching[0] if matching else usable[0]
     rejections = []
     for found in usable:
         if found is chosen:
@@ -95,7 +95,7 @@ def _choose_best(
 
 
 def _has_version(found: FoundPart, version: str | None) -> bool:
-    """Say whether a part is of a release: 6.4 matches `6.4.43482`, but not `6.40`."""
+    """Say whether `found.version` begins `version`: `6.4` begins `6.4.43482`, but not `6.40`."""
     return version is not None and f"{version}.".startswith(f"{found.version}.")
 
 
@@ -106,12 +106,12 @@ def _outranked(found: FoundPart, reason: str) -> Rejection:
 
 
 def examine(part: PartTable, place: Place) -> FoundPart:
-    """Return a part's files in one place, or raise UnusableError with all that the place lacks."""
+    """Return a part's files in one place, or raise UnusableError listing the absent files."""
     if place.root:
         _check_root(place.root)
     finder = _FileFinder(place)
     programs = finder.in_root(part.programs)
-    finder.in_root(part.markers)
+    finder.in_root(part.markers)  # Markers only have to exist. Absent ones go to `finder.absent`.
     headers = finder.headers(part.headers)
     libraries = finder.libraries(part.libraries)
     if finder.absent:
@@ -119,7 +119,7 @@ def examine(part: PartTable, place: Place) -> FoundPart:
     for program in programs:
         if not (program.is_file() and os.access(program, os.X_OK)):
             raise UnusableError(f"has a {program.name} that may not be executed")
-    # Some parts name no file at all, and any folder would pass for those.
+    # A part that names no file would match any folder, so at least reject an empty folder.
     if place.root and not (programs or headers or libraries) and not os.listdir(place.root):
         raise UnusableError("is empty")
 
@@ -127,6 +127,7 @@ def examine(part: PartTable, place: Place) -> FoundPart:
     header_dirs = []
     for name, path in zip(part.headers, headers, strict=True):
         if not os.path.isabs(name):
+            # For `hip/hip_runtime.h` at /opt/include/hip/hip_runtime.h, this is /opt/include.
             depth = len(Path(name).parts)
             header_dirs.append(path.parents[depth - 1])
     library_dirs = [path.parent for path in libraries]
@@ -152,7 +153,7 @@ def _check_root(root: Path) -> None:
 
 
 class _FileFinder:
-    """Looks for files in one place, and lists in `absent` those that are not there."""
+    """Looks for files in one place, and collects the names of missing files in `absent`."""
 
     def __init__(self, place: Place) -> None:
         self._place = place
@@ -178,7 +179,7 @@ class _FileFinder:
         names: Iterable[str],
         find_in: Callable[[Path, str], Path | None],
     ) -> tuple[Path, ...]:
-        """Return each file from the first folder that has it."""
+        """Return each file from the first folder that has it. Add missing files to `absent`."""
         paths = []
         for name in names:
             for folder in folders:
@@ -216,7 +217,7 @@ def _find_file(folder: Path, name: str) -> Path | None:
 
 
 def _find_library(folder: Path, linker_name: str) -> Path | None:
-    """Return `libNAME.so`, else `libNAME.so.N` (all that wheels hold), else `libNAME.a`."""
+    """Return `libNAME.so`, else `libNAME.so.N` (the only form in wheels), else `libNAME.a`."""
     library = _find_file(folder, linker_name)
     if library:
         return library

@@ -1,4 +1,4 @@
-"""Turns the parts that were found into flags, variables, and libraries to ship or leave out."""
+"""Turns the parts that were found into flags, variables, and lists of run-time libraries."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from polywheel._base.freshness import sha256
 from polywheel._base.platforms import Platform
 from polywheel._config.backend_tables import PartTable
 
-# What a value in a part's `env` table may hold.
+# The placeholders that a value in a part's `env` table may use.
 _PLACEHOLDER = re.compile(r"\{(root|include|lib)\}")
 
 
@@ -34,7 +34,7 @@ class UsageRequirements(Struct, frozen=True, kw_only=True):
     outside: tuple[str, ...]
     """SONAME patterns of the shared libraries that the user's machine must supply."""
     runtime_dirs: tuple[Path, ...]
-    """The folders that the dynamic loader must be told of, to find the libraries here."""
+    """The folders that the dynamic loader must search to find the libraries on this machine."""
 
 
 def usage_requirements(
@@ -47,9 +47,9 @@ def usage_requirements(
     bundled: list[Path] = []
     outside: list[str] = []
     runtime_dirs: list[Path] = []
-    # Parts in shared places go last. Otherwise the framework's copy of a header would shadow the
-    # one that belongs to the linked library.
-    for part, found in sorted(parts, key=lambda pair: pair[1].place.shared):
+    # Places that hold other software go last. Otherwise the framework's copy of a header would
+    # shadow the header that belongs to the linked library.
+    for part, found in sorted(parts, key=lambda pair: pair[1].place.holds_other_software):
         library_dirs = _library_dirs(found, platform)
         flags += _include_flags(found, platform)
         flags += Flags(
@@ -64,7 +64,7 @@ def usage_requirements(
         elif part.libraries:
             outside += _soname_patterns(shared_libraries)
         else:
-            # The part names no library, so the project may link any that it holds.
+            # The part names no library, so the project may link any library in its folders.
             outside += _soname_patterns(_shared_libraries_in(library_dirs))
         if shared_libraries or not part.libraries:
             runtime_dirs += library_dirs
@@ -83,14 +83,14 @@ def _include_flags(found: FoundPart, platform: Platform) -> Flags:
     # Naming a folder that the compiler searches anyway would break its `#include_next`.
     implicit = system_include_dirs(platform)
     folders = tuple(str(folder) for folder in found.include_dirs if folder not in implicit)
-    if found.place.shared:
+    if found.place.holds_other_software:
         # The compiler searches every -isystem folder after every -I folder.
         return Flags(system_include_dirs=folders)
     return Flags(include_dirs=folders)
 
 
 def _library_dirs(found: FoundPart, platform: Platform) -> list[Path]:
-    """Return a part's library folders, less those that the linker and loader search anyway."""
+    """Return a part's library folders, leaving out the linker's and the loader's defaults."""
     folders = list(found.library_dirs)
     if found.place.root is None and not found.place.explicit:
         # Such a place is a whole search path, and most of its folders are not the part's.
@@ -112,7 +112,7 @@ def _name_for_linker(library: Path) -> str:
 
 def _variables(part: PartTable, found: FoundPart) -> dict[str, str]:
     """Return a part's `env` table with its placeholders filled in."""
-    # If no folder of a kind exists, the placeholder says where one would be.
+    # A placeholder takes the first folder that exists, else the first expected one, else the root.
     include_dirs = (*found.include_dirs, *found.place.include_dirs, found.root)
     library_dirs = (*found.library_dirs, *found.place.library_dirs, found.root)
     folders = {"root": found.root, "include": include_dirs[0], "lib": library_dirs[0]}
@@ -141,13 +141,13 @@ def _identity(ctx: Context, parts: Sequence[FoundPart]) -> str:
     paths: list[Path] = []
     for found in parts:
         paths += (*found.programs, *found.headers, *found.libraries)
-    files = list(filter(Path.is_file, paths))
+    files = [path for path in paths if path.is_file()]
 
     def hash_files() -> str:
-        return state.key_of(list(map(sha256, files)))
+        return state.key_of([sha256(file) for file in files])
 
     content = ""
     if files:
-        # Cached, so that a build with no change reads none of them.
+        # Cached, so that a build with no change does not read the files.
         content = state.cached_probe(ctx, str, "content", files, hash_files)
     return state.key_of(content, [(found.root, found.version) for found in parts])
