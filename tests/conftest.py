@@ -31,7 +31,7 @@ def workspace(tmp_path, store):
 
 @pytest.fixture
 def sample(workspace):
-    """Installations a project from tests/projects into the workspace."""
+    """Copies a project from tests/projects into the workspace."""
 
     def copy(name):
         shutil.copytree(PROJECTS / name, workspace.root, dirs_exist_ok=True, symlinks=True)

@@ -1,4 +1,4 @@
-"""Installations this repository, so that a test can build it as a contributor would."""
+"""Copies this repository, so that a test can build it as a contributor would."""
 
 import os
 import shutil

@@ -48,7 +48,8 @@ def try_locked(path: Path) -> Iterator[bool]:
     if not path.is_file():
         yield True
         return
-    with path.open() as file:
+    # Opened for writing, which NFS requires of an exclusive lock.
+    with path.open("r+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             taken = True

@@ -97,14 +97,38 @@ def temporary_folder(ctx: Context, path: Path, what: str) -> Iterator[Path]:
             files.remove(folder)
 
 
-def publish(ctx: Context, path: Path, what: str, fill: Callable[[Path], object]) -> Path:
-    """Return an entry's folder. If it is absent, one process calls `fill` to make it."""
-    if not path.is_dir():
+def publish(
+    ctx: Context,
+    path: Path,
+    what: str,
+    fill: Callable[[Path], object],
+    *,
+    is_whole: Callable[[Path], bool] = Path.is_dir,
+) -> Path:
+    """Return an entry's folder. Unless `is_whole` accepts it, one process calls `fill` to make it.
+
+    Using a whole entry writes nothing, so it works in a read-only store.
+    """
+    if not is_whole(path):
         with temporary_folder(ctx, path, what) as folder:
             # Another process may have made it while this one waited for the lock.
-            if not path.is_dir():
+            if not is_whole(path):
                 fill(folder)
+                files.remove(path)  # It is damaged or absent, so nobody takes it for an entry.
                 folder.rename(path)
+    return path
+
+
+def publish_text(ctx: Context, path: Path, text: str, what: str) -> Path:
+    """Publish an entry whose folder holds only the file `path`, and return that path."""
+
+    def fill(folder: Path) -> None:
+        files.write(folder / path.name, text)
+
+    def is_whole(folder: Path) -> bool:
+        return path.is_file() and path.read_bytes() == text.encode(errors="surrogateescape")
+
+    publish(ctx, path.parent, what, fill, is_whole=is_whole)
     return path
 
 

@@ -22,6 +22,9 @@ from polywheel._envs import packages, pip_settings, venvs
 from polywheel._envs.model import Environment, EnvironmentSpec
 
 _AREA = "envs"
+# Projects that share the store may still use polywheel 0.1.0, which knows only this file. It is
+# both read and written, so that neither release reinstalls an environment that the other made.
+_FIRST_RELEASE_STAMP = "ready.json"
 _LEADING_NAME = re.compile(r"^\s*[\w.-]+")
 # An absolute path or `file:` URL, alone or after `NAME @`. Extras, a marker or a URL's fragment
 # may follow. `packaging` cannot parse a requirement that has no name, or a space in its path.
@@ -71,6 +74,7 @@ def ensure(ctx: Context, spec: EnvironmentSpec, starting: Callable[[str], None])
             starting(f"{what} is needed")
         environment = create(ctx, folder, spec)
         _stamp(ctx, folder, environment).record(outputs=())
+        state.save(folder / _FIRST_RELEASE_STAMP, _first_release_record(folder, environment))
     return environment
 
 
@@ -169,13 +173,13 @@ def _stamp(ctx: Context, folder: Path, environment: Environment) -> Stamp:
 
 
 def _completed_by_first_release(ctx: Context, folder: Path, environment: Environment) -> bool:
-    """Say whether the folder has a valid `ready.json`, the first release's form of a stamp.
+    """Say whether polywheel 0.1.0 would take the environment for complete and unaltered."""
+    record = state.load(ctx, folder / _FIRST_RELEASE_STAMP, dict[str, str])
+    return record == _first_release_record(folder, environment)
 
-    Without this, an upgrade would install gigabytes again, and would fail offline or on a read-only
-    store. The file is kept, because other projects that share the store may still use that release.
-    """
-    record = state.load(ctx, folder / "ready.json", dict[str, str])
-    return record == {"identity": environment.identity, "folder": str(folder)}
+
+def _first_release_record(folder: Path, environment: Environment) -> dict[str, str]:
+    return {"identity": environment.identity, "folder": str(folder)}
 
 
 def _normalized(requirement: str) -> str:

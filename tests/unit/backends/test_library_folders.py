@@ -52,3 +52,8 @@ def test_half_a_folder_is_never_published(ctx, tmp_path, monkeypatch):
             linked_from(ctx, tmp_path / "lib", "libx.so.1", "liby.so.1")
     assert not list(ctx.store.rglob("libx.so"))
     assert sorted(os.listdir(linked_from(ctx, tmp_path / "lib"))) == ["libx.so", "liby.so"]
+
+
+def test_a_symlink_that_went_missing_is_made_again(ctx, tmp_path):
+    (linked_from(ctx, tmp_path / "lib", "libx.so.1") / "libx.so").unlink()
+    assert os.listdir(linked_from(ctx, tmp_path / "lib")) == ["libx.so"]

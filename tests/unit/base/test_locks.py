@@ -1,6 +1,7 @@
 """Locks between processes."""
 
 import fcntl
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from polywheel._base import files
-from polywheel._base.locks import locked
+from polywheel._base.locks import locked, try_locked
 from tests.support.processes import wait_until
 
 
@@ -45,3 +46,16 @@ def test_a_lock_whose_file_was_removed_meanwhile_still_keeps_others_out(ctx, tmp
             wait_until(lambda: ctx.report.notes)
             files.remove(path.parent)
         waiter.result()
+
+
+def test_an_exclusive_lock_is_taken_on_a_writable_file_as_nfs_requires(tmp_path, monkeypatch):
+    modes = []
+
+    def note_mode(file, _):
+        modes.append(fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE)
+
+    monkeypatch.setattr(fcntl, "flock", note_mode)
+    (tmp_path / "lock").touch()
+    with try_locked(tmp_path / "lock") as taken:
+        assert taken
+    assert modes == [os.O_RDWR]

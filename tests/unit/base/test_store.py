@@ -160,3 +160,14 @@ def test_a_finished_file_replaces_an_entry_without_disturbing_its_reader(ctx, tm
     with entry.open() as reader:
         store.publish_file(tmp_path / "new", entry)
         assert (reader.read(), entry.read_text()) == ("old", "new")
+
+
+def test_a_text_entry_is_written_only_when_it_is_absent_or_differs(ctx):
+    path = store.entry(ctx, "headers", f"text-{KEY}") / "a.h"
+    store.publish_text(ctx, path, "one", "a header")
+    store.lock_file(path.parent).unlink()
+    store.publish_text(ctx, path, "one", "a header")
+    assert not store.lock_file(path.parent).exists()
+    assert store.publish_text(ctx, path, "two", "a header").read_text() == "two"
+    path.unlink()
+    assert store.publish_text(ctx, path, "two", "a header").read_text() == "two"

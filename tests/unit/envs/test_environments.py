@@ -119,8 +119,10 @@ def test_an_environment_of_the_first_release_serves_until_it_is_altered(ctx):
     assert not ctx.report.warnings
 
     shutil.rmtree(made.site_dirs[0] / "alpha-2.0.dist-info")
-    assert own_packages(ensure(ctx, "alpha")) == {"alpha": "2.0"}
-    assert not (folder_of(made) / "ready.json").exists()
+    remade = ensure(ctx, "alpha")
+    assert own_packages(remade) == {"alpha": "2.0"}
+    for_first_release = json.loads((folder_of(remade) / "ready.json").read_text())
+    assert for_first_release == {"identity": remade.identity, "folder": str(folder_of(remade))}
 
 
 def test_using_an_environment_marks_it_for_pruning_unless_it_is_read_only(ctx, monkeypatch):

@@ -213,15 +213,11 @@ def _fence_flags(ctx: Context, headers: FoundPart, bitcode: Path) -> tuple[str, 
     if library.exists() and b"__atomic_work_item_fence" in library.read_bytes():
         return ()
     text = Path(__file__).with_name(_FENCE_HEADER).read_text()
-
-    def write_header(folder: Path) -> None:
-        (folder / _FENCE_HEADER).write_text(text)
-
     # The header is copied to the store, so that compile commands do not depend on where polywheel
     # is installed.
     entry = store.entry(ctx, "headers", f"hip5-{state.key_of(text)}")
-    folder = store.publish(ctx, entry, "a header for HIP 5", write_header)
-    return ("-include", str(folder / _FENCE_HEADER))
+    header = store.publish_text(ctx, entry / _FENCE_HEADER, text, "a header for HIP 5")
+    return ("-include", str(header))
 
 
 def _supported_archs(ctx: Context, clang: Compiler, bitcode: Path) -> list[str]:

@@ -50,5 +50,10 @@ def _linkable_folder(ctx: Context, folder: Path) -> Path:
         for linker_name, name in files_by_linker_name.items():
             (destination / linker_name).symlink_to(folder / name)
 
-    entry = store.entry(ctx, "facts", f"symlinks-{state.key_of(folder, files_by_linker_name)}")
-    return store.publish(ctx, entry, f"the symlinks to {folder}", make_symlinks)
+    def is_whole(destination: Path) -> bool:
+        # Some ways of saving and restoring a CI cache drop symlinks.
+        return destination.is_dir() and set(os.listdir(destination)) >= set(files_by_linker_name)
+
+    entry = store.entry(ctx, "facts", f"links-{state.key_of(folder, files_by_linker_name)}")
+    what = f"the symlinks to {folder}"
+    return store.publish(ctx, entry, what, make_symlinks, is_whole=is_whole)

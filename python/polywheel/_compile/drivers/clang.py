@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from polywheel._base import files, store
+from polywheel._base import store
 from polywheel._base.context import Context
 from polywheel._base.platforms import Platform
 from polywheel._compile.drivers.base import Driver
@@ -49,10 +49,10 @@ class Clang(Driver):
         for include_dir in fallback.include_dirs:
             original = f"{include_dir}/omp.h"
             if os.path.isfile(original):
-                # Rewritten every time: the folder is named by gcc's identity, which stays the same
-                # if gcc is moved, while the path of omp.h changes.
-                with store.in_use(ctx, folder, "the OpenMP header"):
-                    files.write(folder / "omp.h", OMP_HEADER.format(path=original))
+                # The folder is named by gcc's identity, which stays the same if gcc is moved.
+                # The text then changes, and is published again.
+                text = OMP_HEADER.format(path=original)
+                store.publish_text(ctx, folder / "omp.h", text, "the OpenMP header")
                 break
         return ["-idirafter", str(folder)]
 
