@@ -22,12 +22,16 @@ from polywheel._wheels.kinds import editable
 from polywheel._wheels.metadata import dynamic
 from polywheel._wheels.stage.inputs import digests_of
 
+_RECORD = "develop.json"
 
-class _Choices(Struct, frozen=True):
-    """The flags that are remembered for one editable environment, in develop.json."""
+
+class _Record(Struct, frozen=True):
+    """What is remembered of one editable environment, besides its stamps."""
 
     replaces: bool = False
     """Whether --replace has ever been given. It then applies to every later run."""
+    requirements: str = ""
+    """polywheel 0.1.0 had no stamp for the environment, and wrote its cache key here."""
 
 
 def develop(ctx: Context, target: Target, replace_conflicts: bool) -> Environment:
@@ -49,13 +53,16 @@ def variables(ctx: Context, target: Target, environment: Environment) -> dict[st
     return run_variables.variables(ctx, target, environment, inherited)
 
 
+def _load_record(ctx: Context, target: Target) -> _Record:
+    return state.load(ctx, target.work / _RECORD, _Record) or _Record()
+
+
 def _remember_replace(ctx: Context, target: Target, is_given: bool) -> bool:
     """Say whether --replace is given to this run, or was to an earlier one."""
-    path = target.work / "develop.json"
+    record = _load_record(ctx, target)
     if is_given:
-        state.save(path, _Choices(replaces=True))
-    choices = state.load(ctx, path, _Choices) or _Choices()
-    return choices.replaces
+        state.save(target.work / _RECORD, replace(record, replaces=True))
+    return is_given or record.replaces
 
 
 def _update_environment(step: Step, target: Target) -> Environment:
@@ -63,8 +70,17 @@ def _update_environment(step: Step, target: Target) -> Environment:
     ctx, folder = step.ctx, target.work / "env"
     for_tests = test_environment.test_requirements(ctx, target.project, target.cell)
     spec = test_environment.environment_spec(target, (*for_tests, *target.backend.requires))
-    inputs = {"its requirements": environments.key(ctx, spec)}
-    stamp = Stamp(ctx, target.work / "env-stamp.json", digests_of(ctx, target), inputs)
+    key = environments.key(ctx, spec)
+    digests = digests_of(ctx, target)
+    stamp = Stamp(ctx, target.work / "env-stamp.json", digests, {"its requirements": key})
+
+    # Keep an environment that polywheel 0.1.0 made, with any packages that were added by hand.
+    record = _load_record(ctx, target)
+    if record.requirements:
+        if record.requirements == state.key_of(key, folder):
+            stamp.record([])
+        state.save(target.work / _RECORD, replace(record, requirements=""))
+
     if stamp.why_stale() or not (folder / "bin" / "python").exists():
         step.starting("its requirements changed" if stamp.last_inputs else "it is new")
         stamp.forget()

@@ -33,18 +33,14 @@ def make(
     target: Target,
     digests: Digests,
     drafts: Sequence[Draft],
-    replacing: Iterable[Path] = (),
+    replacing: Iterable[Path],
 ) -> Made:
     """Bring wheels up to date. None is published until all have been audited and packed.
 
-    Afterwards the old wheels are retired: those that the stale stamps recorded, and those in
-    `replacing`.
+    `replacing` holds the wheels that these drafts gave last time. Those whose name has since
+    changed are retired.
     """
     stale = [draft for draft in drafts if draft.stamp.why_stale()]
-    superseded = list(replacing)
-    for draft in stale:
-        superseded += draft.stamp.outputs
-
     if stale:
         _pack_and_publish(ctx, target, stale)
     wheels = []
@@ -53,7 +49,7 @@ def make(
         wheels.append(Wheel(path=path, size=path.stat().st_size, sha256=digests.of(path)))
 
     current = {wheel.path for wheel in wheels}
-    retired = publish.retire(ctx, target, [path for path in superseded if path not in current])
+    retired = publish.retire(ctx, target, [path for path in replacing if path not in current])
     return Made(wheels=wheels, unchanged=len(drafts) - len(stale), retired=retired)
 
 
@@ -81,8 +77,9 @@ def audit_and_pack(
     platform = platform or "any"
     _check_has_binary(planned, platform)
 
-    # The pip front may pack a wheel a second time, and that keeps its existing WHEEL file.
-    members.setdefault(f"{staged.dist_info}/WHEEL", dist_info.wheel_file(planned, platform))
+    # This replaces any WHEEL among the project's own files, whose tags would not be the true ones.
+    wheel_file = staged.wheel_file or dist_info.wheel_file(planned, platform)
+    members[f"{staged.dist_info}/WHEEL"] = wheel_file
     path = folder / planned.file_name(platform)
     pack(ctx, path, members, staged.dist_info, jobs=jobs, budget=size_budget)
     return path
@@ -102,7 +99,8 @@ def _pack_and_publish(ctx: Context, target: Target, drafts: Sequence[Draft]) -> 
             ctx, staged, temporary, jobs=target.request.jobs, size_budget=size_budget
         )
         destination = target.wheel_folder / staged.planned.subfolder / packed.name
-        if staged.planned.kind != "front":  # All backends write the same front wheel.
+        # Several backends may rightly write the same front wheel, or the same declared one.
+        if staged.planned.kind not in ("front", "declared"):
             publish.check_unclaimed(ctx, target, destination)
         finished.append((draft, packed, destination))
 

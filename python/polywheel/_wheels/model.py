@@ -27,6 +27,8 @@ class StagedWheel(Struct, frozen=True, kw_only=True):
     """By path in the wheel. They include the metadata, but not RECORD."""
     policy: Policy | None = None
     """What the audit checks the wheel against. None skips the audit."""
+    wheel_file: Path | None = None
+    """The WHEEL file of a wheel that is packed a second time. By default a new one is written."""
 
 
 class Draft(Struct, frozen=True, kw_only=True):

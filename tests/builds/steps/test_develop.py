@@ -1,10 +1,12 @@
 """`develop` and `run`: the local loop."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 
+from polywheel._base.state import key_of
 from tests.support.packages import make_torch, make_venv, make_wheel, snapshot
 
 VALUE = "from tiny import _C, _native; print('=', _C.value(), _native.info()['backend'])"
@@ -108,3 +110,17 @@ def test_an_installed_framework_is_used_and_nothing_beside_it_changes(ctx, tiny,
     assert "1 passed" in output
     assert "rival stays" in output
     assert snapshot(tmp_path / "container") == before
+
+
+def test_an_environment_that_the_first_release_made_is_kept(tiny):
+    tiny.polywheel("develop")
+    folder = editable_python(tiny).parents[1]
+    stamp = folder.with_name("env-stamp.json")
+    key = json.loads(stamp.read_text())["inputs"]["its requirements"]
+    stamp.unlink()
+    record = {"install": "", "replaces": False, "requirements": key_of(key, folder)}
+    folder.with_name("develop.json").write_text(json.dumps(record))
+    added_by_hand = tiny.write(folder / "mine.txt", "")
+    tiny.polywheel("develop")
+    tiny.polywheel("develop")
+    assert added_by_hand.exists()

@@ -163,3 +163,18 @@ def test_the_platform_variable_retags_the_wheels_that_hold_binaries(workspace):
     tag = f"linux_{platform.machine()}"
     workspace.polywheel("wheel", POLYWHEEL_PLATFORM_TAG=tag)
     assert [wheel.stem.rpartition("-")[2] for wheel in workspace.wheels()] == [tag, "any"]
+
+
+def test_a_wheel_file_among_the_sources_gives_way_to_the_true_one(workspace):
+    workspace.write("unpacked/foo-1.0.dist-info/WHEEL", "Tag: py2-none-any\n")
+    workspace.write(
+        "pyproject.toml",
+        """
+        project = { name = "acme", version = "1.0" }
+        [tool.polywheel.wheels.foo]
+        platform = "win_amd64"
+        files = [{ source = "unpacked", to = "." }]
+        """,
+    )
+    workspace.polywheel("wheel")
+    assert "Tag: py3-none-win_amd64" in (workspace.unpack() / "foo-1.0.dist-info/WHEEL").read_text()

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import sys
 
 import pytest
@@ -78,3 +79,33 @@ def test_a_build_with_no_change_loads_no_code_that_stages_or_declares_wheels(tin
     assert "_wheels.kinds.layout" in imports
     for module in ("declared", "_wheels.audit", "_wheels.pack", "bundling", "pyproject_metadata"):
         assert not [line for line in imports.splitlines() if line.endswith(module)]
+
+
+def test_a_wheel_is_not_superseded_by_itself_under_another_path(tiny):
+    tiny.polywheel("wheel")
+    before = file_names(tiny)
+    moved = tiny.root.rename(tiny.root.with_name("moved"))
+    tiny.root.symlink_to(moved)
+    assert "superseded" not in tiny.polywheel("wheel")
+    assert file_names(tiny) == before
+
+
+def test_a_wheel_stays_once_its_targets_folder_is_deleted(tiny):
+    tiny.polywheel("wheel")
+    shutil.rmtree(tiny.root / "build/polywheel/cpu")
+    tiny.edit("pyproject.toml", '"1.0"', '"1.1"')
+    tiny.polywheel("wheel")
+    assert [name.split("-")[1] for name in file_names(tiny)] == ["1.0+cpu", "1.1+cpu"]
+
+
+def test_a_declared_wheel_may_take_the_place_of_a_front_wheel(tiny):
+    declared = 'project = { name = "tiny", version = "1.0" }\n[tool.polywheel]\n'
+    declared += 'wheels.tiny.files = [{ source = "python/tiny", to = "tiny" }]\n'
+    backends = '[tool.polywheel.backends.npu]\ndevice = "npu"\n'
+    tiny.configure('layout = "split"')
+    tiny.append("pyproject.toml", backends)
+    tiny.polywheel("wheel")
+    tiny.write("pyproject.toml", f"{declared}[tool.polywheel.backends.cpu]\n{backends}")
+    tiny.polywheel("wheel")
+    (wheel,) = tiny.wheels("tiny-1.0-*")
+    assert not (tiny.unpack(wheel) / "tiny/_native.py").exists()

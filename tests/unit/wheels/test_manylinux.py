@@ -69,3 +69,13 @@ def test_a_module_that_needs_no_c_library_is_judged_by_its_name(ctx, tmp_path):
 def test_a_policy_file_that_auditwheel_lacks_is_named():
     with pytest.raises(SdkError, match="auditwheel's otherlinux policy cannot be read"):
         manylinux._read_policy_file("otherlinux")
+
+
+def test_no_manylinux_tag_is_true_of_a_mix_of_musl_and_glibc(ctx, tmp_path):
+    members = {}
+    for name, soname, version in (("musl", MUSL, None), ("glibc", "libc.so.6", "GLIBC_2.17")):
+        (tmp_path / name).mkdir()
+        members[f"acme/{name}.so"] = needing(tmp_path / name, soname, "f", version)
+    policy = host_policy(not_imported=tuple(members))
+    assert audit(ctx, members, policy).platform == f"linux_{MACHINE}"
+    assert f"acme/musl.so needs {MUSL}" in ctx.report.warnings[0]

@@ -48,11 +48,11 @@ def merged(ctx: Context, built: Path, from_setuptools: Path, folder: Path) -> Pa
     del members[f"{dist_info}/RECORD"]
 
     tagged_like = built
+    wheel_file = built_files[f"{dist_info}/WHEEL"]
     if not from_setuptools.name.endswith("-any.whl"):
         # setuptools compiled something that the audit has not seen, so its narrower tags hold.
         tagged_like = from_setuptools
         wheel_file = setuptools_files[f"{_dist_info_folder(setuptools_files)}/WHEEL"]
-        members[f"{dist_info}/WHEEL"] = wheel_file
 
     # The names are split by hand, since `packaging` would not keep the order of dotted tags.
     distribution, version, *_ = built.stem.split("-")
@@ -66,7 +66,9 @@ def merged(ctx: Context, built: Path, from_setuptools: Path, folder: Path) -> Pa
         abi=abi,
         platform=platform,
     )
-    staged = StagedWheel(planned=planned, dist_info=dist_info, members=members)
+    staged = StagedWheel(
+        planned=planned, dist_info=dist_info, members=members, wheel_file=wheel_file
+    )
     return audit_and_pack(ctx, staged, folder)
 
 

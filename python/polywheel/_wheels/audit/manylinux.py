@@ -56,6 +56,8 @@ class TagRules(msgspec.Struct, frozen=True):
             # A library that no tag allows is left to the `needed_libraries` check.
             if library in _system_libraries() and library not in self.lib_whitelist:
                 unmet.add(library)
+            if _MUSL.fullmatch(library) and self.name.startswith("manylinux"):
+                unmet.add(library)
             unmet |= binary.imports.intersection(self.blacklist.get(library, ()))
         if binary.is_module:
             unmet |= binary.imports & _FPECTL_SYMBOLS

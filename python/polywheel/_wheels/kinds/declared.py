@@ -61,7 +61,8 @@ class DeclaredWheels:
                 announce(f"{planned.distribution}: {reason}")
                 # There may be hundreds of wheels, so the later reasons are only details.
                 announce = self._ctx.report.detail
-            wheels += make(self._ctx, self._target, self._digests, [draft]).wheels
+            made = make(self._ctx, self._target, self._digests, [draft], draft.stamp.outputs)
+            wheels += made.wheels
         files.remove(self._staging_folder)
         return _mark_installable(self._target, wheels)
 

@@ -53,7 +53,8 @@ def make_wheel(
     stamp_inputs["the settings"] = inputs.settings_key(ctx, target)
     stamp_inputs["polywheel itself"] = own_code()
     stamp = Stamp(ctx, target.work / "editable-wheel-stamp.json", digests, stamp_inputs)
-    (wheel,) = make(ctx, target, digests, [Draft(stamp=stamp, stage=lambda: staged)]).wheels
+    draft = Draft(stamp=stamp, stage=lambda: staged)
+    (wheel,) = make(ctx, target, digests, [draft], replacing=stamp.outputs).wheels
     return wheel
 
 
