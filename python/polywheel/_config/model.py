@@ -159,6 +159,11 @@ class Project(Struct, frozen=True, kw_only=True):
     """The whole of pyproject.toml, as it was parsed."""
 
     @property
+    def has_table(self) -> bool:
+        """Whether the settings were read from a pyproject.toml, which the drop-in does not do."""
+        return bool(self.pyproject)
+
+    @property
     def dist(self) -> Path:
         """The folder that finished wheels go to."""
         return self.root / "dist"

@@ -11,7 +11,6 @@ from pathlib import Path
 from msgspec import Struct
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from polywheel._base.context import Context
 from polywheel._base.errors import SdkError
@@ -69,11 +68,12 @@ def check_same_abi(installations: Installations) -> None:
         )
 
 
-def _abi_of(package: Installed) -> tuple[str, int, int, str | None]:
+def _abi_of(package: Installed) -> tuple[str, list[str], str]:
     """Return the name, the release without its patch number, and the label such as `cu130`."""
-    version = Version(package.version)
+    # `Version` is not used, because a vendor's build of a framework may have an invalid version.
+    release, _, label = package.version.partition("+")
     # Patch releases share an ABI.
-    return package.name, version.major, version.minor, version.local
+    return package.name, release.split(".")[:2], label
 
 
 @contextlib.contextmanager

@@ -125,14 +125,9 @@ class BinaryPlanner:
         plugin_inputs, plugin_flags = self._plugin_for(extension)
         link_inputs = (*plugin_inputs, *extension.link_inputs)
 
-        # Targets with the same `folder_key` share one output file, which is then linked only once.
-        mode = self._request.mode
-        framework_root = framework.root if framework else None
-        axes = (python.abi_tag, framework_root, self._tools.backend.archs)
-        folder_key = key_of((*axes, plugin_inputs), mode.debug, mode.sanitize)[:8]
         binary = Binary(
             name=extension.name,
-            output=self._shared_work / "lib" / folder_key / _file_name(extension, python),
+            output=self._output_path(extension, python, framework, plugin_inputs),
             sources=sources,
             flags=self._flags_for(extension, framework_flags.flags, plugin_flags),
             module_defines=framework_flags.module_defines,
@@ -158,6 +153,28 @@ class BinaryPlanner:
         )
         if framework:
             self._result.framework_include_dirs += framework.include_dirs
+
+    def _output_path(
+        self,
+        extension: Extension,
+        python: Interpreter,
+        framework: Framework | None,
+        plugin_inputs: tuple[Path, ...],
+    ) -> Path:
+        """Return where a module is linked to."""
+        # A setup.py's module stays in its target's folder. The table may declare a module of the
+        # same name, to which an editable install points.
+        if extension.file_name:
+            return self._request.work / "lib" / extension.file_name
+
+        # Targets with the same `folder_key` share one output file, which is then linked only once.
+        mode = self._request.mode
+        framework_root = framework.root if framework else None
+        axes = (python.abi_tag, framework_root, self._tools.backend.archs, plugin_inputs)
+        folder_key = key_of(axes, mode.debug, mode.sanitize)[:8]
+        suffixes = {"cpython": python.ext_suffix, "abi3": ".abi3.so", "none": ".so"}
+        file_name = extension.name.replace(".", "/") + suffixes[extension.abi]
+        return self._shared_work / "lib" / folder_key / file_name
 
     def _python_for(self, extension: Extension) -> Interpreter:
         """Return the Python to compile against: the oldest, unless the ABI is `cpython`."""
@@ -264,14 +281,6 @@ class BinaryPlanner:
         )
         self._result.translations.append(translation)
         return binary
-
-
-def _file_name(extension: Extension, python: Interpreter) -> str:
-    """Return a module's path below the root of a wheel."""
-    if extension.file_name:
-        return extension.file_name
-    suffixes = {"cpython": python.ext_suffix, "abi3": ".abi3.so", "none": ".so"}
-    return extension.name.replace(".", "/") + suffixes[extension.abi]
 
 
 def _outputs_matching(run: PluginRun, pattern: re.Pattern[str]) -> tuple[Path, ...]:

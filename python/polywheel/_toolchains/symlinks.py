@@ -35,6 +35,9 @@ def sync(ctx: Context, project: Project, backend: str, toolchains: Sequence[Tool
 
     The removal keeps one backend's build from seeing another backend's toolchains.
     """
+    # The drop-in reads no table, so it cannot tell which symlinks the project still wants.
+    if not project.has_table:
+        return
     recorded = _read_record(ctx, project)
     needed = _needed_symlinks(backend, toolchains)
     for name in recorded.keys() - needed.keys():

@@ -303,3 +303,25 @@ def test_after_a_handover_torch_and_the_projects_overrides_call_each_other(proje
     assert "abi: project, then torch" in output and "last built: tiny._C" in output
     assert (project.root / "python/tiny/_C.so").exists()
     assert value(project) == 42
+
+
+def test_a_setup_script_beside_a_table_leaves_the_tables_results_alone(sample, tmp_path):
+    project = sample("tiny")
+    project.write(tmp_path / "dep/dep.h", "#define VALUE 7\n")
+    table = f'path = "{tmp_path}/dep"\nlinks = {{ "third_party/dep" = "." }}'
+    project.append("pyproject.toml", f"[tool.polywheel.toolchains.dep]\n{table}")
+    project.polywheel("compile")
+    (from_table,) = project.root.glob("build/polywheel/cpu/lib/*/tiny/*.so")
+    before = from_table.read_bytes()
+
+    project.write("other.c", '#include "dep.h"\nint value(void) { return VALUE; }\n')
+    configure(
+        project,
+        """
+        extensions[0].sources[1] = "other.c"
+        extensions[0].include_dirs.append("third_party/dep")
+        """,
+    )
+    build(project)
+    assert (project.root / "third_party/dep").is_symlink()
+    assert from_table.read_bytes() == before

@@ -52,7 +52,7 @@ def test_the_users_torch_is_taken_and_no_other_is_asked_for(ctx, isolated, frame
     assert site not in sys.path
 
 
-@pytest.mark.parametrize("own", ["2.11.0+cpu", "2.13.0+cu130"])
+@pytest.mark.parametrize("own", ["2.11.0+cpu", "2.13.0+cu130", "2.1.0.vendor"])
 def test_another_torch_among_the_build_requirements_stops_the_build(ctx, isolated, own):
     with pytest.raises(SdkError) as caught:
         request.for_build(ctx, isolated(brought="2.13.0+cpu", own=own))
