@@ -19,7 +19,8 @@ class Arch(Struct, frozen=True):
     tag: str
     """As a wheel's name spells it: `sm90a`."""
     spellings: tuple[str, ...]
-    """As POLYWHEEL_ARCHS spells it: `9.0a`, `8.0+PTX`, or `gfx942:xnack+` and `gfx942`."""
+    """Each variant of this arch to build, as POLYWHEEL_ARCHS spells it. Most archs have one, such
+    as `9.0a` or `8.0+PTX`. `gfx942:xnack+` and `gfx942` are two variants of one arch."""
     variables: dict[str, str] = field(default_factory=dict)
     """Environment variables for a run of the plugin script that builds only this arch."""
 
@@ -29,7 +30,7 @@ class Backend(Struct, frozen=True, kw_only=True):
 
     name: str
     device: str
-    """The device's name, as the framework knows it."""
+    """The framework's device type, such as `cuda` or `npu`."""
     local_label: str
     """The backend's part of a `single` wheel's local version: `cpu`, `cu130`, `xpu.host`."""
     wheel_suffix: str

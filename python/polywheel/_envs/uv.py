@@ -96,21 +96,22 @@ def run_uv(
         env.pop("UV_EXCLUDE", None)
         return run_with([])
 
-    bundled_wheels = wheelhouse(ctx, index)
-    if bundled_wheels.is_dir():
-        # First try the bundled wheels alone, which needs no network.
-        find_bundled = ["--find-links", bundled_wheels.as_uri()]
-        flags = [*constraint_flags, *find_bundled]
+    imported_wheels = wheelhouse(ctx, index)
+    if imported_wheels.is_dir():
+        # First try only the wheels that `cache.import` brought in, which needs no network.
+        find_imported = ["--find-links", imported_wheels.as_uri()]
+        flags = [*constraint_flags, *find_imported]
         is_install = args[1] == "install"
         if index and is_install:
-            # The framework's dependencies are in the main wheelhouse, and are installed next.
+            # This index's wheelhouse holds only the framework. The caller installs its
+            # dependencies in a second call, with no `index`.
             flags.append("--no-deps")
         done = run_with([*flags, "--no-index", "--offline"], check=False)
         if done.code == 0:
             return done
         if ctx.offline:
-            # The bundle may still suffice together with uv's cache and the user's own folders.
-            source_flags += find_bundled
+            # Those wheels may still suffice together with uv's cache and the user's own folders.
+            source_flags += find_imported
     return run_with([*constraint_flags, *source_flags])
 
 

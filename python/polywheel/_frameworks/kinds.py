@@ -30,7 +30,7 @@ class Kind(Protocol):
 
     @property
     def PROBE(self) -> str:
-        """A snippet that imports the framework and sets `answer` to the fields of `_BuildInfo`."""
+        """Code that imports the framework and sets `answer` to a `probe._BuildInfo`'s fields."""
 
     def extension_flags(
         self, framework: Framework, extension: Extension, device_language: str | None

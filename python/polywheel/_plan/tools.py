@@ -85,7 +85,7 @@ def find_tools(ctx: Context, request: Request, fetched: Fetched) -> Tools:
 
 def _no_tools(fetched: Fetched) -> Tools:
     """Return the tools of a pure Python build, which must work with no compiler installed."""
-    no_compiler = Compiler((), "none", "", "")
+    no_compiler = Compiler(argv=(), family="none", version="", identity="")
     return Tools(
         environment=fetched.environment,
         toolchains=fetched.toolchains,

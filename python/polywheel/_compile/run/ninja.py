@@ -1,6 +1,7 @@
 """Writes the ninja file, runs ninja, and reports each job as it ends.
 
-ninja only launches the jobs. It would judge freshness by timestamps, so the build log does that.
+ninja only launches the jobs. The build log decides what is stale, by content, because ninja would
+go by timestamps.
 """
 
 from __future__ import annotations
@@ -17,8 +18,11 @@ from polywheel._base.context import Context
 from polywheel._base.errors import BuildError
 from polywheel._compile.run.sampler import MemorySampler
 
-# With `generator` and order-only inputs, a job runs only if its output is missing. Timestamps and
-# ninja's own logs play no part.
+# With `generator` and order-only inputs, a job runs only if its output is missing. Timestamps play
+# no part, and `run` deletes ninja's own logs so that they play none either.
+#
+# The command starts with `polywheel_job=ID;`, by which `MemorySampler` finds the job in /proc.
+# `$name` is a variable of ninja's, and `$$name` is one of the shell's.
 #
 # ninja prints a job's output in one piece. The command puts a marker line before and after it,
 # from which `run` learns which job it was, how it ended and when it ran.
@@ -29,7 +33,7 @@ bar = |
 rule run
   command = polywheel_job=$id; read began _ </proc/uptime; echo "::polywheel $id"; $script; $
       status=$$?; read ended _ </proc/uptime; $
-      printf '\\n::polywheel %s %s %s %s\\n' $id $$status $$began $$ended; exit $status
+      printf '\\n::polywheel %s %s %s %s\\n' $id $$status $$began $$ended; exit $exit_status
   description = $label
   generator = 1
 """
@@ -92,7 +96,7 @@ def write(path: Path, edges: Sequence[Edge], pools: Mapping[str, int]) -> None:
             f"  id = {number}",
             f"  label = {_escape(edge.label)}",
             f"  script = {_escape(edge.script)}",
-            f"  status = {exit_status}",
+            f"  exit_status = {exit_status}",
         ]
         if edge.pool:
             lines.append(f"  pool = {edge.pool}")

@@ -30,9 +30,9 @@ def update_tree(
     tree changed.
     """
     tree = target.work / "editable"
-    changed = symlink_tree.sync(tree, _staged_files(ctx, target))
-    if changed and starting:
-        starting(f"files were added, rebuilt or removed ({changed})")
+    changed_count = symlink_tree.sync(tree, _staged_files(ctx, target))
+    if changed_count and starting:
+        starting(f"files were added, rebuilt or removed ({changed_count})")
     return _site_files(ctx, target, tree)
 
 
@@ -50,6 +50,7 @@ def make_wheel(
 
     digests = inputs.digests_of(ctx, target)
     stamp_inputs = inputs.of_files(digests, staged.members)
+    # An input's name appears in the reason for a rebuild, as in "the settings changed".
     stamp_inputs["the settings"] = inputs.settings_key(ctx, target)
     stamp_inputs["polywheel itself"] = own_code()
     stamp = Stamp(ctx, target.work / "editable-wheel-stamp.json", digests, stamp_inputs)
@@ -90,6 +91,7 @@ def _staged_files(ctx: Context, target: Target) -> dict[str, Path]:
             else:
                 staged_files[path] = source
         made_by_staging = set(staged_files.values()) - set(sources.values())
+        # The originals of bundled libraries are listed too, so that a change to one stages again.
         stamp.record([*made_by_staging, *staged.bundled], result=staged_files)
     digests.save()
     return staged_files
@@ -99,7 +101,7 @@ def _site_files(ctx: Context, target: Target, tree: Path) -> dict[str, bytes]:
     """Return the import finder and the `.pth` file, by their paths in site-packages."""
     project = target.project
     backend_table = project.settings.backends.get(target.backend.name)
-    overlays = []
+    overlays = []  # The backend's folders that add or replace Python modules.
     if backend_table:
         # Reversed, since a later overlay wins and the finder takes the first match.
         overlays = [ctx.expand(folder, project.root) for folder in reversed(backend_table.overlay)]
