@@ -169,6 +169,8 @@ def _stamp(ctx: Context, folder: Path, environment: Environment) -> Stamp:
     """Return an environment's stamp, which is valid only while the folder stays at this path."""
     # `Stamp` requires a `Digests`, but this stamp lists no files, so none is computed or saved.
     digests = Digests(ctx, folder / "digests.json")
+    # An input's name is prose because `why_stale` words its reason with it. The name is also saved
+    # in the stamp, so rewording it makes the stored stamps stale.
     return Stamp(ctx, folder / "stamp.json", digests, {"its packages": environment.identity})
 
 
@@ -193,7 +195,10 @@ def _normalized(requirement: str) -> str:
 
 
 def _local_digests(ctx: Context, spec: EnvironmentSpec) -> list[str]:
-    """Return a digest of each local-path requirement, whose content may change at any time."""
+    """Return a digest of each local-path requirement, whose content may change at any time.
+
+    Relative paths are not recognized. `packages.with_absolute_path` must have converted them.
+    """
     digests = []
     for requirement in spec.requirements:
         match = _LOCAL_REQUIREMENT.search(requirement)

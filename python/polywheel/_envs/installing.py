@@ -28,7 +28,8 @@ _LAYER_HINT = (
 _VERSION_LINE = re.compile(r"^Version: *(\S+)", re.MULTILINE)
 # The lines of a package's metadata that declare an extra, or a requirement of one.
 _EXTRA_LINE = re.compile(r"^(?:Provides-Extra:.*|Requires-Dist:.*\bextra *==.*)", re.MULTILINE)
-# This file marks a placeholder. uv may replace one with a real `.dist-info` of the same name.
+# This file marks a placeholder. uv may replace one with a real `.dist-info` of the same name, which
+# then lacks the mark and so is not removed.
 _PLACEHOLDER_MARK = "PLACEHOLDER"
 
 
@@ -39,7 +40,8 @@ def install(ctx: Context, folder: Path, spec: EnvironmentSpec, base: Environment
     site = venvs.site_folder(folder, spec.python)
     command = ["pip", "install", "--python", str(venvs.python_in(folder))]
 
-    # Only the framework comes from the backend's index, so install it in a separate command.
+    # The backend's index is only for the framework and its dependencies, so they get a separate
+    # command. A layer skips this, because it uses its base's framework.
     frameworks = [item for item in spec.requirements if _framework_required(item)]
     if spec.index and frameworks and not base:
         what = f"installing {', '.join(frameworks)} from the backend's index"

@@ -58,7 +58,7 @@ class _WantedVersion(NamedTuple):
 
     @property
     def command(self) -> str:
-        """The name that such an interpreter has, such as `python3.13t`."""
+        """The file name of such an interpreter, such as `python3.13t`."""
         without_micro = self._replace(numbers=self.numbers[:2])
         return f"python{without_micro}"
 
@@ -219,7 +219,7 @@ def _probe(ctx: Context, executable: Path) -> Interpreter:
 
 
 def _include_dirs(reported: list[str]) -> tuple[str, ...]:
-    """Return the folders that hold CPython's headers, or the first folder if none does."""
+    """Return the folders that hold `pyconfig.h`, or the first folder if none does."""
     # Leave out a venv's own include folder: it is empty, and its path differs between checkouts.
     with_headers = [folder for folder in reported if os.path.exists(f"{folder}/pyconfig.h")]
     return tuple(dict.fromkeys(with_headers or reported[:1]))

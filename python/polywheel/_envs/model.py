@@ -44,7 +44,7 @@ class EnvironmentSpec(Struct, frozen=True):
     index: str | None = None
     """The package index that serves the framework. The rest come from the user's index."""
     layered: bool = False
-    """Whether to make a layer over the interpreter's packages, and keep the framework there."""
+    """Whether the environment also sees `python`'s own packages, and uses their framework."""
 
     def __post_init__(self) -> None:
         """Add setuptools beside Paddle, which imports it and does not declare it."""
@@ -64,4 +64,7 @@ class Environment(Struct, frozen=True):
     site_dirs: tuple[Path, ...]
     """The folders that hold its packages. A layer's own comes first, and then its base's."""
     identity: str
-    """A key that changes whenever a package is added, removed or changes its version."""
+    """A key that changes whenever a package is added, removed or changes its version.
+
+    From `environments.describe`, it also covers the content of local-path requirements.
+    """

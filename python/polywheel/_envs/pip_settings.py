@@ -26,7 +26,8 @@ _UV_SETTINGS = {
     "extra-index-url": _UvSetting(("UV_EXTRA_INDEX_URL", "UV_INDEX"), ("extra-index-url", "index")),
     "find-links": _UvSetting(("UV_FIND_LINKS",), ("find-links",)),
     "constraint": _UvSetting(("UV_CONSTRAINT",), ("constraint-dependencies",)),
-    # Any index that uv was given overrules pip's no-index.
+    # uv has no variable for no-index, so `for_uv` passes a flag. The names here are those of uv's
+    # index settings, any of which overrules pip's no-index.
     "no-index": _UvSetting(
         ("UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX"), ("index-url", "index")
     ),
@@ -85,7 +86,11 @@ def for_uv(ctx: Context) -> tuple[dict[str, str], list[str]]:
 
 
 def sources(ctx: Context) -> list[object]:
-    """Return the settings that affect which packages a requirement resolves to, for a cache key."""
+    """Return the settings that affect which packages a requirement resolves to, for a cache key.
+
+    The result becomes part of an environment's name (`environments.key`), so a change to its items
+    or their order renames the stored environments.
+    """
     options = _pip_options(ctx)
     settings: list[object] = []
 

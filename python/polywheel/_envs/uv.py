@@ -53,7 +53,7 @@ _OFFLINE_HINT = (
 
 
 def wheelhouse(ctx: Context, index: str | None = None) -> Path:
-    """Return the store's folder of wheels from imported bundles.
+    """Return the store's folder of wheels from bundles, the files that `cache.import` reads.
 
     Each framework `index` has its own subfolder. In a shared folder, uv would choose the highest
     local version, such as `+cu130` over `+cpu`, whichever index was asked for.
@@ -69,7 +69,8 @@ def run_uv(
 ) -> process.Finished:
     """Run uv with `args`, in which paths must be absolute.
 
-    `what` and `hint` are for the error message. `index` takes priority over the user's own indexes.
+    `args` leaves out the word `uv`. Flags may be inserted after its first two words. `what` and
+    `hint` are for the error message. `index` takes priority over the user's own indexes.
     """
     pip_variables, pip_flags = pip_settings.for_uv(ctx)
     env = _variables(ctx, pip_variables)

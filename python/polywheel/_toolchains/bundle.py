@@ -1,7 +1,8 @@
 """One file that carries downloads to a machine with no network.
 
 It is a plain tar. `bundle.json` comes first, with the format's version and the SHA-256 of every
-other member: `polywheel.lock`, `downloads/NAME` and `wheelhouse/[INDEX/]NAME.whl`.
+other member: `polywheel.lock`, `downloads/NAME` and `wheelhouse/[INDEX/]NAME.whl`. INDEX is a
+digest of the URL of a framework's package index (see `_envs.uv.wheelhouse`).
 """
 
 from __future__ import annotations
@@ -104,6 +105,7 @@ def read(ctx: Context, path: Path) -> tuple[list[Pin], list[str]]:
 
 def _temporary_folder(ctx: Context, bundle: Path) -> contextlib.AbstractContextManager[Path]:
     """Lock a bundle, and yield a folder inside the store, so files can be renamed into place."""
+    # Nothing is stored at this path. It only gives the lock and the temporary folder their names.
     entry = stored.download_path(ctx, state.key_of(bundle))
     return store.temporary_folder(ctx, entry, str(bundle))
 

@@ -21,7 +21,7 @@ from polywheel._toolchains.model import Pin
 
 
 def with_toolchain_name(item: Item) -> Item:
-    """Return a toolchain's item with a name such as `llvm (any)`, and any other item unchanged."""
+    """Name a toolchain's item `NAME (PLATFORM)`, and return any other item unchanged."""
     entry = _entry_of(item)
     if entry is None:
         return item

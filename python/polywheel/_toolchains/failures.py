@@ -21,7 +21,10 @@ class BadContent(AttemptFailed):
 
 
 class OfflineError(ToolchainError):
-    """Something is not on this machine, and the network may not be used."""
+    """Something is not on this machine, and the network may not be used.
+
+    Each of `missing` is shown as a line below the message, and so completes its sentence.
+    """
 
     def __init__(self, *missing: str) -> None:
         super().__init__(

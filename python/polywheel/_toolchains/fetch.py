@@ -108,6 +108,7 @@ def _fetch_into_store(
         raise _no_source_error(spec)
     configured = pins.from_config(spec)
     locked_pin = pins.find(ctx, pins.lock_path(ctx, project), configured)
+    # `locked` is the `--locked` flag, under which `best_known` raises if the lock has no pin.
     pin = locked_pin or pins.best_known(ctx, project, spec, locked=locked)
     if locked_pin:
         _check_local_archive(ctx, spec, pin)
@@ -199,8 +200,9 @@ def _warn_of_left_over_variable(
 ) -> None:
     """Warn if an override variable points into the store, but not at the pinned toolchain.
 
-    The variables that `invoke env` exported stay in the shell after the backend or the pinned
-    version has changed.
+    An override variable, such as LLVM_SYSPATH, names the user's own copy of a toolchain. But
+    `invoke env` exports it too, and it stays in the shell after the backend or the pinned version
+    has changed.
     """
     if toolchain.origin not in user_supplied.override_variables(spec):
         return

@@ -51,7 +51,8 @@ def resolve(ctx: Context, spec: ToolchainSpec) -> Pin:
     with _exclusive_job(ctx, spec) as job:
         pin = source_module(pin.source).resolve(job, pin)
         # Only a download gives a URL's digest. Unpack the file too, to validate it: once pinned,
-        # an error page or a truncated archive would be enforced in every project.
+        # an error page or a truncated archive would be enforced in every project, since
+        # `pins.remember` writes to the store's lock.
         if not pin.is_resolved:
             pin = _install_unless_stored(job, pin)
     pins.remember(ctx, pin)
@@ -113,6 +114,7 @@ def _unpack_and_publish(job: FetchJob, pin: Pin) -> Pin:
 
     ctx, spec = job.ctx, job.spec
     new_entry = job.temporary_folder / "entry"
+    # This path is wrong for a URL that has no digest yet. Only the conda source reads it.
     final_tree = stored.folder_for(ctx, spec, pin) / stored.TREE
     source = source_module(pin.source)
     pin, root = source.install(job, pin, new_entry / stored.TREE, final_tree)

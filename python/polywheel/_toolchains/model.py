@@ -40,7 +40,9 @@ class PinnedFile(Table, frozen=True, kw_only=True):
     """An archive, a conda package or a wheel, as the lock records it."""
 
     channel: str = ""
+    """The conda channel or the package index, for the lock's reader. Downloads use the config's."""
     file: str
+    """The file's name. A conda package's starts with its subfolder, such as `linux-64/`."""
     sha256: str
 
 
@@ -51,7 +53,9 @@ class Pin(Table, frozen=True, kw_only=True):
     """
 
     name: str
+    """The name of the table that gave the source, which may differ from `ToolchainSpec.name`."""
     platform: str
+    """A platform's name, such as `linux-x86_64`, or `ANY_PLATFORM`."""
     source: SourceKind
     request: tuple[str, ...]
     """The URL, the repository and its rev, or the packages. It holds no credentials."""
@@ -97,4 +101,4 @@ class Toolchain(Struct, frozen=True):
     symlinks: dict[str, str] = field(default_factory=dict)
     """Symlinks to make. Maps a path in the project to the symlink's absolute target."""
     plugin: Path | None = None
-    """A prebuilt plugin."""
+    """A prebuilt plugin, which takes the place of compiling one."""

@@ -4,6 +4,7 @@ toolchains/KEY/entry.json      the toolchain's `Entry`, with the format's versio
 toolchains/KEY/manifest.json   each file's checksum, for `cache.verify`
 toolchains/KEY/tree/           the toolchain
 downloads/SHA256               a downloaded file, such as the toolchain's archive
+downloads/git-COMMIT           a gzipped tar of a git source's files
 """
 
 from __future__ import annotations
@@ -51,7 +52,7 @@ class Entry(Versioned):
     downloads: tuple[str, ...]
     """The names of the downloads that the toolchain was made from."""
     programs: tuple[str, ...] = ()
-    """The platforms that the toolchain's programs run on."""
+    """Platform names, not programs: those that its executables run on (`platforms.of_programs`)."""
 
 
 def download_path(ctx: Context, name: str) -> Path:

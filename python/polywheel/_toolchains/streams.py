@@ -78,7 +78,7 @@ class ForwardReader:
         self._unread = memoryview(b"")
         self._position = 0
         self.last_read = b""
-        """What the latest call of `read` returned."""
+        """What the latest call of `read` returned. `unpack.formats` finds a tar's end by it."""
 
     def peek(self, size: int) -> bytes:
         """Return the next `size` bytes, or fewer at the end of the stream, leaving them unread."""

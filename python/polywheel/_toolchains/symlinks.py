@@ -35,7 +35,7 @@ def sync(ctx: Context, project: Project, backend: str, toolchains: Sequence[Tool
 
     The removal keeps one backend's build from seeing another backend's toolchains.
     """
-    # The drop-in reads no table, so it cannot tell which symlinks the project still wants.
+    # The drop-in does not read `[tool.polywheel]`, so it cannot tell which symlinks are wanted.
     if not project.has_table:
         return
     recorded = _read_record(ctx, project)

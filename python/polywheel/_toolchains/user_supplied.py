@@ -16,7 +16,8 @@ from polywheel._toolchains.catalog import select
 from polywheel._toolchains.model import Toolchain, ToolchainSpec
 
 _MAX_FILES_IN_IDENTITY = 20_000
-# FlagTree's switch, which tells its scripts that LLVM comes from the `mlir` wheel.
+# This variable tells the build scripts of FlagTree (see docs/moving/flagtree.md) that LLVM comes
+# from the `mlir` wheel.
 _MLIR_WHEEL_SWITCH = "USE_FLAGTREE_MLIR_BUILD"
 _MLIR_DIST_INFO = re.compile(r"mlir-[^-]+\.dist-info")
 
@@ -141,7 +142,11 @@ def _exports_already_set(ctx: Context, spec: ToolchainSpec) -> dict[str, str]:
 def _toolchain(
     spec: ToolchainSpec, root: Path, origin: str, extra_variables: Mapping[str, str]
 ) -> Toolchain:
-    """Return the `Toolchain` for the user's own copy at `root`."""
+    """Return the `Toolchain` for the user's own copy at `root`.
+
+    `origin` is shown in messages. If a variable named the copy, `origin` must be exactly that
+    variable's name, because `fetch._warn_of_left_over_variable` looks for it.
+    """
     return exports.toolchain_at(
         spec, root, identity=_identity(root), origin=origin, extra_variables=extra_variables
     )

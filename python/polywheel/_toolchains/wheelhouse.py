@@ -1,4 +1,8 @@
-"""Gathers the wheels that an environment was made from, so that it can be made with no index."""
+"""Gathers the wheels that an environment was made from, so that it can be made with no index.
+
+The wheels travel in a `bundle`. The *wheelhouse* is the store's folder into which `cache.import`
+puts them, and where `_envs.uv.run_uv` looks first.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +29,7 @@ def wheels_of(ctx: Context, environment: Environment, index: str | None) -> dict
     requirements_by_index = _requirements_by_index(environment, index)
     digests = {}
     flags = ["--no-deps", f"--python={environment.python}"]
+    # Nothing is stored at this path. It only gives the lock and the temporary folder their names.
     entry = stored.download_path(ctx, state.key_of(environment.python))
     with store.temporary_folder(ctx, entry, "an environment's wheels") as temporary:
         for serving_index, requirements in requirements_by_index.items():
@@ -66,7 +71,7 @@ def _requirements_by_index(
 def _build_sdist(
     ctx: Context, environment: Environment, sdist_name: str, sdist_digest: str, temporary: Path
 ) -> tuple[str, str]:
-    """Build a wheel from a downloaded sdist, whose build requirements are unavailable offline.
+    """Build a wheel from a downloaded sdist, since an offline machine lacks its build requirements.
 
     The wheel is put in the store's downloads. Return `(wheel_name, sha256)`.
     """

@@ -1,4 +1,7 @@
-"""Imports a project's packages and loads its extensions. The argument lists them as JSON."""
+"""Imports a project's packages and loads its extensions.
+
+The script's one argument holds the arguments of `load` as JSON. `_steps/testing/` runs it.
+"""
 
 from __future__ import annotations
 

@@ -18,7 +18,10 @@ class _Defaults:
     """A pytest plugin that spreads the tests over workers, and reports how they ended."""
 
     def __init__(self, workers: list[str], counts: str) -> None:
-        """`workers` are values for xdist's `--tx`. `counts` is the path of the JSON report."""
+        """`workers` has one value of xdist's `--tx` for each process, such as `popen`.
+
+        `counts` is the path of the JSON report, which `_steps/testing/` reads.
+        """
         self._workers = workers
         self._counts_file = Path(counts)
 

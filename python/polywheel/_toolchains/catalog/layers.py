@@ -48,7 +48,7 @@ class _MergedSource(NamedTuple):
     """A toolchain's source for one platform, according to the layers merged so far."""
 
     keys: SourceTable | None
-    """None if the toolchain has sources for other platforms only."""
+    """`url`, `sha256` and the like. None if the toolchain has sources for other platforms only."""
     layer_name: str
     """The name of the layer that set the source, or that set `keys` to None."""
     from_platform_table: bool

@@ -28,7 +28,10 @@ def needed(
     *,
     platform: Platform,
 ) -> tuple[ToolchainSpec, ...]:
-    """Return the toolchains that a build uses: the switched-on ones, and those in `extra`."""
+    """Return the toolchains that a build uses: the switched-on ones, and those in `extra`.
+
+    `extra` has names or roles, such as `cuda13`, to include whether or not they are switched on.
+    """
     chosen = {}
     for spec, last_layer in _candidates(project, backend, platform):
         if _switched_on(ctx, spec, default=last_layer.table.enabled):
@@ -190,7 +193,11 @@ def _applies(layer: Layer, backend: str) -> bool:
 
 
 def _switched_on(ctx: Context, spec: ToolchainSpec, *, default: bool) -> bool:
-    """Say whether a toolchain is on. Its `unless` wins, then `USE_<NAME>`, then `USE_<ROLE>`."""
+    """Say whether a toolchain is on.
+
+    It is off if the variable that its table names in `unless` is on. Otherwise `USE_<NAME>`
+    decides, then `USE_<ROLE>`, and then `default`.
+    """
     if spec.table.unless and ctx.switch(spec.table.unless):
         return False
     for name in (spec.name, role_of(spec.name)):

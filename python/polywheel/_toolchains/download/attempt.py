@@ -42,7 +42,8 @@ class _PartialOrigin(NamedTuple):
 class Attempt:
     """Reads a file from one address into `partial`.
 
-    `has_digest` says that the caller will check the file against a known SHA-256.
+    `name` labels the progress bar. `has_digest` says that the caller will check the file against a
+    known SHA-256.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Attempt:
         self._address = address
         self._partial = partial
         self._has_digest = has_digest
+        # Holds a `_PartialOrigin`. `_base/store_inventory.py` knows this suffix, in order to prune.
         self._origin_file = partial.with_suffix(".version")
         self.resumed = False
         """Whether some of the bytes came from an earlier attempt."""

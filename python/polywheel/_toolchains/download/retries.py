@@ -22,7 +22,11 @@ _MAX_ROUNDS = 200
 
 
 class Retrier:
-    """The attempts at one download. `partial` is the file that they append to."""
+    """The attempts at one download.
+
+    `candidates` are the addresses, in the order in which to try them. `partial` is the file that
+    the attempts append to.
+    """
 
     def __init__(self, ctx: Context, name: str, candidates: Sequence[str], partial: Path) -> None:
         self._ctx = ctx

@@ -36,7 +36,7 @@ class RemoteFile(Struct, frozen=True, kw_only=True):
     addresses: list[str]
     """Absolute URLs or paths that all serve the file, in the order in which to try them."""
     sha256: str | None
-    """None if the first download is to be trusted."""
+    """None if no digest is known yet. Whatever arrives is then trusted."""
     mismatch_hint: str = ""
     """The remedy to suggest if an address serves the wrong content."""
 

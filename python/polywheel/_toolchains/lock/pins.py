@@ -27,7 +27,8 @@ from polywheel._toolchains.failures import NotLockedError
 from polywheel._toolchains.lock import lockfile
 from polywheel._toolchains.model import ANY_PLATFORM, Pin, PinnedFile, SourceKind, ToolchainSpec
 
-# A conda channel that is a relative path, or a package index that is no URL.
+# A word from `_request_of` for a conda channel that is a relative path, or a package index that is
+# no URL.
 _LOCAL_REGISTRY = re.compile(r"--channel=\.|--index=(?!.*://)")
 
 
@@ -68,7 +69,10 @@ def from_config(spec: ToolchainSpec) -> Pin:
 
 
 def _request_of(source: SourceTable) -> tuple[SourceKind, list[str]]:
-    """Return `(kind, request)`, the values of `Pin.source` and `Pin.request` for a source."""
+    """Return `(kind, request)`, the values of `Pin.source` and `Pin.request` for a source.
+
+    Words such as `--channel=` only label their values in the lock. No program is given them.
+    """
     if source.url:
         return "url", [addresses.for_lock(source.url)]
     if source.git:
@@ -113,7 +117,10 @@ def find(ctx: Context, path: Path, configured: Pin) -> Pin | None:
 def best_known(
     ctx: Context, project: Project | None, spec: ToolchainSpec, *, locked: bool = False
 ) -> Pin:
-    """Return the pin to use, which is unresolved if neither a lock nor the config has one."""
+    """Return the pin to use, which is unresolved if neither a lock nor the config has one.
+
+    With `locked`, which is the `--locked` flag, raise unless the lock at `lock_path` has the pin.
+    """
     configured = from_config(spec)
     path = lock_path(ctx, project)
     pin = find(ctx, path, configured)

@@ -1,6 +1,8 @@
 """The child process that calls py-rattler: `conda_child solve|install ARGUMENTS.json`.
 
-It prints the result as JSON, or the error's text on standard error.
+`conda._run_rattler` starts it, and says why py-rattler needs a process of its own. The JSON file
+holds the function's keyword arguments. The child prints the result as JSON, or the error's text on
+standard error.
 """
 
 from __future__ import annotations

@@ -75,6 +75,7 @@ def _archive_rev(job: FetchJob, pin: Pin, rev: str) -> Pin:
             files.replacing(_archive_path(job, pin)) as temporary,
             tarfile.open(temporary, "w:gz", compresslevel=1) as archive,
         ):
+            # `source` is the archive's one top folder, which `install` returns as the root.
             archive.add(checkout, "source", filter=_without_history)
         return pin
     raise ToolchainError(

@@ -36,7 +36,7 @@ def resolve(job: FetchJob, pin: Pin) -> Pin:
                 f"{release.name} is not a wheel", hint="name it with `git` or `path` instead"
             )
         wheel = release.files[0]  # The best match comes first.
-        # Not every index gives digests.
+        # Not every index gives digests. `download_file` returns the SHA-256 of what it fetched.
         digest = wheel.sha256 or download_file(job.ctx, wheel)
         pinned.append(PinnedFile(channel=index_name, file=wheel.name, sha256=digest))
     return replace(pin, files=tuple(pinned))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from polywheel._base.errors import ToolchainError
 
-# These limits keep a hostile or damaged archive from filling the disk.
+# These limits keep a hostile or damaged archive from filling the disk. `download.verified` applies
+# `MAX_BYTES` to the download itself too.
 MAX_BYTES = 32 << 30  # 32 GiB.
 MAX_MEMBERS = 1_000_000
 # The year 2242. A later time is nonsense, and may overflow `os.utime`.
