@@ -45,7 +45,10 @@ def _standard_flag(framework: Framework, project_flags: tuple[str, ...]) -> tupl
 
 
 def script_variables(framework: Framework) -> dict[str, str]:
-    """Return the plugin script's variables. They hold no environment's path, so runs are shared."""
+    """Return the variables that describe a framework to the project's scripts and hooks.
+
+    None holds a path into the build environment, so that environments can share a plugin run.
+    """
     return {
         "POLYWHEEL_FRAMEWORK": framework.name,
         "POLYWHEEL_FRAMEWORK_VERSION": framework.version,

@@ -1,4 +1,4 @@
-"""How to build against Paddle."""
+"""How to build against Paddle. `Kind` in kinds.py documents the public constants."""
 
 from __future__ import annotations
 

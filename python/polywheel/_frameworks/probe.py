@@ -40,7 +40,10 @@ class _BuildInfo(Struct, frozen=True):
 
 
 def label(ctx: Context, requirement: str, python: Interpreter) -> str:
-    """Return `torch2.13`, as in a target's id. A range gives `torch.ge2.10`."""
+    """Return `torch2.13`, as in a target's id. A range gives `torch.ge2.10`.
+
+    `python` is used only for the requirement `installed`, to find which framework it has.
+    """
     name = installed.requested(requirement)
     if name is None:
         name, package = installed.locate(python.site_dirs, requirement, python.executable)
@@ -116,6 +119,7 @@ def _package_folder(
 ) -> Path:
     """Return the folder of the framework's import package."""
     version_file = KINDS[name].VERSION_FILE
+    # `record` is the package's metadata folder, such as `torch-2.13.0.dist-info`.
     site = package.record.parent
     if (site / name / version_file).is_file():
         return site / name

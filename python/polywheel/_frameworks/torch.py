@@ -1,4 +1,4 @@
-"""How to build against torch."""
+"""How to build against torch. `Kind` in kinds.py documents the public constants."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ answer = {
 }
 """
 
+# The large headers that most extensions include, and which the engine may precompile.
 _UMBRELLA_HEADERS = (
     "torch/extension.h",
     "torch/torch.h",
@@ -79,9 +80,8 @@ def extension_flags(
         libraries = ["torch_cpu"]
         if on_device:
             libraries.append(f"torch_{device_language}")
-            defines.append(
-                "USE_CUDA"
-            )  # torch declares its stream functions under this, on HIP too.
+            # torch declares its stream functions under this macro, on HIP too.
+            defines.append("USE_CUDA")
         if macro_release is None:
             # The top byte is the major version and the next is the minor: 0x020a000000000000.
             defines.append(f"TORCH_TARGET_VERSION={major << 56 | minor << 48:#018x}")

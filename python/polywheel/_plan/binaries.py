@@ -40,6 +40,7 @@ class Binaries(Struct):
     modules: list[Module] = field(default_factory=list)
     translations: list[hipify.Translation] = field(default_factory=list)
     framework_include_dirs: list[str] = field(default_factory=list)
+    """The header folders of each module's framework, with repeats. See `Graph.frozen_dirs`."""
 
 
 class BinaryPlanner:
@@ -53,6 +54,7 @@ class BinaryPlanner:
         plugin_runs: tuple[PluginRun, ...],
         stable_abi_framework: Framework | None,
     ) -> None:
+        """Stable-ABI modules use `stable_abi_framework`, which may be an earlier target's."""
         self._ctx = ctx.with_env(tools.variables)
         self._request = request
         self._tools = tools
@@ -71,6 +73,7 @@ class BinaryPlanner:
 
     def plan(self, sources_exist: bool) -> Binaries:
         """Plan every binary. Unless `sources_exist`, a source pattern may match nothing yet."""
+        # Kernel libraries come first, because `_plugin_for` links the extensions against one.
         if self._request.packaging.layout == "split":
             for run in self._plugin_runs:
                 self._add_kernel_library(run)
@@ -162,8 +165,8 @@ class BinaryPlanner:
         plugin_inputs: tuple[Path, ...],
     ) -> Path:
         """Return where a module is linked to."""
-        # A setup.py's module stays in its target's folder. The table may declare a module of the
-        # same name, to which an editable install points.
+        # Only a setup.py's module has a `file_name`. It stays in its target's folder, so as not to
+        # overwrite a module of the same name from the config, to which an editable install points.
         if extension.file_name:
             return self._request.work / "lib" / extension.file_name
 
@@ -194,6 +197,7 @@ class BinaryPlanner:
     ) -> tuple[Framework | None, FrameworkFlags]:
         """Return the framework that an extension is compiled against, and the flags for it."""
         framework = self._tools.framework
+        # A setup.py's extension comes with its own flags for the framework.
         if extension.framework_flags is not None:
             return framework, extension.framework_flags
         if framework is None or not extension.use_framework:
@@ -241,6 +245,7 @@ class BinaryPlanner:
     ) -> Flags:
         """Join all of an extension's flags. Where two disagree, the later one wins."""
         base_flags, caller_flags = self._default_flags, self._caller_flags
+        # A setup.py's extension has `base_flags`, which already hold the caller's CFLAGS.
         if extension.base_flags is not None:
             base_flags, caller_flags = extension.base_flags, Flags()
         project_flags = extension.flags + extension.backend_flags

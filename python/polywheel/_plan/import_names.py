@@ -23,7 +23,10 @@ def main_package(project: Project) -> str | None:
 
 
 def backend_variable(project: Project) -> str | None:
-    """Return the variable that tells the project's loader which backend to use."""
+    """Return the variable that tells the project's loader which backend to use.
+
+    For the package `acme` it is ACME_BACKEND. The loader is the generated `_native.py`.
+    """
     package = main_package(project)
     if not package:
         return None

@@ -37,9 +37,7 @@ class _Combination(Struct, frozen=True):
     python: str | None
     framework: str | None
     origins: dict[str, str]
-
-
-"""As in `Cell.origins`."""
+    """As in `Cell.origins`."""
 
 
 def requests(
@@ -125,7 +123,7 @@ def backend_names(project: Project, options: Options) -> tuple[str, ...]:
 
 def _combinations(ctx: Context, project: Project, options: Options) -> list[_Combination]:
     """Return every combination of the axes, before `exclude` and `--only` remove any."""
-    # A flag outranks the BUILD_WITH_X variables.
+    # `switched_on` applies the BUILD_WITH_X variables, which a flag outranks.
     if options.backends or options.only:
         backends = backend_names(project, options)
     else:
@@ -161,6 +159,7 @@ def _combinations_of_backend(
         if framework == INSTALLED and not python:
             python = str(interpreter_with_framework(ctx).executable)
         combinations.append(_Combination(backend, python, framework, origins))
+    # Either flag turns `matrix.include` off.
     if options.pythons or options.frameworks:
         return combinations
 
@@ -222,6 +221,7 @@ def _only_could_select(patterns: tuple[str, ...], python: str | None) -> bool:
     """Guess whether `--only` selects a missing Python, whose targets have no ids to match."""
     python_label = "py" + "".join((python or "").split(".")[:2])
     for pattern in patterns:
+        # A pattern such as `cuda-*` or `*-py3*` does not single out a Python.
         takes_any_python = "-py3" not in pattern or "py3*" in pattern
         if takes_any_python or python_label in pattern:
             return True
@@ -264,7 +264,10 @@ def _is_excluded(project: Project, combination: _Combination, version: str) -> b
 
 
 def _matches(rule: MatrixCell, combination: _Combination, version: str) -> bool:
-    """Say whether a rule names a combination. An axis that the rule leaves out matches anything."""
+    """Say whether a rule names a combination. An axis that the rule leaves out matches anything.
+
+    `version` is the minor version of the combination's Python, such as `3.12`.
+    """
     if rule.backend and rule.backend.lower() != combination.backend:
         return False
     if rule.python not in (None, combination.python, version):
@@ -277,6 +280,10 @@ def _matches(rule: MatrixCell, combination: _Combination, version: str) -> bool:
 def _target_id(
     ctx: Context, combination: _Combination, python_label: str, python: Interpreter
 ) -> str:
+    """Return an id such as `cuda-py311-torch2.13`.
+
+    `python` is used only to look up the release of an `installed` framework.
+    """
     parts = [combination.backend, python_label]
     if combination.framework:
         parts.append(label(ctx, combination.framework, python))
@@ -320,6 +327,7 @@ def _environment_spec(
     index = table.index
     if index and "://" not in index:
         index = ctx.expand(index, project.root).as_uri()
+    # The last field is `layered`: the environment then sees the interpreter's own packages.
     return EnvironmentSpec(python, tuple(requirements), index, uses_installed_framework)
 
 

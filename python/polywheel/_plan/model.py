@@ -24,7 +24,11 @@ if TYPE_CHECKING:
     from polywheel._plan.wheels.declared import Declaration
 
 WheelKind = Literal["single", "front", "backend", "arch", "declared", "editable"]
-"""The `single` layout has one wheel. `split` has a front, a backend and some arch wheels."""
+"""The `single` layout has one wheel. `split` has a front, a backend and some arch wheels.
+
+The front wheel has the project's own name and its Python code. It has nothing to do with the fronts
+that make requests. A declared wheel comes from a `[tool.polywheel.wheels.NAME]` table.
+"""
 
 
 class PluginRun(Struct, frozen=True, kw_only=True):
@@ -36,12 +40,13 @@ class PluginRun(Struct, frozen=True, kw_only=True):
     """The folder that holds `outputs`. Targets with an identical run share this folder."""
     outputs: tuple[Path, ...]
     variables: dict[str, str]
+    """The environment variables that the script gets on top of the caller's."""
     identities: dict[str, str]
     """A cache key for each tool and variable, by name. The script runs again if one changes."""
     prebuilt: Path | None = None
     """A vendor's built plugin, which is copied in place of running the script."""
     programs: tuple[Path, ...] = ()
-    """Programs on PATH that the script names."""
+    """Programs on PATH that the script names. The script runs again if one changes."""
 
 
 class Module(Struct, frozen=True):
@@ -51,7 +56,7 @@ class Module(Struct, frozen=True):
     file: Path
     """The built file. It ships under its base name, such as `_C.abi3.so`."""
     abi: str
-    """`cpython`, `abi3` or `none`."""
+    """`cpython`, `abi3`, or `none` for a plain shared library that Python does not import."""
     uses_framework: bool
     stable_abi: str | None
     """The oldest torch that the module runs on, such as `2.10`, if it uses the stable ABI."""
@@ -84,6 +89,7 @@ class PlannedWheel(Struct, frozen=True, kw_only=True):
     """What the build adds to the local part of the version, such as `cu130.torch2.13`."""
     build_tag: str = ""
     python: str = "py3"
+    """The Python tag, such as `cp312`. `abi` is the ABI tag."""
     abi: str = "none"
     platform: str | None = None
     """The platform tag, or None if the audit is to work it out."""
@@ -236,7 +242,7 @@ class Target(Struct, frozen=True, kw_only=True):
 
     @property
     def device_files(self) -> str | None:
-        """The backend's `device-files` pattern. A host-only build ships no such files."""
+        """The backend's `device-files` folder, which may hold `{arch}`. None if `host_only`."""
         table = self.project.settings.backends.get(self.backend.name)
         if table is None or self.backend.host_only:
             return None

@@ -44,6 +44,7 @@ def plan_runs(ctx: Context, request: Request, tools: Tools) -> tuple[PluginRun, 
         arch_groups = [(arch,) for arch in backend.archs]
     runs = []
     for archs in arch_groups:
+        # Targets with the same key get the same folder, and so share the run and its stamp.
         key = key_of(axis_variables, archs, mode.debug, mode.sanitize, mode.editable)[:8]
         arch_label = archs[0].tag if len(archs) == 1 else "all"
         out = request.work.parent / "plugin" / f"{arch_label}-{key}" / "out"
@@ -101,7 +102,10 @@ def python_variables(request: Request, tools: Tools) -> dict[str, str]:
 
 
 def _arch_variables(backend: Backend, archs: tuple[Arch, ...]) -> dict[str, str]:
-    """Return the variables that select a run's arch. A run for several GPU archs gets none."""
+    """Return the variables that select a run's arch.
+
+    A run for several GPU archs keeps those of the backend, which name all of its archs.
+    """
     if len(archs) == 1:
         return archs[0].variables
     # One run for several CPU levels must suit the lowest, which comes first.
@@ -136,7 +140,10 @@ def _flag_variables(
 def _identities(
     ctx: Context, request: Request, tools: Tools, variable_names: tuple[str, ...]
 ) -> dict[str, str]:
-    """Return a cache key for each tool and variable that could change the script's result."""
+    """Return a cache key for each tool and variable that could change the script's result.
+
+    The names are prose, because the plugin step shows them as its reason for running again.
+    """
     identities = {
         "the C compiler": tools.compilers.c.identity,
         "the C++ compiler": tools.compilers.cxx.identity,

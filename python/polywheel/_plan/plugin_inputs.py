@@ -61,6 +61,7 @@ class PluginFiles(Struct, frozen=True):
     """A plugin's input files and CMake build trees, as paths relative to the project."""
 
     inputs: list[str]
+    """The files whose change makes the script run again."""
     cmake_trees: list[str]
     """The CMake build trees in the script's folder."""
 

@@ -47,6 +47,7 @@ class BuildMode(Struct, frozen=True):
 
     debug: bool = False
     sanitize: str | None = None
+    """The value for `-fsanitize=`, such as `address`."""
     editable: bool = False
 
     @property
@@ -75,6 +76,7 @@ class Request(Struct, frozen=True, kw_only=True):
     cell: Cell
     extensions: tuple[Extension, ...]
     steps: tuple[str, ...]
+    """The names, from `STEPS`, of the steps to run."""
     mode: BuildMode = BuildMode()
     packaging: Packaging = Packaging()
     environment: Environment | None = None
@@ -84,8 +86,10 @@ class Request(Struct, frozen=True, kw_only=True):
     archs: tuple[str, ...] = ()
     """Archs in place of the configured ones."""
     device_compiler: tuple[str, tuple[str, ...]] | None = None
-    """`(variable name, command)` of a compiler that replaces the toolkit's own."""
+    """`(origin, command)` of a compiler that replaces the toolkit's own. The origin is the
+    variable that named the command, such as PYTORCH_NVCC, and appears in errors."""
     show_backend_notes: bool = True
+    """Whether to report `Backend.notes`, such as which archs were chosen by default."""
     jobs: int | None = None
     locked: bool = False
     """Refuse any toolchain that polywheel.lock does not hold."""

@@ -35,12 +35,16 @@ class _Record(Struct, frozen=True):
 
 
 def develop(ctx: Context, target: Target, replace_conflicts: bool) -> Environment:
-    """Make the target's editable environment, or bring it up to date."""
+    """Make the target's editable environment, or bring it up to date.
+
+    `replace_conflicts` is the --replace flag: uninstall what the project's `conflicts` names.
+    """
     with running(ctx, "develop", target.id, target.work) as step:
         may_replace = _remember_replace(step.ctx, target, replace_conflicts)
         environment = _update_environment(step, target)
         _resolve_conflicts(step, target, environment, may_replace)
         _update_install(step, target, environment)
+    # This hook runs in the editable environment, and not in the build environment.
     hooks.call(ctx, replace(target, environment=environment), "after_develop")
     if target.project.settings.hooks:
         editable.update_tree(ctx, target)  # The hook may have added files.
@@ -90,7 +94,10 @@ def _update_environment(step: Step, target: Target) -> Environment:
 
 
 def _update_install(step: Step, target: Target, environment: Environment) -> None:
-    """Bring the editable tree up to date, and install the wheel that points to it."""
+    """Bring the editable tree up to date, and install the wheel that points to it.
+
+    The tree is a folder of symlinks, laid out as the wheel would be: see `editable.update_tree`.
+    """
     ctx, site = step.ctx, environment.site_dirs[0]
     site_files = editable.update_tree(ctx, target, step.starting)
     project_table = dynamic.project_table(ctx, target.project)

@@ -1,4 +1,7 @@
-"""Makes a bundle: a project's toolchains and Python packages, or all that the store holds."""
+"""Makes a bundle: a project's toolchains and Python packages, or all that the store holds.
+
+A bundle is an archive that carries these downloads to a machine with no network.
+"""
 
 from __future__ import annotations
 
@@ -47,6 +50,7 @@ def export_project(
             toolchains = [*fetched.toolchains, *(toolchain for _, toolchain in extra_toolchains)]
             specs += _specs_to_bundle(ctx, request, toolchains)
 
+            # Tests must run offline too, so their requirements go into the bundle.
             for_tests = _test_environment(ctx, request, fetched.environment)
             for environment in (fetched.environment, for_tests):
                 wheel_digests |= wheels_of(ctx, environment, request.cell.environment_spec.index)

@@ -111,7 +111,7 @@ class _DryRun:
 class _Downloader:
     """A `_Fetcher` that downloads what is missing.
 
-    Offline, the error lists everything missing, so that one bundle can supply it.
+    Offline, the error lists everything missing, so that one bundle (export.py) can supply it.
     """
 
     def __init__(self, step: Step, request: Request) -> None:

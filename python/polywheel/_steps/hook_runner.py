@@ -1,4 +1,7 @@
-"""Runs one hook. This is a script for the build environment, so it cannot import polywheel."""
+"""Runs one hook. This is a script for the build environment, so it cannot import polywheel.
+
+hooks.py starts it, writes the exchange file beforehand, and reads that file back afterwards.
+"""
 
 import json
 import runpy

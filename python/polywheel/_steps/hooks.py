@@ -18,11 +18,15 @@ _RUNNER = Path(__file__).with_name("hook_runner.py")
 
 def added_files(target: Target) -> Path:
     """Return the folder, laid out as the wheel's root, in which hooks put files to ship."""
+    # `_wheels/stage/extra_files.py` reads this folder, and spells its name too.
     return target.work / "hook-files"
 
 
 def call(ctx: Context, target: Target, hook: str) -> dict[str, str]:
-    """Run a hook if the project defines it, and return the variables that it set."""
+    """Run a hook if the project defines it, and return the variables that it set.
+
+    Only the variables of `before_plugin` are used. They go to the plugin script.
+    """
     hooks_file = target.project.settings.hooks
     if not hooks_file:
         return {}

@@ -89,6 +89,7 @@ def _build(ctx: Context, planner: Planner, target: Target) -> Target:
     # Backends can use the same symlink path, and a later target's fetch may have repointed it.
     symlinks.sync(ctx, target.project, target.cell.backend, target.toolchains)
 
+    # Hooks run on every build, so a file that they no longer write must not ship.
     files.remove(hooks.added_files(target))
     hooks.call(ctx, target, "after_fetch")
     generate(ctx, target)

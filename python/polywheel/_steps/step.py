@@ -17,6 +17,7 @@ class Step:
         self.ctx = ctx.changed(log=log)
         self.name = name
         self.target = target
+        """The target's id, not a `Target`: the fetch step runs before there is one."""
         self.status = "up to date"
         """What the user reads when the step ends."""
         self._log = log

@@ -39,6 +39,7 @@ def _update(step: Step, target: Target) -> tuple[Wheel, ...]:
     if target.layout_wheels:
         layout = LayoutWheels(ctx, target, digests, project_table)
         wheels += layout.update(step.starting)
+        # `unchanged` counts the wheels that were staged again but did not need packing again.
         if layout.unchanged:
             step.status = f"done, {layout.unchanged} of {len(wheels)} as before"
     if target.declared_wheels:
@@ -54,6 +55,8 @@ def _check_shared_wheels_agree(
     target: Target, wheels: Iterable[Wheel], earlier: Iterable[Wheel]
 ) -> None:
     """Refuse a wheel that an earlier target of this run wrote, and tested, with other content."""
+    # Each backend may add extras to a front wheel, so that wheel is compared by `common_content`,
+    # which leaves them out. Other wheels have none, and are compared whole.
     earlier_content = {other.path: other.common_content or other.sha256 for other in earlier}
     for made in wheels:
         content = made.common_content or made.sha256

@@ -65,4 +65,5 @@ def drop_dangling_link(project: Project) -> None:
 
 
 def _is_polywheels_symlink(symlink: Path) -> bool:
+    """Say whether a symlink points into build/polywheel, as `expose_compile_commands` makes it."""
     return symlink.is_symlink() and os.readlink(symlink).startswith("polywheel/")

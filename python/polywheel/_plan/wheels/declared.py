@@ -73,7 +73,11 @@ def can_install_together(first: PlannedWheel, second: PlannedWheel) -> bool:
 
 
 def _system_of(wheel: PlannedWheel) -> str:
-    """Return a wheel's platform. All Linux tags of one processor give the same string."""
+    """Return a wheel's platform. All Linux tags of one processor give the same string.
+
+    The string is only for comparing: `manylinux_2_28_x86_64` gives `linux 64`. A platform that is
+    left to the audit counts as `any`.
+    """
     if wheel.platform is None:
         return "any"
     if "linux" in wheel.platform:
@@ -150,6 +154,7 @@ class _TableExpander:
         for feature in target.features:
             values[f"FEATURE_{variable_stem(feature.name)}"] = str(int(feature.enabled))
         # A value wins over a hint, so these hints show only if nothing supplies the value later.
+        # Only the keys of `_python_values` are used here, so "cp3" is a dummy.
         withheld = dict.fromkeys(
             _python_values("cp3"), 'give the table `python`, or `abi = "cpython"`'
         )
@@ -325,7 +330,10 @@ def _configured_frameworks(target: Target) -> tuple[str, ...]:
 def _with_requirements(
     target: Target, wheel: PlannedWheel, by_name: dict[str, list[PlannedWheel]]
 ) -> PlannedWheel:
-    """Complete a wheel with its `requires`, its `pins`, and the framework of its extensions."""
+    """Complete a wheel with its `requires`, its `pins`, and the framework of its extensions.
+
+    `by_name` holds all of the target's declared wheels, by their `escaped_name`.
+    """
     declaration = declaration_of(wheel)
     table, placeholders = declaration.table, declaration.placeholders
     pinned = []

@@ -20,8 +20,9 @@ class Extra(Struct, frozen=True):
     suffix: str
     """What the backend wheel adds to the project's name: `cuda13`."""
     arch: str | None = None
-    """None for the backend's own extra."""
+    """The arch's name, such as `sm_90a`. None for the backend's own extra."""
     ptx: bool = False
+    """Whether the arch is also built as PTX, so that the loader may suggest it for a newer GPU."""
 
 
 Extras = dict[str, Extra]
@@ -46,6 +47,7 @@ def of_front_wheel(ctx: Context, target: Target, built_earlier: Extras) -> Extra
 
     The names follow from the config, so that each backend's build gives the same front wheel.
     Wheels that were built under other names, with `--arch` or another toolkit, get extras too.
+    `built_earlier` holds the extras of the other targets whose wheels install with this front.
     """
     if target.packaging.layout != "split":
         return {}

@@ -51,6 +51,7 @@ def _only_declared_wheels_ship(target: Target) -> bool:
     settings = target.project.settings
     if settings.package or not (settings.wheels and target.packaging.declared_wheels):
         return False
+    # Only extensions are left to ship. Declared wheels take that over if any of them names one.
     return not settings.extensions or any(table.extensions for table in settings.wheels.values())
 
 
@@ -111,7 +112,7 @@ def _single_local_version(target: Target) -> str:
     """Return the local version that tells one target's `single` wheel from another's."""
     if target.project.settings.local_version:
         return naming.local_version(target, target.backend.local_label, _framework_label(target))
-    if target.backend.host_only:  # A wheel with no device code is always marked.
+    if target.backend.host_only:  # Marked even when `local-version` is off.
         return naming.local_version(target, "host")
     return naming.local_version(target)
 

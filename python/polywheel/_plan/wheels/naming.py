@@ -40,6 +40,7 @@ def local_version(target: Target, *labels: str) -> str:
 
 def interpreter_tag(abi_tag: str) -> str:
     """Return the Python tag that goes with a CPython ABI tag: `cp313t` gives `cp313`."""
+    # The letters are ABI flags: debug, pymalloc and free-threaded.
     return abi_tag.rstrip("dmt")
 
 
@@ -67,7 +68,7 @@ def platform_override(ctx: Context, target: Target) -> str | None:
 
 
 def check_platform_override(ctx: Context, project: Project) -> None:
-    """Refuse a malformed platform tag. The planner skips this, since many runs make no wheel."""
+    """Refuse a malformed platform tag. The wheel step calls this, since many runs make no wheel."""
     origin, tag = _PLATFORM_VARIABLE, ctx.value(_PLATFORM_VARIABLE)
     if not tag:
         origin, tag = "tool.polywheel.platform-tag", project.settings.platform_tag

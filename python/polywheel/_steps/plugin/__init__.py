@@ -53,6 +53,7 @@ class _PluginBuilder:
         self._table = table
         self._digests = digests
         self._sources = self._digest_sources()
+        """Digests from before the script ran, so that an edit during the run causes another."""
         self._job_variables: dict[str, str] | None = None
 
     def bring_up_to_date(self, run: PluginRun, variables: dict[str, str]) -> None:
@@ -89,7 +90,10 @@ class _PluginBuilder:
         return digests
 
     def _setup_inputs(self, run: PluginRun, variables: dict[str, str]) -> dict[str, str]:
-        """Return a cache key for each input of a run other than its source files."""
+        """Return a cache key for each input of a run other than its source files.
+
+        The names, such as "the plugin table", appear in the reason for running the script again.
+        """
         if run.prebuilt:
             return {str(path): self._digests.of(path) for path in _files_in(run.prebuilt)}
         # PATH differs from shell to shell. The programs that the script finds on it are tracked.
@@ -104,6 +108,7 @@ class _PluginBuilder:
         return setup
 
     def _run_script(self, run: PluginRun, variables: dict[str, str], setup_key: str) -> None:
+        """Run the script. Its intermediate files are discarded if `setup_key` has changed."""
         ctx, project, table = self._ctx, self._project, self._table
         for pattern in table.inputs:
             if not globs.expand(project.root, pattern):
@@ -127,6 +132,7 @@ class _PluginBuilder:
             )
         if kept_intermediates and _FAILURE.search(finished.output):
             # A script without `set -e` continues after an error, and may deliver stale outputs.
+            # The second run keeps no intermediate files, so there is never a third.
             ctx.report.warn(
                 f"{table.script} printed an error but exited with status 0, "
                 "so it runs again without its intermediate files"
@@ -187,6 +193,7 @@ class _PluginBuilder:
         A handwritten source that appeared or changed during the run may be the user's edit. It is
         not accepted, so the script runs again next time.
         """
+        # The record names the files that earlier runs wrote, so that a rewrite of one is accepted.
         record = self._target.graph.work / "plugin" / "leftovers.json"
         written = state.load(self._ctx, record, set[str]) or set()
         for name in untouched_intermediates(self._ctx, self._project):

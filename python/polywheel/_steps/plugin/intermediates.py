@@ -63,7 +63,10 @@ class Intermediates:
 
     @contextlib.contextmanager
     def around_run(self, setup_key: str, sources: dict[str, str]) -> Iterator[bool]:
-        """Wrap a run of the script. Yield whether the last run's intermediate files were kept."""
+        """Wrap a run of the script. Yield whether the last run's intermediate files were kept.
+
+        `setup_key` covers the settings and tools. `sources` maps each input file to its digest.
+        """
         ctx, project, environment = self._ctx, self._project, self._environment
         setup = {_SETUP_INPUT: state.key_of(setup_key, environment.python, environment.identity)}
         stamp = Stamp(ctx, self._stamp_file, self._digests, setup | sources)
@@ -76,10 +79,12 @@ class Intermediates:
         written = untouched_intermediates(ctx, project)
         # A CMake cache that the script wrote counts as the script's even if it has changed since.
         written.update(name for name in record.mtimes if name.endswith(_CMAKE_CACHE))
+        # The files in the project may be from a run for another arch, backend or build mode.
         if not can_reuse or record.user != str(self._folder):
             self._reset_files_in_project(written)
         with self._recording_files_in_project(written):
             yield can_reuse
+        # The result is when the run ended. `_make_sees_every_change` compares edits with it.
         stamp.record([], result=time.time_ns())
 
     def discard_on_next_run(self) -> None:

@@ -33,6 +33,7 @@ def _clean_text(data: bytes) -> str:
         text = data.decode("utf-16", errors="replace")
     else:
         text = os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
+    # A script with no line feed at all may end its lines with a carriage return alone.
     line_end = "\r\n" if "\n" in text else "\r"
     return text.replace(line_end, "\n")
 

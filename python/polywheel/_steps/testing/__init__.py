@@ -67,7 +67,10 @@ class _Tester:
         return outcome
 
     def _outcome_without_device(self, arguments: list[str] | None) -> str:
-        """Tests can pass here without running a kernel, so the outcome never says `passed`."""
+        """Return a summary that never says `passed`: tests can pass here with no kernel run.
+
+        The backend's `outside` libraries, its drivers and runtimes, may be missing on this machine.
+        """
         missing_driver = self._load_everything(allowed_missing=self._target.backend.outside)
         if missing_driver:
             self._ctx.report.warn(f"nothing was tested, as this machine has no {missing_driver}")
@@ -143,7 +146,7 @@ class _Tester:
         )
 
     def _things_to_load(self) -> dict[str, object]:
-        """Return the argument of load_check.py."""
+        """Return the arguments of `load` in `_envs/standalone/load_check.py`."""
         target, site = self._target, self._environment.site_dirs[0]
         packages = []
         # The framework comes first, since importing it loads the libraries that modules need.

@@ -73,6 +73,7 @@ def variables(ctx: Context, target: Target, environment: Environment) -> dict[st
     for path in project.settings.test.paths:
         # Tests that lie inside a package are imported from the wheel, like the rest of it.
         if globs.matches(os.path.normpath(path), project.settings.package):
+            # Otherwise pytest refuses a module whose file is not the one that it collected.
             env["PY_IGNORE_IMPORTMISMATCH"] = "1"
     env["PYTHONUNBUFFERED"] = "1"
     return run_variables.variables(ctx, target, environment, env)
@@ -144,7 +145,7 @@ def _has_testpaths(project: Project) -> bool:
 def command(
     ctx: Context, target: Target, python: Path, arguments: Sequence[str], device_count: int
 ) -> list[str]:
-    """Return the command that runs pytest, by way of pytest_runner.py."""
+    """Return the command that runs pytest, by way of `_envs/standalone/pytest_runner.py`."""
     settings = {"workers": _workers(ctx, target, device_count), "counts": str(counts_file(target))}
     argv = [str(python), str(STANDALONE_SCRIPTS / "pytest_runner.py"), json.dumps(settings)]
     # With `-p no:cacheprovider`, pytest does not know the `cache_dir` option.
@@ -163,7 +164,10 @@ def is_interactive(arguments: Sequence[str]) -> bool:
 
 
 def _workers(ctx: Context, target: Target, device_count: int) -> list[str]:
-    """Return an xdist spec for each worker. If there are devices, each gets one worker."""
+    """Return an xdist spec for each worker. If there are devices, each gets one worker.
+
+    `popen` is a local process, and `//env:NAME=VALUE` sets a variable in that process.
+    """
     if not device_count:
         return ["popen"] * (target.request.jobs or min(machine.measure().cpus, _MAX_WORKERS))
     # Variables such as CUDA_VISIBLE_DEVICES. One that the caller has set limits the choice.

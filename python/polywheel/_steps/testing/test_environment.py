@@ -1,4 +1,7 @@
-"""The environment for tests: this run's wheels, their requirements, and the tests' own."""
+"""The environment for tests: this run's wheels, their requirements, and the tests' own.
+
+Despite the names that start with `test_`, this module holds no tests.
+"""
 
 from __future__ import annotations
 
@@ -47,6 +50,7 @@ def environment_spec(target: Target, requirements: Iterable[str]) -> Environment
     if target.framework and not spec.layered:
         name = target.framework.distribution
         version = packages.versions(target.environment.site_dirs)[name]
+        # The cell's requirement may carry a URL or extras. The second one fixes the version.
         framework_pins = [target.cell.framework or name, f"{name}=={version}"]
     return replace(spec, requirements=tuple(dict.fromkeys([*framework_pins, *requirements])))
 
@@ -54,7 +58,11 @@ def environment_spec(target: Target, requirements: Iterable[str]) -> Environment
 def prepare(
     ctx: Context, target: Target, wheels: Sequence[Wheel], starting: Callable[[str], None]
 ) -> Environment:
-    """Install the wheels in a new layer over their requirements, which are kept in the store."""
+    """Install the wheels in a new layer over their requirements, which are kept in the store.
+
+    A layer is a virtual environment that also sees the packages of a base environment.
+    `starting` is called with a message if the base has to be made.
+    """
     requirements, extras = _read_requirements(wheels)
     wanted = _expand_self_requirements([*requirements, *_test_tools(target.project)], extras)
     base = environments.ensure(ctx, environment_spec(target, wanted), starting)
@@ -62,6 +70,7 @@ def prepare(
     # The layer is made anew each time, so that nothing of an earlier wheel or test is left.
     folder, python = target.work / "test-env", target.cell.python
     venvs.create(ctx, folder, python, base)
+    # The layer's bytecode is in the store, under the layer's own absolute path.
     files.remove(venvs.bytecode_folder(ctx) / folder.relative_to(folder.anchor))
     environment = venvs.describe_folder(folder, python, base)
     site = environment.site_dirs[0]
