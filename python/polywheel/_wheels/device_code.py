@@ -59,7 +59,9 @@ class DeviceCode(Struct, frozen=True):
     arch: str
     """`sm_90a`, `gfx942` or `gfx942:xnack+`."""
     size: int
+    """The bytes that it takes in the file. An estimate for an entry of a compressed bundle."""
     ptx: bool = False
+    """True for PTX, the portable code that CUDA's driver compiles at run time."""
 
     @property
     def label(self) -> str:
@@ -94,6 +96,7 @@ def find(content: Content, binary: Elf | None, name: str) -> list[DeviceCode]:
 def _find_in(file: BinaryIO, size: int, binary: Elf | None) -> list[DeviceCode]:
     """List the code in a file of containers, in a cubin or hsaco, or in a library's sections."""
     if binary is None:
+        # 32 bytes are enough for the longest magic.
         if not _CONTAINER_MAGIC.match(file.read(32)):
             return []
         return _read_containers(file, 0, size)

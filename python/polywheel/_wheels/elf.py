@@ -37,6 +37,7 @@ _PROCESSORS = {
 _SYMBOL_LAYOUTS = {64: "IBxH16x", 32: "I8xBxH"}
 _SHN_UNDEF = 0
 _STB_WEAK = 2
+# The bytes that one needed symbol version takes in its section.
 _VERSION_ENTRY_SIZE = 16
 
 
@@ -48,10 +49,11 @@ class Elf(Struct, frozen=True):
     flags: int
     """The header's `e_flags`, in which a cubin records its arch."""
     abi_version: int
+    """The header's `EI_ABIVERSION`, which says how a cubin's `flags` are laid out."""
     sections: dict[str, tuple[int, int]]
     """The offset and size of each section."""
     processor: str | None = None
-    """As a platform tag spells it. None for device code and object files."""
+    """As a platform tag spells it. None for device code, object files and unknown processors."""
     soname: str | None = None
     needed: tuple[str, ...] = ()
     """The libraries that the loader must find for this binary."""

@@ -21,10 +21,12 @@ from polywheel._base.context import Context
 from polywheel._base.errors import BuildError, ConfigError
 from polywheel._wheels import manifest
 
+# The default output of the `index` task, inside the folder of wheels.
 FOLDER = "index"
 # Marks a folder as written by polywheel, and so as safe to replace.
 _MARKER = ".polywheel-index"
-# Parts of a local version, as in `1.0+cpu.debug`, that mark a wheel as unfit to publish.
+# Parts of a local version, as in `1.0+cpu.debug`, that mark a wheel as unfit to publish. A
+# host build was made without the backend's SDK, and so has no device code.
 _UNPUBLISHED_LABELS = {"host", "debug", "asan"}
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 
@@ -66,6 +68,7 @@ def write_indexes(ctx: Context, dist: Path, out: Path) -> dict[Path, int]:
         (temporary / _MARKER).write_text("1\n")
         for folder, listed in indexes.items():
             _write_index(temporary / folder, listed)
+        # The rename that ends this block cannot replace a folder that holds files.
         files.remove(out)
     return {out / folder: len(listed) for folder, listed in indexes.items()}
 
@@ -104,6 +107,7 @@ def _publishable_wheels(ctx: Context, dist: Path) -> list[_IndexedWheel]:
     for target in dist_manifest.targets.values():
         for name in target.wheels:
             target_by_wheel[name] = target
+    # The versions, less their local parts, of the wheels that each target built last.
     current_releases = set()
     for name in target_by_wheel:
         _, version = _parse_file_name(dist / name)
@@ -155,6 +159,8 @@ def _index_backend(entry: manifest.WheelEntry | None, version: Version) -> str |
     if entry is None:
         # Use the first label of the local version: `cpu` for `1.0+cpu.torch2.13`.
         return version.local.partition(".")[0] if version.local else None
+    # In the `single` layout, the backends' wheels share a name, so only the choice of index tells
+    # an installer which one to take.
     if entry.single and len(entry.backends) == 1:
         return entry.backends[0]
     return None

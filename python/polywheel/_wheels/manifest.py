@@ -36,6 +36,7 @@ class WheelEntry(msgspec.Struct):
     host: bool = False
     """True if the wheel was built with no SDK, and so has only the plugin's code for the CPU."""
     debug: bool = False
+    """True for a debug or sanitized build."""
 
 
 class TargetEntry(msgspec.Struct):
@@ -48,11 +49,14 @@ class TargetEntry(msgspec.Struct):
     archs: list[str]
     features: list[str]
     compilers: dict[str, str]
+    """Each compiler's family and version, by language."""
     toolchains: dict[str, str]
+    """Each toolchain's identity, by name."""
     wheels: list[str]
     """Paths relative to dist/."""
     tests: str | None = None
-    """The outcome for exactly these files. None when they have not been tested."""
+    """The test step's summary for exactly these files, or None if they have not been tested. It is
+    `failed`, which `index.py` looks for, if the step did not succeed."""
 
 
 class Manifest(msgspec.Struct):

@@ -28,7 +28,8 @@ class StagedWheel(Struct, frozen=True, kw_only=True):
     policy: Policy | None = None
     """What the audit checks the wheel against. None skips the audit."""
     wheel_file: Path | None = None
-    """The WHEEL file of a wheel that is packed a second time. By default a new one is written."""
+    """An existing WHEEL file to keep, for when the pip front merges a built wheel with that of
+    setuptools. By default a new one is written."""
 
 
 class Draft(Struct, frozen=True, kw_only=True):

@@ -24,7 +24,7 @@ class Claims(msgspec.Struct, frozen=True, rename="kebab"):
     stable_abi: tuple[str, ...] = ()
     """The members that use only torch's stable ABI."""
     archs: tuple[str, ...] = ()
-    """The archs that the wheel was built for."""
+    """The archs that the wheel was built for, less any whose expected code was not found in it."""
 
 
 def as_files(claims: Claims) -> dict[str, bytes]:

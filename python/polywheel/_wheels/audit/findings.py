@@ -46,6 +46,7 @@ class Findings(Struct):
 
     faults: list[str] = field(default_factory=list)
     remedies: list[str] = field(default_factory=list)
+    """The distinct remedies, which make the error's hint. They do not pair up with `faults`."""
     warnings: list[str] = field(default_factory=list)
     fatal: bool = False
     """Fail the audit even with `Policy.local`, which otherwise turns faults into warnings."""

@@ -36,9 +36,10 @@ class Policy(Struct, frozen=True, kw_only=True):
     outside: tuple[str, ...] = ()
     """Patterns of the libraries that it deliberately does not ship."""
     provided: tuple[str, ...] = ()
-    """Libraries that a wheel installed beside it, or the loader, supplies."""
+    """File names, not patterns, of the libraries that other wheels installed with it supply. For
+    a packed wheel, also those that its `polywheel.json` lists as outside."""
     modules: Mapping[str, Module] = field(default_factory=dict)
-    """The members that polywheel compiled."""
+    """The extensions that polywheel compiled, by their paths in the wheel."""
     not_imported: tuple[str, ...] = ()
     """Members that Python never imports, besides the `modules` with `abi = "none"`."""
     stable_abi: tuple[str, ...] = ()
@@ -123,6 +124,7 @@ def _build_paths(target: Target) -> tuple[str, ...]:
         target.project.root,
         target.work,
         *target.environment.site_dirs,
+        # The framework's header folders.
         *map(Path, target.graph.frozen_dirs),
     )
     spellings: set[str] = set()

@@ -61,13 +61,17 @@ class DeclaredWheels:
                 announce(f"{planned.distribution}: {reason}")
                 # There may be hundreds of wheels, so the later reasons are only details.
                 announce = self._ctx.report.detail
+            # The stamp's output is the wheel made last time, which is retired if its name changed.
             made = make(self._ctx, self._target, self._digests, [draft], draft.stamp.outputs)
             wheels += made.wheels
         files.remove(self._staging_folder)
         return _mark_installable(self._target, wheels)
 
     def _follow_pins(self, wheel: PlannedWheel) -> list[PlannedWheel]:
-        """Return the other declared wheels that `wheel` pins, directly or indirectly."""
+        """Return the other declared wheels that `wheel` pins, directly or indirectly.
+
+        A wheel requires the exact version of each wheel that its table names in `pins`.
+        """
         patterns = [wheel.pattern]
         for pattern in patterns:  # The list grows while it is walked.
             for pinned in declaration_of(self._planned[pattern]).pinned:
@@ -113,9 +117,11 @@ class DeclaredWheels:
         sources = self._sources[wheel.pattern]
         source_files = {path: source.file for path, source in sources.items()}
         stamp_inputs = inputs.of_files(digests, source_files)
+        # A guess from names and modes, so that a build with no change need not read the files.
         may_hold_binary = any(
             ".so" in path or inputs.is_executable(key) for path, key in stamp_inputs.items()
         )
+        # An input's name appears in the reason for a rebuild, as in `the metadata changed`.
         stamp_inputs["the metadata"] = key_of(table)
         stamp_inputs["the settings"] = self._settings_key(wheel)
         for name in table["license-files"]:

@@ -73,16 +73,21 @@ class LayoutWheels:
             staged_wheels.append(staged_wheel(ctx, target, staged, planned, table))
         wheels = self._make_and_record(staged_wheels)
 
-        # With the bundled libraries among the outputs, a change to one makes the stamp stale.
+        # The bundled libraries are really inputs, found only by staging. Listed among the outputs,
+        # they make the stamp stale when one changes.
         outputs = [*(wheel.path for wheel in wheels), *staged.bundled, publish.record_path(target)]
         stamp.record(outputs, result=wheels)
         return wheels
 
     def _inputs(self) -> dict[str, str]:
-        """Return the inputs of the layout's stamp, as a cache key for each input's name."""
+        """Return the inputs of the layout's stamp, as a cache key for each input's name.
+
+        The names appear in the reason for a rebuild, as in `the metadata changed`.
+        """
         ctx, target = self._ctx, self._target
         stamp_inputs = inputs.of_files(self._digests, self._contents.sources())
         for name in self._table["license-files"]:
+            # `./` keeps a path in the project apart from the same path in the wheel.
             stamp_inputs[f"./{name}"] = self._digests.of(target.project.root / name)
         stamp_inputs["the metadata"] = state.key_of(self._table)
         stamp_inputs |= inputs.of_build(ctx, target)

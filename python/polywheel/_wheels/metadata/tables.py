@@ -99,6 +99,7 @@ def promised(
     """Return the table to give pip when it asks for metadata before the build."""
     table = with_files_read(project, dynamic.project_table(ctx, project))
     table = _with_requirements(table, requirements.promised(project, backend, framework))
+    # pip is told the name in `[project]`, even if polywheel's config renames the wheels.
     return table | {"name": project.pyproject["project"]["name"]}
 
 

@@ -23,7 +23,7 @@ from polywheel._wheels.pack.budget import check_budget
 from polywheel._wheels.pack.writer import ZipWriter
 from polywheel._wheels.pack.zip_format import dos_timestamp
 
-# One thread reads and hashes, and cannot feed more compressing threads than this.
+# The most compressing threads. The one thread that reads and hashes cannot keep more of them busy.
 _MOST_JOBS = 16
 # A member such as `NAME.data/scripts/run`, for any NAME. The group is `scripts/run`.
 _IN_DATA_FOLDER = re.compile(r"[^/]+\.data/((?:purelib|platlib|headers|scripts|data)/.+)")
@@ -65,7 +65,7 @@ def pack(
                 content = members[name]
                 digest, size = writer.add(name, content, executable=_is_executable(name, content))
                 rows.writerow((name, record_hash("sha256", digest), size))
-            rows.writerow((record_name, "", ""))
+            rows.writerow((record_name, "", ""))  # RECORD cannot hold its own hash and size.
             writer.add(record_name, record.getvalue().encode(), executable=False)
             writer.finish()
         if budget is not None:

@@ -84,7 +84,7 @@ class ZipWriter:
         block = self._pending.popleft()
         member = block.member
         data = block.compressed.result()
-        is_first = member.packed_size == 0
+        is_first = member.packed_size == 0  # A compressed block is never empty.
         member.packed_size += len(data)
         if is_first:
             member.offset = self._file.tell()

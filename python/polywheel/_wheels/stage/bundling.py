@@ -63,7 +63,7 @@ class Bundler:
         self._outside = (*outside_patterns(target), "libpython3*")
         self._linker_folders = _linker_search_path(ctx, target)
         self.bundled: list[Path] = []
-        """The files that were added."""
+        """The libraries that were added, by their original paths on this machine."""
         self.binaries: dict[str, elf.Elf] = {}
         """The files of the contents that run on the target's processor, by path."""
         for path, file in contents.files.items():
@@ -229,6 +229,7 @@ class Bundler:
             folders.append(elf.ORIGIN.sub(lambda _: origin, run_path))
         folders += [*self._linker_folders, origin, *_system_folders(self._target.platform)]
         for folder in folders:
+            # An absolute folder is unchanged by this.
             yield self._target.project.root / folder
 
     def _library_in(self, folder: Path, name: str) -> Path | None:

@@ -44,7 +44,7 @@ class Contents(Struct, kw_only=True):
     """
 
     package: str | None
-    """The package that gets the loader."""
+    """The main package, which gets the loader, `_native.py`. None if no package is a folder."""
     backend: str
     is_split: bool
     files: dict[str, ShippedFile] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Contents(Struct, kw_only=True):
     warnings: list[str] = field(default_factory=list)
     """Kept until staging, so that a build with no change does not repeat them."""
     left_out: list[Path] = field(default_factory=list)
-    """Modules in the packages that look like the result of an in-place build."""
+    """Modules in the sources that look like an in-place build's, and so do not ship."""
 
     @property
     def backend_folder(self) -> str:
@@ -90,7 +90,8 @@ class Contents(Struct, kw_only=True):
         """Return the path in the wheel for an owner's file.
 
         In the `split` layout, each backend and arch has its own folder, so the cuda backend's
-        `acme/_C.so` becomes `acme/_backends/cuda/_C.so`. Other paths are unchanged.
+        `acme/_C.so` becomes `acme/_backends/cuda/_C.so`. The path is unchanged for a file of the
+        front wheel, and in the `single` layout.
         """
         if not self.is_split or owner == FRONT:
             return path

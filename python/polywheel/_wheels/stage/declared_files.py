@@ -22,6 +22,7 @@ class Source(Struct, frozen=True, kw_only=True):
 
     file: Path
     is_template: bool = False
+    """Whether the placeholders in the file's text are filled in before it ships."""
 
 
 Sources = dict[str, Source]

@@ -37,6 +37,7 @@ class DeclaredStager:
                 self.has_binary = True
                 members[path] = self._patched(source.file, binary, folder)
             elif source.is_template:
+                # The number only makes the copy's name unique.
                 members[path] = self._filled(source.file, folder / f"template-{len(members)}")
             else:
                 members[path] = source.file

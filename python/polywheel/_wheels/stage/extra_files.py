@@ -38,6 +38,7 @@ def add_extra_files(ctx: Context, target: Target, contents: Contents) -> None:
     """Add the entries of every `files` table, and then the files that hooks have left."""
     for entry in _files_entries(target):
         _add_entry(ctx, target, contents, entry)
+    # Hooks fill this folder. It must be the one that `added_files` in `_steps/hooks.py` names.
     hook_folder = target.work / "hook-files"
     if not hook_folder.is_dir():
         return

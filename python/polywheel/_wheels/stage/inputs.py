@@ -1,4 +1,7 @@
-"""Builds the inputs of wheels' stamps: dicts from each input's name to a cache key for it."""
+"""Builds the inputs of wheels' stamps: dicts from each input's name to a cache key for it.
+
+The names appear in the reason for a rebuild, as in `the settings changed`, so some are prose.
+"""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ class StagedLayout(Struct, frozen=True, kw_only=True):
     binaries: dict[str, Elf]
     """The files that run on the target's processor, by path, as they were before patching."""
     bundled: list[Path]
-    """The libraries that staging added."""
+    """The libraries that staging added, by their original paths on this machine."""
 
 
 def stage(
@@ -140,6 +140,7 @@ def _is_to_be_stripped(target: Target, file: ShippedFile) -> bool:
 
 def _remove_unused_copies(folder: Path, contents: Contents) -> None:
     """Remove the patched copies of binaries that no longer ship."""
+    # `patched` gives each copy a subfolder of its own, so it is the subfolders that are compared.
     used = set()
     for source in contents.sources().values():
         if isinstance(source, Path):

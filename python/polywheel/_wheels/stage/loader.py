@@ -1,4 +1,9 @@
-"""Generates `_native.py`, and the records that tell it what a backend's wheels hold."""
+"""Generates `_native.py`, and the records that tell it what a backend's wheels hold.
+
+"The loader" is `_native.py`, whose source is in `_runtime`. The records are dicts written as Python
+code. The project's record is `_PROJECT` in `_native.py`. The build's record is inside the project's
+in the `single` layout, and is `BUILD` in the backend wheel's `_build.py` in `split`.
+"""
 
 from __future__ import annotations
 
@@ -138,6 +143,7 @@ def _add_split_records(target: Target, contents: Contents, build: dict[str, Any]
         assert wheel.arch
         text = f"{wheel.distribution} {wheel.version}\n"
         marker = ShippedFile(source=text.encode(), owner=wheel.arch.name, origin="the loader")
+        # This lands in the arch's folder, where it shows the loader that the wheel is installed.
         contents.add(f"{contents.package}/WHEEL.txt", marker, move=True)
 
 
@@ -169,7 +175,7 @@ def _build_record(target: Target, contents: Contents, preloaded: Iterable[str]) 
         preloaded_by_arch.setdefault(_arch_of(contents, path), []).append(path)
     return {
         "backend": backend.name,
-        "device": backend.device,
+        "device": backend.device,  # The device type, such as `cuda`.
         "host": backend.host_only,  # Built with no SDK.
         "nodes": backend.devices.nodes if backend.devices else None,  # A glob for device nodes.
         "framework": _framework_record(target),
@@ -178,7 +184,7 @@ def _build_record(target: Target, contents: Contents, preloaded: Iterable[str]) 
         "arch_wheels": bool(target.archs_with_wheels),
         "folder": contents.backend_folder,
         "device_dir": device_folder(target, contents),
-        "preload": preloaded_by_arch,
+        "preload": preloaded_by_arch,  # The backend wheel's own are under the arch "".
         "modules": _moved_modules(contents, set(libraries.values())),
         "libraries": libraries,
         "register": to_register,  # The libraries to open, so that they register their ops.

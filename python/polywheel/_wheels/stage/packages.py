@@ -126,6 +126,8 @@ class _FolderLister:
             # A pattern may be relative to the project's root, the wheel's root or `folder`, as in
             # `src/acme/tests`, `acme/tests` or `tests`.
             name_prefixes = {from_project_root, prefix, ""}
+            # A leading `**/` is tried only on the path in the wheel. Otherwise it could match a
+            # folder above the package, such as `src`, and so exclude every file.
             if pattern.startswith("**/"):
                 name_prefixes = {prefix}
             for name_prefix in name_prefixes:

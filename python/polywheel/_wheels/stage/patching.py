@@ -40,6 +40,7 @@ def patched(ctx: Context, source: Path, patch: Patch, folder: Path, digests: Dig
     binary = elf.read(source)
     assert binary
     # The linker records a needed library that has no SONAME by its path on the build machine.
+    # A path that starts with a variable, such as `$ORIGIN`, is left alone.
     needed_by_path = [name for name in binary.needed if "/" in name and not name.startswith("$")]
     edits = _patchelf_edits(binary, patch, needed_by_path)
     if not edits and not patch.strip:
@@ -111,6 +112,7 @@ def _blank_folders(file: Path, paths: list[str]) -> None:
 
 def _blanked(path: str) -> str:
     """Replace a path's folder by as many bytes of `X`."""
-    # The last component stays, since the linker may store a symbol's name as the end of the path.
+    # The last component stays. The linker lets strings with the same ending share their bytes, so
+    # the end of the path may also be a symbol's name.
     folder, _, name = path.rpartition("/")
     return f"{'X' * len(os.fsencode(folder))}/{name}"

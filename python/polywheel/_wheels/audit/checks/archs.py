@@ -48,6 +48,7 @@ def check(wheel: AuditedWheel, findings: Findings) -> tuple[tuple[str, ...], tup
 def _expected_labels(arch: Arch) -> list[str]:
     """Return the labels of an arch's device code, or none if its code cannot be recognised."""
     if arch.name.startswith("gfx"):
+        # The spellings carry the features, as in `gfx942:xnack+`, which the name lacks.
         return list(arch.spellings or [arch.name])
     if not arch.name.startswith("sm_"):
         return []
@@ -85,7 +86,8 @@ def _report_missing(
         return
     findings.fault(problem, "compile for each arch in POLYWHEEL_ARCHS, or trim `archs`")
     if not present:
-        # pip hides a build's warnings, and would install a CPU-only wheel in silence.
+        # Fail even a wheel for this machine alone, whose faults are otherwise only warnings. pip
+        # hides a build's warnings, and would install a CPU-only wheel in silence.
         findings.fatal = True
 
 

@@ -90,6 +90,7 @@ def _outside_abi3(ctx: Context, content: Content, binary: Elf, oldest: str) -> l
     abi3info = importlib.util.find_spec("abi3info")
     if abi3info is None or abi3info.origin is None:
         raise SdkError("abi3audit was not found", hint="run `pip install abi3audit`")
+    # abi3audit reports on these exports too, so they belong in the cache key.
     exports = {name for name in binary.python_exports if not name.startswith("PyInit_")}
     imports = binary.python_imports
     cache_key = ("abi3audit", oldest, sorted(imports | exports))
