@@ -34,6 +34,7 @@ class ArchError(ValueError):
 def choose(query: BackendQuery, flag: Iterable[str]) -> tuple[tuple[Arch, ...], str]:
     """Return the archs and their origin. `flag` holds the values of `--arch`.
 
+    The origin is the name of the setting that gave the archs, or DETECTED, or DEFAULT.
     Devices are probed only when the user names no arch, or names `native`.
     """
     table = query.table

@@ -121,7 +121,9 @@ def _has_plugin_or_toolchain(project: Project, name: str) -> bool:
 def _merge(vendor_table: BackendTable, project_table: BackendTable) -> BackendTable:
     """Lay a project's table over a vendor's.
 
-    Subtables merge by key, lists of flags and libraries are joined, and the rest is replaced.
+    Dicts such as `env` and `sdk` merge by key, one level deep, so a project's part replaces the
+    vendor's part whole. Lists are joined, except `_REPLACED_LISTS`. The rest, `devices` included,
+    is replaced. A key that has its default value counts as unset.
     """
     defaults = BackendTable()
     changes = {}

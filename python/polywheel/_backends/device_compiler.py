@@ -48,7 +48,7 @@ def with_compiler(
 
 
 def library_variables(ctx: Context, name: str, folders: Sequence[str]) -> dict[str, str]:
-    """Return variables: `name` is the first folder, and CMAKE_LIBRARY_PATH starts with them all."""
+    """Return variables that set `name` to the first folder, and put all on CMAKE_LIBRARY_PATH."""
     if not folders:
         return {}
     search_path = filter(None, [*folders, ctx.value("CMAKE_LIBRARY_PATH")])

@@ -79,6 +79,7 @@ def decide_feature(query: FeatureQuery, name: str) -> Feature:
         elif result.refused:
             problem = "cannot be used"
         else:
+            # The last place tried is the system's search path.
             return off(f"not found: {result.rejections[-1]}")
         raise SdkError(
             f"feature {name} {problem}",
@@ -160,6 +161,7 @@ def find_feature(query: FeatureQuery, name: str) -> PartSearch:
                 origin=f"{place} with {variable}",
                 include_dirs=include_dirs or place.include_dirs,
                 library_dirs=library_dirs or place.library_dirs,
+                # This picks -isystem over -I, so it follows the source of the headers.
                 holds_other_software=place.holds_other_software and not include_dirs,
             )
         )

@@ -69,7 +69,10 @@ def check_flavour(query: BackendQuery) -> tuple[str, ...]:
 
 
 def _suits_any_torch(query: BackendQuery, framework: Framework) -> bool:
-    """Say whether the binaries come out the same against every flavour of torch."""
+    """Say whether the binaries come out the same against every flavour of torch.
+
+    They do if each extension uses the stable ABI, and has no GPU source and no use of the GPU API.
+    """
     extensions = _torch_extensions(query)
     if framework.name != "torch" or not extensions:
         return False

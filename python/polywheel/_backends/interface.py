@@ -36,6 +36,7 @@ class BackendQuery(Struct, frozen=True, kw_only=True):
     environment: Environment | None = None
     """The build environment, once it exists."""
     toolchains: tuple[Toolchain, ...] = ()
+    """The build's toolchains, once they have been fetched."""
     extensions: tuple[Extension, ...] = ()
     """The extensions that are to be built for the backend."""
 
@@ -66,7 +67,7 @@ class BackendQuery(Struct, frozen=True, kw_only=True):
 
     @property
     def fetch_sdk(self) -> bool | None:
-        """Whether to always or never use a fetched toolkit. None: only if no local one fits."""
+        """True: use only a fetched toolkit. False: fetch none. None: fetch if no local one fits."""
         switch = self.ctx.switch("POLYWHEEL_FETCH_SDK")
         if switch is None:
             return self.table.fetch_sdk
@@ -77,9 +78,10 @@ class SdkSearch(Struct, frozen=True, kw_only=True):
     """The outcome of looking for every part of a backend's SDK."""
 
     searches: tuple[PartSearch, ...] = ()
-    """One for each part."""
+    """One for each part of the SDK. The package `sdk` defines *part* and *place*."""
     catalog_entry: str | None = None
-    """The catalog entry to take the toolkit from, whether or not it has been fetched yet."""
+    """The entry of `_toolchains/catalog/` to take the toolkit from, such as `cuda13`, whether or
+    not it has been fetched yet."""
     fix: str = ""
     """A command that installs a missing part, where setting a variable is not the usual remedy."""
 

@@ -22,7 +22,8 @@ class Arch(Struct, frozen=True):
     """Each variant of this arch to build, as POLYWHEEL_ARCHS spells it. Most archs have one, such
     as `9.0a` or `8.0+PTX`. `gfx942:xnack+` and `gfx942` are two variants of one arch."""
     variables: dict[str, str] = field(default_factory=dict)
-    """Environment variables for a run of the plugin script that builds only this arch."""
+    """Environment variables for a run of the plugin script that builds only this arch. A run for
+    several CPU levels gets those of the lowest."""
 
 
 class Backend(Struct, frozen=True, kw_only=True):
@@ -39,7 +40,8 @@ class Backend(Struct, frozen=True, kw_only=True):
     """A cache key that changes whenever the SDK does."""
     archs: tuple[Arch, ...] = ()
     archs_named: bool = False
-    """The user chose the archs, by the flag, a variable or the table."""
+    """The user chose the archs, by `--arch`, a variable or the table. False if they were detected
+    or are the default."""
     host_only: bool = False
     """There is no SDK, and `without-sdk = "host"` has the plugin build its CPU fallback instead.
     Messages and the manual call that fallback the plugin's host path."""

@@ -98,6 +98,7 @@ def is_host_only(query: BackendQuery, sdk: SdkSearch) -> bool:
     # An incomplete SDK is a mistake to report, and never a reason to leave the device code out.
     if sdk.detected_at:
         return False
+    # The user asked for a fetched toolkit. One that merely could be fetched does not count.
     if sdk.catalog_entry and query.fetch_sdk:
         return False
     # If any part's variable is set, even for an unneeded part, the user meant to use an SDK.
@@ -239,4 +240,5 @@ def count_devices(ctx: Context, backend: Backend) -> int:
     """Return how many of this machine's devices tests may use. A backend that needs none has 0."""
     if not backend.needs_device:
         return 0
+    # A `Backend` keeps no table, and `devices` reads at most this one key of a table.
     return len(backend_module(backend.name).devices(ctx, BackendTable(devices=backend.devices)))

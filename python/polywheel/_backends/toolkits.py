@@ -35,6 +35,7 @@ def toolkit_places(
     fetched = []
     from_project = []
     for toolchain in query.toolchains:
+        # `needs_catalog_entry` recognizes a fetched toolkit by this origin.
         place = places.at_prefix(part, toolchain.root, f"toolchain {toolchain.name}")
         if toolchain.name in catalog:
             fetched.append(place)
@@ -88,6 +89,7 @@ def check_major(query: BackendQuery, toolkit: str, version: str) -> None:
     framework = query.framework
     wanted = wanted_release(query)
     if framework and wanted and major_of(version) != major_of(wanted):
+        # `cuda.backend.finish` recognizes this rejection by its first words, "is CUDA".
         raise UnusableError(
             f"is {toolkit} {version}, but {framework.name} {framework.version} "
             f"was built with {toolkit} {wanted}"

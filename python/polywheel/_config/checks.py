@@ -66,6 +66,7 @@ def _backend_and_feature_name_problems(settings: Settings) -> Iterator[str]:
     """Check the names that become parts of folders, sessions and variables."""
     for key, names in (("backends", settings.backends), ("features", settings.features)):
         for name in names:
+            # `none` is reserved: POLYWHEEL_BACKEND=none asks for no native code.
             if not _BACKEND_OR_FEATURE_NAME.fullmatch(name) or name == "none":
                 key_path = dotted(f"{TOP}.{key}", name)
                 yield f"{key_path}: use letters, digits, - and _ (not `none`)"

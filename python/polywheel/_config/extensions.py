@@ -29,7 +29,7 @@ class FrameworkFlags(Struct, frozen=True):
     module_defines: tuple[str, ...] = ()
     """Macros that name the module, such as TORCH_EXTENSION_NAME."""
     precompile: tuple[str, ...] = ()
-    """The umbrella headers that are worth precompiling, the largest first."""
+    """Umbrella headers worth precompiling, such as `torch/extension.h`, the largest first."""
     stable_abi: str | None = None
     """The oldest torch that the extension serves, if it uses the stable ABI."""
 
@@ -44,12 +44,15 @@ class Extension(Struct, frozen=True, kw_only=True):
     source_patterns: tuple[str, ...] = ()
     """Patterns of more files, which `generate` commands may have yet to write."""
     exclude: tuple[str, ...] = ()
+    """Patterns of files to drop from the matches of `source_patterns`."""
     flags: Flags = field(default_factory=Flags)
     """The project's own flags."""
     backend_flags: Flags = field(default_factory=Flags)
     """The project's flags for this backend alone. They follow `flags`."""
     search_folders: tuple[tuple[str, str], ...] = ()
     """`(config key, folder as written)` for each folder in the flags, to warn if one is absent."""
+
+    # These mean the same as the keys of `ExtensionTable`.
     abi: str = "cpython"
     stable_abi: str | None = None
     openmp: bool = False
@@ -64,6 +67,7 @@ class Extension(Struct, frozen=True, kw_only=True):
     use_framework: bool = True
     use_plugin: bool = True
     use_sdk: bool = True
+    """Take the backend's flags. False only for a setup.py's extension that needs no GPU toolkit."""
 
     # The remaining fields carry what setuptools decided for a setup.py's extension. An extension
     # from a config table sets only `require_python_headers`, and leaves the rest to the planner.
@@ -77,9 +81,12 @@ class Extension(Struct, frozen=True, kw_only=True):
     """Stop before compiling if the interpreter has no Python.h."""
     compile_c_as_cxx: bool = False
     link_as_cxx: bool = False
+    """Link with the C++ compiler even if all of the sources are C."""
     link_inputs: tuple[Path, ...] = ()
+    """Objects and archives to link, from setuptools' `extra_objects`."""
     rpaths: tuple[str, ...] = ()
     device_link_flags: tuple[str, ...] = ()
+    """For the link of device code, from torch's `nvcc_dlink`. Giving any asks for that link."""
 
 
 def declared_extensions(ctx: Context, project: Project, backend: str) -> tuple[Extension, ...]:

@@ -152,7 +152,7 @@ class Project(Struct, frozen=True, kw_only=True):
     work: Path
     """Holds objects, logs and records. It is usually build/polywheel."""
     lock_folder: Path
-    """Holds polywheel.lock."""
+    """Holds polywheel.lock. It is `root`, or `work` for the drop-in."""
     settings: Settings = Settings()
     """The `[tool.polywheel]` table. A project that only uses the drop-in has none."""
     pyproject: dict[str, Any] = {}

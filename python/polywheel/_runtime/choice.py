@@ -59,7 +59,10 @@ def choose(project: Record, builds: list[Record]) -> tuple[Record, str | None]:
 
 
 def _preference(build: Record) -> tuple[bool, bool, bool, str]:
-    """Sort cuda and rocm first, then other vendors, then cpu, then builds that have no device."""
+    """Sort cuda and rocm first, then other vendors, then cpu, then builds that lack a device.
+
+    A build lacks a device if it was made with no SDK, or if its `nodes` pattern matches nothing.
+    """
     backend = build["backend"]
     lacks_device = build["host"]
     if build["nodes"] and not lacks_device:
@@ -165,7 +168,7 @@ def _nothing_fits(project: Record, builds: list[Record], cause: str) -> ImportEr
 
 
 def _extra_for(project: Record, backend: str, devices: list[str] | None) -> str | None:
-    """Return the extra of the front wheel that would serve a backend's devices, if there is one."""
+    """Return the pip extra that would install code for a backend's devices, if there is one."""
     extras_by_arch: dict[str | None, str] = {}  # The extra for the whole backend is under None.
     archs = {}
     for extra, (extra_backend, arch, has_ptx) in project["extras"].items():

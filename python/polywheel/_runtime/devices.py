@@ -216,7 +216,10 @@ def _select_visible(
 
 
 def best_arch(archs: Mapping[str, bool], devices: list[str]) -> str | None:
-    """Return the best arch that serves every device. `archs` maps each to whether it has PTX."""
+    """Return the best arch that serves every device. `archs` maps each to whether it has PTX.
+
+    PTX is NVIDIA's intermediate code, which the driver can compile for a newer GPU.
+    """
     candidates = []
     for arch, has_ptx in archs.items():
         ranks = []

@@ -25,13 +25,13 @@ __all__ = ["device_dir", "info", "library", "load", "path"]
 #                wheels for backends and archs.
 #   version      The front wheel's version. Only in the `split` layout.
 #   build        The only build's record. Only in the `single` layout.
-#   extras       Maps each extra of the front wheel to `(backend, arch or None, has_ptx)`.
+#   extras       Maps each pip extra of the front wheel to `(backend, arch or None, has_ptx)`.
 _PROJECT: dict[str, Any] = {}
 
 # The record of the build that `load` chose. A build's record describes one backend. Its paths are
 # relative to `site`, and its keys are:
 #   backend      The backend's name.
-#   device       The device's name, as the framework knows it.
+#   device       The framework's device type, such as `cpu`, `cuda` or `npu`.
 #   host         True if the SDK was absent, so that the build has no device code.
 #   nodes        A glob pattern that matches the backend's device files in /dev, or None.
 #   framework    The framework that was built against (see `check_framework`), or None.

@@ -1,4 +1,7 @@
-"""Parses CUDA archs as torch, nvcc or CMake spell them, and formats them for each tool."""
+"""Parses CUDA archs as torch, nvcc or CMake spell them, and formats them for each tool.
+
+PTX is NVIDIA's intermediate code. The driver compiles it at run time, for GPUs newer than the arch.
+"""
 
 from __future__ import annotations
 

@@ -68,7 +68,7 @@ def finish(draft: Draft) -> Backend:
     refuse_unsupported(backend.archs, supported, nvcc_description)
     host, notes = _host_compiler(query, nvcc, nvcc_description, draft.compilers.cxx)
     for rejection in search.rejections:
-        # Mention each toolkit that `check_major` rejected. Its reason begins with these words.
+        # Mention each toolkit that `toolkits.check_major` rejected. Its reason begins this way.
         if rejection.reason.startswith("is CUDA"):
             notes.append(f"using CUDA {toolkit.version} at {toolkit.root}: {rejection}")
 
@@ -78,6 +78,7 @@ def finish(draft: Draft) -> Backend:
     # The stubs let a binary link against the driver's library on a machine that has no driver.
     possible_stub_dirs = [folder / "stubs" for folder in toolkit.library_dirs]
     stub_dirs = [str(folder) for folder in possible_stub_dirs if folder.is_dir()]
+    # These replace the draft's flags, of which only the macros are kept.
     flags = Flags(
         system_include_dirs=include_dirs,
         library_dirs=(*linker_dirs, *stub_dirs),
@@ -105,6 +106,7 @@ def finish(draft: Draft) -> Backend:
         suffixes=(".cu",),
         flags=Nvcc.host_compiler_flags(host),
         archs=cuda_archs.for_compiler(backend.archs),
+        # A binary with device sources always links the runtime. Others do so only `if_used`.
         link=runtime,
     )
     return with_compiler(

@@ -46,6 +46,7 @@ class _NvccInfo(Struct, frozen=True, kw_only=True):
     real_path: str
     """The program behind any wrapper script or symlink."""
     archs: list[str]
+    """The archs that it can compile for, such as `sm_90a`, the oldest first."""
 
 
 def find_sdk(query: BackendQuery) -> SdkSearch:

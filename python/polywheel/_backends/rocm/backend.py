@@ -40,6 +40,7 @@ _ARCH = re.compile(
 )
 _TARGET_FEATURES = {"xnack", "sramecc"}
 _COMPILER_HINT = "set HIPCXX to ROCm's clang++"
+# HIP's headers serve both AMD and NVIDIA, and this macro chooses between them.
 _PLATFORM_MACRO = "__HIP_PLATFORM_AMD__=1"
 _FENCE_HEADER = "hip5_fence.h"
 
@@ -113,6 +114,7 @@ def finish(draft: Draft) -> Backend:
     # Only the first library folder is needed: it is the one that holds libamdhip64.
     library_dirs = for_linker(ctx, platform, toolkit.library_dirs[:1])
     runtime = Flags(libraries=("amdhip64",))
+    # These replace the draft's flags, of which only the macros are kept.
     flags = Flags(
         system_include_dirs=include_dirs,
         defines=(_PLATFORM_MACRO, *backend.flags.defines),
@@ -143,13 +145,14 @@ def finish(draft: Draft) -> Backend:
     )
 
     device = DeviceCompiler(
-        # The device libraries are linked into every object, so a new toolkit must recompile them.
+        # Every object embeds the device libraries, so a new toolkit makes the objects stale.
         compiler=replace(clang, identity=state.key_of(clang.identity, backend.identity)),
         driver=Hip.name,
         language="hip",
         suffixes=(".hip", ".cu"),
         flags=("-x", "hip", *toolkit_flags),
         archs=_for_compiler(backend.archs),
+        # A binary with device sources always links the runtime. Others do so only `if_used`.
         link=runtime,
     )
     return with_compiler(

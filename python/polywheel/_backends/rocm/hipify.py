@@ -58,7 +58,8 @@ def plan_translation(
 ) -> tuple[Translation, Binary]:
     """Return the translation, and a copy of `binary` that uses the translated files.
 
-    `root` is the project's folder, and `work` is the build folder to translate into.
+    `root` is the project's folder, and `work` is the build folder to translate into. A translated
+    source keeps its name, so `op.cu` in the copy's sources holds HIP code.
     """
     for source in binary.sources:
         if source.endswith(".cu") and not _is_in_project(source):
@@ -102,6 +103,7 @@ def _is_in_project(path: str) -> bool:
 def translate(ctx: Context, translation: Translation, python: Path) -> None:
     """Bring the translated files up to date. `python` is the build environment's interpreter."""
     digests = Digests(ctx, translation.work_folder / "digests.json")
+    # `Stamp` names its inputs in prose, since it builds the reason for a rerun from the names.
     inputs = {
         "the sources": state.key_of(translation.sources, translation.include_dirs),
         "the framework": translation.framework.identity,

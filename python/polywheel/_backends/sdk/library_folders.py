@@ -54,6 +54,7 @@ def _linkable_folder(ctx: Context, folder: Path) -> Path:
         # Some ways of saving and restoring a CI cache drop symlinks.
         return destination.is_dir() and set(os.listdir(destination)) >= set(files_by_linker_name)
 
+    # `facts` is the store's area for cached probes, which these symlinks share.
     entry = store.entry(ctx, "facts", f"links-{state.key_of(folder, files_by_linker_name)}")
     what = f"the symlinks to {folder}"
     return store.publish(ctx, entry, what, make_symlinks, is_whole=is_whole)

@@ -21,7 +21,8 @@ class Place(Struct, frozen=True, kw_only=True):
     explicit: bool = False
     """The user named this place, so the search never falls back to another."""
     holds_other_software: bool = False
-    """True for a place such as a conda prefix. Its folders are searched after other parts'."""
+    """True for a place such as a conda prefix. The compiler and the linker search its folders
+    after those of other parts, so that its other files shadow none of theirs."""
     version: str = ""
     """The part's version, if the origin states one."""
 
@@ -42,6 +43,8 @@ class FoundPart(Struct, frozen=True, kw_only=True):
     library_dirs: tuple[Path, ...]
     """The place's library folders that exist, beginning with those that have the libraries."""
     programs: tuple[Path, ...]
+    """The path of each program that the part names, in the same order. Likewise `headers` and
+    `libraries`. The ROCm toolkit names no program, and its search puts the compiler here."""
     headers: tuple[Path, ...]
     libraries: tuple[Path, ...]
     version: str = ""

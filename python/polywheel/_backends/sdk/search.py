@@ -25,8 +25,8 @@ def search(
 ) -> PartSearch:
     """Try every place, and choose the first that holds the whole part.
 
-    If the user named a place, only that place may be chosen. Otherwise a place whose version is
-    `framework_version`, the toolkit release that the framework was built with, is preferred.
+    If the user named any place, only the first such may be chosen. Otherwise a place whose version
+    is `framework_version`, the toolkit release that the framework was built with, is preferred.
 
     `validate` runs further checks on a place that has all the files. It returns the `FoundPart`
     with details such as the version filled in, or raises UnusableError.
