@@ -31,7 +31,8 @@ __all__ = [
     "library_paths",
 ]
 
-# The import that this one replaces also made `torch.utils.cpp_extension.NAME` work.
+# A setup.py that has imported torch may write `torch.utils.cpp_extension.NAME`. That works only
+# once torch's module has been imported, and importing this module took the place of that import.
 if "torch.utils" in sys.modules:
     handover.torch_module()
 

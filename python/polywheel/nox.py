@@ -27,7 +27,8 @@ def register() -> None:
     B is each backend of the project that holds the calling file. A bare `nox` runs `build-B` for
     the first of them.
     """
-    # The caller need not be the noxfile, in whose folder nox runs.
+    # Look for the project from the calling file's folder. nox runs in the noxfile's folder, but the
+    # caller may be a module elsewhere that the noxfile imports.
     start = Path.cwd()
     frame = inspect.currentframe()
     if frame and frame.f_back and frame.f_back.f_globals.get("__file__"):

@@ -35,6 +35,7 @@ def boundary(verbose: bool = False) -> Iterator[Context]:
     try:
         if not sys.platform.startswith("linux"):
             raise PolywheelError(f"building is not supported on {sys.platform}: use Linux")
+        # Python would otherwise ignore a Ctrl-C that arrives during a finalizer.
         with interrupts.never_dropped():
             yield ctx.changed(report=console)
     except PolywheelError as error:

@@ -26,7 +26,7 @@ class Console(Reporter):
 
     def __init__(self, *, verbose: bool, live: bool, colour: bool) -> None:
         self.seconds: dict[str, dict[str, float]] = {}
-        """The time of each step, by target."""
+        """`seconds[target id][step]` is the time spent, for the summary in `cli/runner.py`."""
         self._verbose = verbose
         self._live = live
         self._colour = colour

@@ -84,9 +84,10 @@ def with_hidden_packages(ctx: Context, installations: Installations) -> Iterator
         return
     # pip hides the user's packages through its own entry in PYTHONPATH, which generate commands
     # and scripts would inherit. They get only the folders of the isolated packages instead.
+    # pip also sets PYTHONNOUSERSITE, which is emptied so that `~/.local` is searched again.
     isolated_dirs = []
     for folder in environments.running(ctx).site_dirs:
-        if folder.name.endswith("-packages"):
+        if folder.name.endswith("-packages"):  # site-packages or dist-packages.
             isolated_dirs.append(str(folder))
     original_path = list(sys.path)
     sys.path += map(str, _hidden_site_dirs(ctx))

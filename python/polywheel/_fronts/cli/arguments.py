@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 Many = str | Iterable[str] | None
 """The value of a flag that may be left out, given once, or repeated."""
 
+# The keys also tell `from_posargs` and `develop_tasks.py` which flags are the shared ones.
 HELP = {
     "backend": "The backends, with commas between. By default, all that `BUILD_WITH_X` leaves.",
     "python": "Python versions or paths, in place of the configured ones.",
@@ -67,6 +68,7 @@ def options(
     return Options(
         backends=_distinct(name.lower() for name in _comma_separated(backend)),
         pythons=_comma_separated(python),
+        # Not split at commas, which a requirement such as `torch>=2.10,<3` may hold.
         frameworks=_distinct(framework),
         archs=_distinct(arch),
         only=_comma_separated(only),
@@ -87,7 +89,10 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def from_posargs(words: Sequence[str]) -> dict[str, Any]:
-    """Take polywheel's flags out of what follows nox's `--`. The rest is for pytest."""
+    """Take polywheel's flags out of what follows nox's `--`. The rest is for pytest.
+
+    Return the keyword arguments for `runner.run_step`.
+    """
     flags: dict[str, Any] = {"pytest_args": []}
     remaining = iter(words)
     for word in remaining:

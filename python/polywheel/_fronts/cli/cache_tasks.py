@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 _DRY_RUN = {"dry_run": "Say what would go, and remove nothing."}
 _SHOWN_FAULTS = 5
-# These areas hold many small files, so each is shown as one line.
+# An area is a top-level folder of the store. These hold many files, so each is shown as one line.
+# `facts` is mostly the answers of cached probes.
 _SUMMARISED_AREAS = ("downloads", "facts")
 
 
@@ -61,6 +62,7 @@ def verify(_: InvokeContext, repair: bool = False) -> None:
         removed = []
         if repair and damaged:
             removed = remove_items(ctx, damaged)
+        # Damage remains without `--repair`, or if another process holds a damaged item.
         if removed != damaged:
             raise ToolchainError(
                 f"{len(damaged)} of {len(checked)} items in {ctx.store} are damaged",
@@ -189,7 +191,7 @@ def _describe_faults(item: Item, faults: Sequence[str]) -> str:
 
 
 def _contents(pinned: Sequence[Pin], wheels: Sequence[str]) -> str:
-    """Say what a bundle holds."""
+    """Say what a bundle holds. A bundle is the tar file that `cache.export` writes."""
     names = ", ".join(sorted({pin.name for pin in pinned}))
     return f"{len(wheels)} Python packages and these toolchains: {names or 'none'}"
 

@@ -47,6 +47,7 @@ def _task(name: str) -> Task[Any]:
         replace: bool = False,
         verbose: bool = False,
     ) -> None:
+        # The parameters above by name, less `_` and `replace`, which `arguments.HELP` lacks.
         flags = {key: value for key, value in locals().items() if key in arguments.HELP}
         with boundary(flags.pop("verbose")) as ctx:
             command = trailing_arguments()
@@ -119,6 +120,7 @@ def _editable_request(ctx: Context, project: Project, options: Options) -> Reque
     if rest:
         other_ids = " or ".join(other.cell.id for other in rest)
         ctx.report.note(f"using {request.cell.id}; --only chooses {other_ids}")
+    # The default `Packaging` is one wheel for this machine, whatever the project's layout.
     return replace(request, mode=replace(request.mode, editable=True), packaging=Packaging())
 
 

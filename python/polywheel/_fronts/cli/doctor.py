@@ -96,7 +96,7 @@ class _BackendSection(Struct):
     """What is known of one backend so far. The fields are the keys of its JSON."""
 
     status: str = "ready"
-    """`ready`, `to fetch`, `host only` or `missing`."""
+    """`ready`, `to fetch`, `missing`, or `host only`: no SDK, so the CPU fallback is built."""
     framework: str | None = None
     parts: list[Section] = field(default_factory=list)
     toolchains: dict[str, str | None] = field(default_factory=dict)
@@ -191,10 +191,10 @@ class _BackendCheck:
                     section.status = "host only"
                     section.fix = _fix_for_sdk(sdk)
             elif sdk.catalog_entry or self._may_come_with_framework(query, sdk):
-                return
+                return  # A fetch may supply the missing parts.
             else:
                 self._suggest(_fix_for_sdk(sdk))
-                require(self._name, sdk.searches)
+                require(self._name, sdk.searches)  # Raises, listing the missing parts.
         self._note_choices(query.ctx)
 
     def _search_for_sdk(self) -> tuple[BackendQuery, SdkSearch]:
@@ -244,8 +244,11 @@ class _BackendCheck:
 
     def _may_come_with_framework(self, query: BackendQuery, sdk: SdkSearch) -> bool:
         """Say whether every missing part may be among the packages that are still to fetch."""
+        # `site_dirs` is empty until the build environment exists.
         if query.site_dirs or not self._section.to_fetch:
             return False
+        # `fallback` is a Python package that holds the part. `refused` is a bad place that the
+        # user named, which no package makes up for.
         return all(search.part.fallback and not search.refused for search in _missing_parts(sdk))
 
     def _note_choices(self, ctx: Context) -> None:
@@ -323,6 +326,7 @@ def _fix_for_sdk(sdk: SdkSearch) -> str | None:
     assignments = []
     for search in missing:
         if search.refused:
+            # The user named an unusable place, and `origin` is the variable that did so.
             variable = search.refused.place.origin
             if variable not in search.part.variable:
                 return f"unset {variable}"

@@ -54,7 +54,7 @@ def _views(ctx: Context, project: Project, options: Options) -> list[View]:
         view = _view_of_cell(request.cell)
         try:
             fetched, view["to_fetch"] = fetch.dry_run(ctx, request)
-            if fetched:
+            if fetched:  # None while anything remains to be fetched.
                 view |= _view_of_target(ctx, planner.plan(request, fetched))
         except SdkError as error:
             view["error"] = str(error)
@@ -96,7 +96,7 @@ def _view_of_target(ctx: Context, target: Target) -> View:
         "unity": speed.unity,
         "compiler_cache": speed.cache,
         "origins": _origins(ctx, target),
-        "sdk": target.backend.origins,
+        "sdk": target.backend.origins,  # Where each of the backend's values came from.
         "notes": list(target.backend.notes),
         "toolchains": toolchains,
         "features": features,

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from polywheel._plan.options import Options
     from polywheel._steps.pipeline import Outcome
 
+# The help of each task and session. `clean` and `build` are not steps of the pipeline:
+# `clean` runs by itself, and `build` is another name for `test`.
 STEPS = {
     "clean": "Remove what was built, and what `clean` in the config names.",
     "fetch": "Make the build environment and download the toolchains.",
@@ -30,7 +32,10 @@ STEPS = {
 
 
 def run_step(step: str, *, verbose: bool = False, start: Path | None = None, **flags: Any) -> None:
-    """Run a step and all those before it. `flags` are those of `arguments.options`."""
+    """Run a step and all those before it. `flags` are those of `arguments.options`.
+
+    The project is looked for from `start`, or else from the current folder.
+    """
     with boundary(verbose) as ctx:
         # Imported here, so that `nox -l` and `--help` stay quick and need no dependencies.
         with importing():

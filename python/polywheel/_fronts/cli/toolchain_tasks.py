@@ -151,7 +151,7 @@ def _lock(
         ctx, project = optional_project(ctx)
         backends = _backends(ctx, project, backend)
         specs: list[ToolchainSpec] = []
-        for platform_flag in platform or [""]:
+        for platform_flag in platform or [""]:  # An empty flag means this machine.
             target_platform = _platform(ctx, platform_flag)
             if name:
                 specs += _named(project, name, backends, target_platform)
@@ -224,7 +224,7 @@ def _all_to_lock(
     specs = []
     for backend in backends or project.settings.backends:
         specs += select.to_lock(ctx, project, backend, platform)
-    if project.settings.compiler == "clang":
+    if project.settings.compiler == "clang":  # This word asks for the catalog's clang.
         specs.append(select.named(project, "clang", platform=platform))
     return specs
 

@@ -62,7 +62,8 @@ def _request(
     extensions: Sequence[Any],
     torch: Framework | None,
 ) -> Request:
-    """Return the planner's request for these extensions."""
+    """Return the planner's request for these extensions, some or all of the command's."""
+    # This runs inside `find_torch`, which has made a torch that pip hid visible.
     installed = find_installations(ctx, TORCH).visible
     framework = f"{TORCH}=={installed.version}" if installed else None
     cell = matrix.running_cell(ctx, project, _backend(torch, command.extensions), framework)
@@ -72,7 +73,7 @@ def _request(
         cell = replace(cell, id=f"{cell.id}-{extensions[0].name}")
 
     converter = Converter(ctx, project.root, command, cell.python, torch)
-    nvcc = words_of(ctx, "PYTORCH_NVCC")
+    nvcc = words_of(ctx, "PYTORCH_NVCC")  # torch's variable for a command to run in place of nvcc.
     # `parallel = True` means every CPU, which polywheel works out for itself.
     jobs = None if isinstance(command.parallel, bool) else command.parallel
     return Request(
@@ -128,6 +129,7 @@ def _check_isolation(ctx: Context, command: Any, extensions: Sequence[Any]) -> N
 
 def _serves_any_torch(extension: Any) -> bool:
     """Say whether an extension links no torch, or only its stable ABI."""
+    # A project asks for the stable ABI by defining TORCH_TARGET_VERSION, in either of these.
     settings = repr((extension.define_macros, extension.extra_compile_args))
     return "torch" not in extension.libraries or "TORCH_TARGET_VERSION" in settings
 
@@ -143,7 +145,7 @@ def _with_torchs_variables(ctx: Context, command: Any) -> Context:
             ctx.report.warn(f"{name}={text} is not a positive number, so the machine decides")
             ctx = ctx.with_env({name: ""})
 
-    # torch hands CC to nvcc as its host compiler.
+    # torch hands CC to nvcc as its host compiler. Skip a compiler cache, as in `ccache gcc`.
     cc = [word for word in words_of(ctx, "CC") if os.path.basename(word) not in CACHES]
     if cc and not any(map(ctx.value, ("CXX", "CUDAHOSTCXX", "NVCC_CCBIN"))):
         ctx = ctx.with_env({"CUDAHOSTCXX": cc[0]})

@@ -29,6 +29,7 @@ class BuildExtension(build_ext):
 
     # torch's options. `with_options` sets them, through setuptools' constructor.
     no_python_abi_suffix = False
+    # The engine always runs ninja. There, this only affects whether `.c` files compile as C++.
     use_ninja = True
 
     _torch_builder: BuildExtension | None = None
@@ -46,7 +47,7 @@ class BuildExtension(build_ext):
 
     def __init__(self, dist: Distribution, **options: Any) -> None:
         super().__init__(dist, **options)
-        self._options = options
+        self._options = options  # For torch's constructor, if the build is handed over.
 
     def get_ext_filename(self, fullname: str) -> str:
         """Return an extension's file name, which with `no_python_abi_suffix` has no ABI tag."""

@@ -43,7 +43,12 @@ def names_its_archs(extension: Any) -> bool:
 
 
 class Converter:
-    """Converts the extensions of one `build_ext` command."""
+    """Converts the extensions of one `build_ext` command.
+
+    `compiler_so` and `linker_so` are the compile and link command lines on setuptools' compiler
+    object, and a `_cxx` suffix names those for C++. "A subclass" is the project's own subclass of
+    the command, which may edit them.
+    """
 
     def __init__(
         self, ctx: Context, root: Path, command: Any, python: Interpreter, torch: Framework | None
@@ -105,6 +110,7 @@ class Converter:
             include_dirs=self._relative((*extension.include_dirs, *compiler.include_dirs)),
             defines=defines,
             undefines=undefines,
+            # C takes the same flags, less a C++ standard such as `-std=c++17`.
             c_flags=tuple(flag for flag in host_flags if not re.match(r"-std=.*\+\+", flag)),
             cxx_flags=tuple(host_flags),
             cuda_flags=nvcc_flags,
@@ -145,6 +151,7 @@ class Converter:
             hip_flags=debug,
             link_flags=(*library_folders, *self._added_for_cxx("linker_so")),
         )
+        # `False, None` are `debug` and `sanitize`. setuptools' `--debug` adds only `-g`, above.
         return default_flags(ctx, cpython_flags, False, None) + environment_flags(ctx) + edits
 
     def _added_to(self, attribute: str) -> list[str]:
@@ -172,6 +179,7 @@ class Converter:
             cuda_flags=_without_target_version(project_flags.cuda_flags),
             hip_flags=_without_target_version(project_flags.hip_flags),
         )
+        # The libraries are dropped below, so the language matters only for torch's HIP macros.
         device_language = "hip" if torch.flavour == "rocm" else None
         added = extension_flags(torch, Extension(name=name, flags=plain_flags), device_language)
         flags = replace(added.flags, libraries=(), library_dirs=())
@@ -192,6 +200,7 @@ class Converter:
         torch = self._torch
         if torch is None:
             return set()
+        # `torch.include_dirs` are the store's copies. The first is the copy of `torch/include`.
         inner = [os.path.relpath(folder, torch.include_dirs[0]) for folder in torch.include_dirs]
         return _real_paths(torch.root / "include" / folder for folder in inner)
 
@@ -216,7 +225,7 @@ class Converter:
             assignment = re.search(r"^min_supported_cpython\W+(0x\w+)", code, re.MULTILINE)
             if assignment:
                 return assignment[1]
-        return "0x030A0000"
+        return "0x030A0000"  # Python 3.10.
 
 
 def _compile_args(extension: Any, compiler: str) -> tuple[str, ...]:
@@ -246,6 +255,7 @@ def _macros(compiler: Any, extension: Any) -> tuple[tuple[str, ...], tuple[str, 
 
 
 def _without_target_version(flags: tuple[str, ...]) -> tuple[str, ...]:
+    """Drop the macro by which a project asks for torch's stable ABI."""
     return tuple(flag for flag in flags if "TORCH_TARGET_VERSION" not in flag)
 
 

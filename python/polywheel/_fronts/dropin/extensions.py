@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from polywheel._frameworks.model import Framework
 
 NEEDS_TOOLKIT = "_polywheel_needs_toolkit"
-"""Marks an extension whose build must find or fetch a toolkit, whatever its sources are."""
+"""The attribute that marks an extension whose build must find or fetch a toolkit, whatever its
+sources are. `conversion.needs_toolkit` reads it."""
 
 
 class _Paths(Struct, frozen=True):
@@ -72,7 +73,10 @@ def include_paths(
 def library_paths(
     device_type: str = "cpu", torch_include_dirs: bool = True, **others: Any
 ) -> list[str]:
-    """Return the library folders for a `cpu` or `cuda` extension."""
+    """Return the library folders for a `cpu` or `cuda` extension.
+
+    Despite its name, `torch_include_dirs` says whether torch's own library folder is among them.
+    """
     return _list_paths("library_paths", device_type, torch_include_dirs, others)
 
 

@@ -1,4 +1,7 @@
-"""Decides when to leave a build to torch's own builder, because the engine could get it wrong."""
+"""Decides when to leave a build to torch's own builder, because the engine could get it wrong.
+
+A reason completes the sentence "polywheel: building with torch's BuildExtension, as ...".
+"""
 
 from __future__ import annotations
 
@@ -22,6 +25,8 @@ from polywheel._base.context import Context
 from polywheel._envs import packages
 
 MODULE = "torch.utils.cpp_extension"
+# When it is off, torch does every build. When it is on, the checks of the installed torch and of
+# the store are skipped, but not those of `reason_for_build`.
 SWITCH = "POLYWHEEL_DROP_IN"
 
 _MODULE_FILE = "torch/utils/cpp_extension.py"
@@ -84,7 +89,7 @@ def _can_write_or_create(folder: Path) -> bool:
 
 
 def _patched_in_memory() -> str | None:
-    """Return which module has replaced one of the functions of torch's builder, if any has."""
+    """Return a reason to hand over, if a module has replaced a function of torch's builder."""
     if MODULE not in sys.modules:
         return None
     for name, value in vars(sys.modules[MODULE]).items():
@@ -100,7 +105,7 @@ def _patched_on_disk(torch: packages.Installed) -> str | None:
     label = torch.version.partition("+")[2]
     if not _UPSTREAM_LABEL.fullmatch(label):
         return f"torch {torch.version} is a vendor's build"
-    file = torch.record.parent / _MODULE_FILE
+    file = torch.record.parent / _MODULE_FILE  # `record` is the `.dist-info` folder.
     if not file.is_file():
         return None
     code = file.read_bytes()
@@ -123,7 +128,10 @@ def _differs_from_record(code: bytes, record: Path) -> bool:
 
 
 def reason_for_build(extensions: Iterable[Any], compiler: object) -> str | None:
-    """Return what this setup.py asks for that the engine does not do, if anything."""
+    """Return what this setup.py asks for that the engine does not do, if anything.
+
+    `compiler` is setuptools' compiler object, which holds its command lines as lists of words.
+    """
     for method in _COMPILER_METHODS:
         if method in vars(compiler):  # A method that was not replaced is on the class.
             return f"setup.py replaces the compiler's {method} method"

@@ -48,6 +48,7 @@ class DistInfo(dist_info):
                 framework = FrameworkRelease(choice.framework.name, choice.framework.version)
             table = tables.promised(ctx, project, choice.backend, framework)
             _, members = wheel_metadata.render(project.root, table)
+            # Replace setuptools' `.dist-info`. Each member's name starts with that of the new one.
             from_setuptools = Path(self.dist_info_dir)
             files.remove(from_setuptools)
             for name, content in members.items():
@@ -83,15 +84,18 @@ def _make_wheel(command: Any, run_setuptools: Callable[[], None], *, editable: b
             run_setuptools()
             (from_setuptools,) = command.dist_dir.glob("*.whl")
             command.dist_dir = dist_dir
+            # setuptools has listed its temporary wheel among the files that this run made.
             distribution.dist_files.clear()
             with boundary() as ctx:
                 wheel = wheels.merged(ctx, wheel, from_setuptools, Path(temporary, "merged"))
         with boundary():
             result = wheels.deliver(wheel, Path(dist_dir))
+    # setuptools lists each result as (command, Python version, path).
     distribution.dist_files.append(("bdist_wheel", "any", str(result)))
 
 
 def _has_files_for_setuptools(distribution: Any) -> bool:
+    """Say whether the project gave setuptools itself anything to put in a wheel."""
     return bool(
         distribution.has_modules()
         or distribution.has_scripts()
@@ -107,7 +111,7 @@ class Sdist(sdist):
         """List the sdist's files. MANIFEST.in cannot remove those that the config names."""
         with _opened(self) as (ctx, project):
             self.filelist.extend(sources.project_files(ctx, project))
-            if os.path.exists(self.template):
+            if os.path.exists(self.template):  # MANIFEST.in, unless the project names another.
                 self.read_template()
             self.filelist.extend(sources.configured_files(ctx, project))
         # The egg-info lies in a temporary folder, and is no source.
@@ -120,6 +124,7 @@ class Sdist(sdist):
         super().make_release_tree(base_dir, files)
         # A wheel adds the framework that it was built against, and its backend's requirements.
         path = Path(base_dir, "PKG-INFO")
+        # The first line is Metadata-Version, which stays first.
         first, _, rest = path.read_bytes().partition(b"\n")
         if b"\ndynamic: requires-dist\n" not in rest.lower():
             path.write_bytes(first + b"\nDynamic: requires-dist\n" + rest)

@@ -24,7 +24,8 @@ class Choice(Struct, frozen=True):
 
     backend: str
     configured: tuple[str, ...]
-    """The frameworks that the config names for this backend."""
+    """The frameworks that the config names for this backend: requirements, or the word
+    `installed`. It is empty if the build needs no framework."""
     installations: Installations
 
     @property
@@ -88,6 +89,7 @@ def for_build(ctx: Context, project: Project) -> Choice:
 def for_metadata(ctx: Context, project: Project) -> Choice:
     """Choose as `for_build` would, but quietly. If no SDK is found, warn and assume no backend."""
     try:
+        # The base `Reporter` prints nothing.
         backend = choose_backend(ctx.changed(report=Reporter()), project)
     except SdkError as error:
         ctx.report.warn(f"{error.message}; the metadata leaves out what a backend would add")
@@ -101,6 +103,7 @@ def build_requirements(ctx: Context, project: Project) -> list[str]:
     requirements = []
     if choice.framework is None:
         installable = [framework for framework in choice.configured if framework != INSTALLED]
+        # The config lists alternatives, and a build for pip uses only one.
         requirements += installable[:1]
     table = project.settings.backends.get(choice.backend, BackendTable())
     for tool in (*project.settings.build_requires, *table.build_requires):
@@ -114,12 +117,16 @@ def build_requirements(ctx: Context, project: Project) -> list[str]:
 
 
 def _choose_framework(ctx: Context, project: Project, backend: str | None) -> Choice:
-    """Take the first of the backend's frameworks that is installed."""
+    """Take the first of the backend's frameworks that is installed, whatever its version.
+
+    `backend` is None when nothing native is built.
+    """
     if backend is None:
         return Choice(NO_BACKEND, (), Installations(None, None))
     configured = project.settings.backends[backend].framework
     if configured is None:
         configured = project.settings.framework
+    # `requested` gives `torch` or `paddle` for a requirement, and None (either) for `installed`.
     for name in dict.fromkeys(map(requested, configured)):
         installations = find_installations(ctx, name)
         if not (installations.visible or installations.hidden):

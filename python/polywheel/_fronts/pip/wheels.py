@@ -45,7 +45,7 @@ def merged(ctx: Context, built: Path, from_setuptools: Path, folder: Path) -> Pa
     members = {name: file for name, file in setuptools_files.items() if ".dist-info/" not in name}
     members |= built_files
     dist_info = _dist_info_folder(built_files)
-    del members[f"{dist_info}/RECORD"]
+    del members[f"{dist_info}/RECORD"]  # Packing writes a new one.
 
     tagged_like = built
     wheel_file = built_files[f"{dist_info}/WHEEL"]
@@ -69,6 +69,7 @@ def merged(ctx: Context, built: Path, from_setuptools: Path, folder: Path) -> Pa
     staged = StagedWheel(
         planned=planned, dist_info=dist_info, members=members, wheel_file=wheel_file
     )
+    # With no audit policy in `staged`, this only packs.
     return audit_and_pack(ctx, staged, folder)
 
 

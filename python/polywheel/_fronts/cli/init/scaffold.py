@@ -42,6 +42,7 @@ _RESERVED_NAMES = {
     *("polywheel", "nox", "noxfile", "invoke", "tasks", "setup", "setuptools", "pip"),
     *sys.stdlib_module_names,
 }
+# The `stable-abi` of template/pyproject.toml.in, which an older torch cannot build.
 _OLDEST_TORCH = Version("2.10")
 _DEFAULT_TORCH = "2.13.0"
 
