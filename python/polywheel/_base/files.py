@@ -15,6 +15,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which is renamed to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # A rename is atomic only within one file system, so the two paths share a folder.
+    # `store_inventory` and `_wheels/manifest.py` recognise leftovers by this form of name.
     temporary = path.with_name(f".{os.urandom(6).hex()}.partial")
     try:
         yield temporary

@@ -19,6 +19,7 @@ class Flags(Struct, frozen=True):
     hip_flags: tuple[str, ...] = ()
     library_dirs: tuple[str, ...] = ()
     libraries: tuple[str, ...] = ()
+    """Names for `-l`. An item that contains a slash is the path of a file to link instead."""
     link_flags: tuple[str, ...] = ()
     inherited_defines: tuple[str, ...] = ()
     """CPython's macros, for C and C++ only. Any other -D or -U of the same macro wins."""

@@ -40,7 +40,10 @@ def sha256(path: str | Path) -> str:
 
 
 class Digests:
-    """SHA-256 of files. A file is read again only when its size, times or inode change."""
+    """SHA-256 of files. A file is read again only when its size, times or inode change.
+
+    `record` is the JSON file that keeps the digests between runs.
+    """
 
     def __init__(self, ctx: Context, record: Path) -> None:
         self._record = record
@@ -91,7 +94,9 @@ class _LastRun(Struct, frozen=True):
     place: str
     """The path of the stamp file when it was written."""
     inputs: dict[str, str]
+    """See `Stamp.inputs`."""
     outputs: dict[str, str]
+    """Maps the path of each file that the step wrote to its digest."""
     discovered: dict[str, str] = field(default_factory=dict)
     """Inputs that were found while the step ran. See `Stamp.record`."""
     result: Raw = field(default_factory=lambda: Raw(b"null"))

@@ -27,8 +27,9 @@ def walk(
 ) -> Iterator[str]:
     """Yield the files under a folder, relative to it. Symlinks are followed, except in loops.
 
-    `skip` holds absolute folders to leave out. `depth` limits how many levels are entered. Dangling
-    symlinks are appended to the list `broken`, if it is given.
+    `skip` holds absolute folders to leave out. `depth` limits how many levels of subfolders are
+    entered, so 0 lists only the folder's own files. Dangling symlinks are appended to the list
+    `broken`, if it is given.
     """
 
     def visit(path: str, prefix: str, levels: int, ancestors: tuple[str, ...]) -> Iterator[str]:
@@ -53,7 +54,7 @@ def expand(root: Path, pattern: str, skip: Collection[str] = ()) -> list[str]:
     """Return the files that match a pattern, relative to `root` unless the pattern is absolute.
 
     An existing path is taken literally, even if it contains wildcard characters. A folder matches
-    every file under it.
+    every file under it. `skip` holds absolute folders to leave out.
     """
     pattern = os.path.normpath(os.path.expanduser(pattern))
     literal = os.path.join(root, pattern)

@@ -53,7 +53,7 @@ class Finished(Struct, frozen=True):
 
 
 def own_program(ctx: Context, name: str) -> Path:
-    """Return ninja, uv or patchelf, preferring the copy that was installed with polywheel."""
+    """Return the path of ninja, uv or patchelf, preferring the copy installed with polywheel."""
     for folder in _script_folders():
         if os.access(folder / name, os.X_OK):
             return folder / name

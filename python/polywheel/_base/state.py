@@ -74,7 +74,7 @@ def own_code() -> str:
 
 
 def load(ctx: Context, path: Path, kind: type[T]) -> T | None:
-    """Read a record of type `kind`. Return None if it is missing or damaged."""
+    """Read a record of type `kind`. Return None if it is missing, or damaged and so deleted."""
     try:
         return from_json(path.read_bytes(), kind)
     except FileNotFoundError:
@@ -115,7 +115,7 @@ def cached_probe(
     """Return the result of `probe()`, such as a compiler's version, and cache it in the store.
 
     `kind` is the result's type. The probe runs again only when `cache_key`, a `watched` file or
-    polywheel itself changes.
+    polywheel itself changes. A result of None looks like a miss, so it is never reused.
     """
     signatures = [(os.fspath(path), signature(path)) for path in watched]
     key = key_of(own_code(), cache_key, signatures)

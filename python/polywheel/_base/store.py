@@ -31,13 +31,18 @@ AREAS = {
     # A file's SHA-256, a git commit, or the key of something that is still being made.
     "downloads": r"[0-9a-f]{64}|git-[0-9a-f]{40,64}|[0-9a-f]{20}(?=\.)",
     "envs": _KEYED,
+    # Copies of the frameworks' headers, and small headers that polywheel writes.
     "headers": _KEYED,
+    # Precompiled headers, and the files that help to choose them.
     "pch": _KEYED,
+    # The work folders of drop-in projects whose own folder is temporary or read-only.
     "dropin": _KEYED,
+    # The answers of `state.cached_probe`, and folders of symlinks to an SDK's libraries.
     "facts": _KEYED,
 }
 """Maps each area to a regex for its entries' names. A file that does not match is never removed."""
 
+# In order: uv's cache, Python's bytecode, conda's package lists and the wheels of imported bundles.
 OPAQUE_AREAS = ("uv", "pycache", "repodata", "wheelhouse")
 """Areas whose layout other programs decide. Each is listed and removed as a whole."""
 
@@ -79,7 +84,7 @@ def in_use(ctx: Context, folder: Path, what: str) -> Iterator[Path]:
     """Create an entry's folder if needed, mark it as used, and prevent eviction in the block."""
     with locks.locked(ctx, lock_file(folder), what, shared=True):
         folder.mkdir(exist_ok=True)
-        os.utime(folder)
+        os.utime(folder)  # Eviction takes the mtime for the time of the last use.
         yield folder
 
 
@@ -114,7 +119,7 @@ def publish(
             # Another process may have made it while this one waited for the lock.
             if not is_whole(path):
                 fill(folder)
-                files.remove(path)  # It is damaged or absent, so nobody takes it for an entry.
+                files.remove(path)  # It is not whole, so it needs no `evict` with its rename.
                 folder.rename(path)
     return path
 

@@ -29,7 +29,7 @@ _IGNORE_ACCESS_TIMES = ("toolchains", "downloads")
 
 
 class Item(Struct, frozen=True):
-    """An entry, or a whole opaque area. `cache.list --json` prints these fields."""
+    """An entry, or a whole one of `store.OPAQUE_AREAS`. `cache.list --json` prints these fields."""
 
     area: str
     name: str

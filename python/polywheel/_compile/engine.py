@@ -46,8 +46,8 @@ def build(ctx: Context, graph: Graph, starting: Callable[[str], None]) -> str | 
 def script_variables(ctx: Context, graph: Graph, inputs: Iterable[str] = ()) -> dict[str, str]:
     """Return the variables that give a plugin's script its job budget and compiler cache.
 
-    The budget is also reported to the user. `inputs` lists the script's files. A new file may
-    shadow a header, so the list is part of the cache's key.
+    The budget is also reported to the user. `inputs` names the script's files. A new file may
+    shadow a header, so the names are part of the compiler cache's key.
     """
     from polywheel._compile.run.scripts import variables
 

@@ -21,7 +21,7 @@ class Compiler(Struct, frozen=True):
     argv: tuple[str, ...]
     """The program, with any arguments that belong to every call of it."""
     family: str
-    """The name of the driver that recognised it."""
+    """The name of the driver that recognised it, which is a key of `drivers.FAMILIES`."""
     version: str
     identity: str
     """Changes whenever the compiler does, even behind a wrapper script."""
@@ -38,7 +38,10 @@ class Archs(Struct, frozen=True):
     flags: tuple[str, ...] = ()
     """The flags that ask the compiler for these archs."""
     passes: int = 0
-    """How many times the device code is compiled. One arch may be compiled in two forms."""
+    """How many times the device code is compiled. One arch may be compiled in two forms.
+
+    A word such as `native`, which only the compiler can expand, may count as none.
+    """
 
 
 class DeviceCompiler(Struct, frozen=True):
@@ -79,11 +82,14 @@ class Binary(Struct, frozen=True):
     flags: Flags
     """All flags, in order: defaults, the framework's, the SDK's, the user's."""
     module_defines: tuple[str, ...] = ()
-    """Macros such as TORCH_EXTENSION_NAME, which a precompiled header must leave out."""
+    """Macros that name the module, such as TORCH_EXTENSION_NAME. Precompiled headers omit them."""
     python_include_dirs: tuple[str, ...] = ()
     """Separate from `flags`, so that Pythons can share objects that read no Python header."""
     precompile: tuple[str, ...] = ()
-    """The framework's umbrella headers, as spelled in an include line, the largest first."""
+    """The framework's umbrella headers, as spelled in an include line, the largest first.
+
+    An umbrella header, such as `torch/extension.h`, includes much of the framework.
+    """
     link_inputs: tuple[Path, ...] = ()
     """Objects, archives and shared libraries. Another binary's output may be among them."""
     whole_archives: tuple[Path, ...] = ()
@@ -105,7 +111,9 @@ class SpeedSettings(Struct, frozen=True):
     jobs: int | None = None
     """The job count that the user asked for, or None to fit it to the machine."""
     pch: bool = True
+    """Whether to use precompiled headers."""
     unity: bool = False
+    """Whether to compile C and C++ sources in batches, each as one translation unit."""
     cache: str = "auto"
     """`auto`, `none`, or the name or path of ccache or sccache."""
 
@@ -114,9 +122,9 @@ class Graph(Struct, frozen=True):
     """All that the engine builds for one target."""
 
     name: str
-    """The target's folder name."""
+    """The name of the target's own folder, which is inside `work`."""
     root: Path
-    """Compilers run here."""
+    """The project's folder. Compilers run here."""
     work: Path
     """Holds objects and records. Graphs that are given the same folder share work."""
     platform: Platform
@@ -126,6 +134,7 @@ class Graph(Struct, frozen=True):
     speed: SpeedSettings = SpeedSettings()
     debug: bool = False
     sanitize: str | None = None
+    """The value for `-fsanitize=`, such as `address`."""
     frozen_dirs: tuple[str, ...] = ()
     """The framework's header folders. Each is named by its content, so no file in it is tracked."""
 

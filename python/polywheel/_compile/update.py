@@ -23,7 +23,11 @@ from polywheel._compile.run.jobs import Jobs
 def update(
     ctx: Context, graph: Graph, graph_key: str, starting: Callable[[str], None]
 ) -> str | None:
-    """Bring a graph up to date. Return a summary, or None if no job had to run."""
+    """Bring a graph up to date. Return a summary, or None if no job had to run.
+
+    `graph_key` goes into the snapshot, by which `engine.build` recognises a build with no change.
+    `starting` is called with the reason, before any job runs.
+    """
     # Targets that share a work folder share its objects and its build log.
     with locked(ctx, graph.work / "objects.lock", f"the objects of {graph.name}"):
         log = BuildLog(ctx, graph)
@@ -46,6 +50,7 @@ def update(
 
         log.finish(assessment.outputs)
         if not edited_meanwhile:
+            # This build may have just written these files, which must not count as an edit.
             log.save_snapshot(graph_key, [str(database), *assessment.links])
         return summary
 
@@ -63,6 +68,7 @@ def _run_stale_jobs(ctx: Context, graph: Graph, assessment: Assessment, log: Bui
         precompiled: dict[str, Precompiled] = {}
         if candidates:
             # Registered first, so that it runs last, after this build has unlocked its entries.
+            # `limit` is read now, so that a bad variable fails before anything is compiled.
             entries_in_use.callback(size_cap.trim, ctx, size_cap.limit(ctx))
             chooser = PrecompiledChooser(ctx, graph, log, headers, entries_in_use)
             precompiled = chooser.choose(candidates, graph.speed.jobs or machine.measure().cpus)

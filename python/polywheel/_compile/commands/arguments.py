@@ -17,7 +17,7 @@ from polywheel._compile.model import Graph
 class Arguments:
     """Builds compile commands. A command is the compiler, then `for_recipe`, then `for_unit`.
 
-    A `driver` argument is either `recipe.driver` or `recipe.fallback`.
+    A `driver` argument is either `recipe.driver` or `recipe.fallback`, its compiler for OpenMP.
     """
 
     def __init__(self, ctx: Context, graph: Graph) -> None:
@@ -81,7 +81,7 @@ class Arguments:
         return sorted(absolute, key=lambda pair: len(pair[0]))
 
     def for_editors(self, units: Iterable[Unit]) -> list[dict[str, object]]:
-        """Return compile_commands.json: one entry for each source, with no launcher or batch."""
+        """Return compile_commands.json: an entry per source, with no launcher or unity batch."""
         commands: dict[Recipe, list[str]] = {}
         entries: list[dict[str, object]] = []
         root = str(self._graph.root)

@@ -25,6 +25,7 @@ def default_flags(
 ) -> Flags:
     """Return CPython's flags without `-g`, adjusted for a debug or sanitized build if needed."""
     inherited = _inherited(python_cflags)
+    # In a release build this is for device code only. Host code keeps CPython's own level.
     optimisation = ["-O3"]
     if debug or sanitize:
         optimisation = ["-g", "-O0"]

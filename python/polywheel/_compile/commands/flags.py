@@ -21,6 +21,7 @@ _LAST_WINS = re.compile(r"(-O)(?:\d?|[szg]|fast)|-?(-std=).*")
 _REPEATABLE = re.compile(r"-[fW][^,]*")
 # The files that these flags name are written, not read.
 _NAMES_AN_OUTPUT = re.compile(r"-(Map|dependency-file|fopt-info|fdump-|ftime-trace)")
+# These are dropped from a project's flags, since polywheel chooses them or their like itself.
 _SET_BY_POLYWHEEL = ("-MD", "-MMD", "-MP", "-c", "-fPIC", "-pipe")
 
 # A flag, or a flag and the value that follows it.

@@ -23,9 +23,11 @@ class Link(Struct, frozen=True):
     """One run of the linker, through a compiler."""
 
     label: str
+    """Its name in messages, by which a rebuild also finds its last run."""
     output: str
     driver: Driver
     arguments: tuple[str, ...]
+    """All of the command but the compiler and `-o OUTPUT`."""
     inputs: tuple[str, ...]
     """The files that the arguments name by path."""
     search_path: tuple[str, ...]
@@ -78,6 +80,7 @@ class _BinaryLinks:
 
         paths = [str(path) for path in binary.link_inputs]
         paths += [name for name in self._flags.libraries if "/" in name]
+        # The prebuilt files to link, apart from the whole archives.
         self._files = list(dict.fromkeys(project_path(graph.root, path) for path in paths))
         self._shared_libraries = [path for path in self._files if SHARED_LIBRARY.search(path)]
         self._static_inputs = [path for path in self._files if not SHARED_LIBRARY.search(path)]
@@ -88,6 +91,7 @@ class _BinaryLinks:
         """Return the links in the order in which they run."""
         links = []
         if self._device:
+            # This may change `_objects`, `_flags` and `_driver`, so it comes first.
             links += self._link_device_code(self._device)
         link_flags = self._link_flags()
         arguments = ["-shared", *self._objects, *self._archive_arguments()]

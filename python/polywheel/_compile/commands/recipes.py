@@ -28,6 +28,7 @@ COMPILER_SETTING = "the compiler"
 PROCESSOR_SETTING = "the processor"
 
 
+# With `eq=False` a recipe is hashed by identity, so it can be a dict key though it holds dicts.
 class Recipe(Struct, frozen=True, eq=False):
     """Everything about a compile but its source."""
 
@@ -41,7 +42,7 @@ class Recipe(Struct, frozen=True, eq=False):
     python_dirs: tuple[str, ...]
     """The folders of Python's headers."""
     umbrellas: tuple[str, ...]
-    """The framework's headers that may be precompiled, the largest first."""
+    """The framework's headers that may be precompiled, the largest first: `Binary.precompile`."""
     fallback: Driver | None
     """The driver that recompiles a source whose object turns out to make OpenMP calls."""
     search_path: tuple[str, ...]
@@ -111,6 +112,7 @@ def recipe_for(ctx: Context, graph: Graph, binary: Binary, language: str) -> Rec
         search_path += compiler.include_dirs
     search_path += flags.folders_of("-idirafter")
 
+    # The keys complete a reason for a rebuild, as in "the flags changed".
     settings = {
         COMPILER_SETTING: state.key_of(language, [compiler.identity for compiler in compilers]),
         "the framework": _framework_key(graph, search_path),

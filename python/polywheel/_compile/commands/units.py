@@ -36,7 +36,7 @@ class Unit(Struct, frozen=True):
     """A translation unit: one run of the compiler."""
 
     sources: tuple[str, ...]
-    """One source, or a unity batch."""
+    """One source, or a unity batch: several sources that are compiled as one."""
     recipe: Recipe
     name: str
     """The object's path within the folder of its recipe."""
@@ -50,7 +50,7 @@ class Unit(Struct, frozen=True):
 
     @property
     def portable_name(self) -> str:
-        """A name that is the same for this unit under every Python."""
+        """A name that is the same under every Python, so that Pythons can share an object."""
         return f"{self.recipe.portable_key}/{self.name}"
 
 

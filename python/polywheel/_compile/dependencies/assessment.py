@@ -29,6 +29,7 @@ class Assessment(Struct):
     """The jobs of a graph, and which of them must run. Each table is keyed by a job's output."""
 
     units: dict[str, Unit] = field(default_factory=dict)
+    """The key differs from `Unit.output` if an object built for another Python is used instead."""
     links: dict[str, Link] = field(default_factory=dict)
     needs: dict[str, list[str]] = field(default_factory=dict)
     """For each link, the outputs of other jobs that it reads."""
@@ -73,6 +74,7 @@ class _Assessor:
         self._result = Assessment()
 
         self._jobs = log.jobs()
+        # An object's path changes with its settings, so its last run is also looked up by label.
         self._by_label: dict[str, Job] = {}
         self._by_portable_name: dict[str | None, list[str]] = {}
         for output, job in self._jobs.items():

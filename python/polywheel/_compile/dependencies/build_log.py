@@ -2,7 +2,8 @@
 
 For each file that a job made, the log holds the job's settings and the value of each dependency.
 The file is fresh while all of those, and the file itself, are unchanged. Compiles, links and the
-dependency scans for precompiled headers are all recorded and checked in this way.
+dependency scans for precompiled headers are all recorded and checked in this way. `reader` explains
+dependencies and their values, and `headers/precompiled.py` makes the scans.
 
 Checking a large log takes time. So a check that finds a whole target fresh leaves a snapshot: the
 signatures of the paths that it consulted. While those stay the same, the check would come out the
@@ -45,6 +46,7 @@ class Job(Struct, frozen=True):
     """What the log keeps about a job, apart from its dependencies."""
 
     label: str
+    """The name of its sources, binary or header in messages."""
     key: str
     """The cache key of the settings that shaped the command."""
     seconds: float = 0
@@ -85,6 +87,7 @@ class _LogFile(Struct):
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
     """The settings behind each key, so that a rebuild can say which one changed."""
     outputs_by_target: dict[str, list[str]] = field(default_factory=dict)
+    """By `Graph.name`. An output is deleted once no target lists it."""
     rows_after_compaction: int = 0
     """The length of `rows` after the last compaction, which decides when to compact again."""
 
@@ -93,8 +96,10 @@ class _Snapshot(Struct, frozen=True):
     """The state of the file system when all of a target was last found fresh."""
 
     graph_key: str
+    """The key that `engine.build` makes of the graph and of the other inputs that are not files."""
     paths: list[str]
     signatures_key: str
+    """The key of the signatures of `paths`, in that order."""
 
 
 def nothing_changed(ctx: Context, graph: Graph, graph_key: str) -> bool:
@@ -237,7 +242,7 @@ class BuildLog:
         for target in list(log.outputs_by_target):
             if (self._graph.work / target).is_dir():
                 used_outputs.update(log.outputs_by_target[target])
-            else:
+            else:  # The target's folder was removed, so its outputs are no longer kept for it.
                 del log.outputs_by_target[target]
         for output in log.entries.keys() - used_outputs:
             del log.entries[output]

@@ -3,7 +3,8 @@
 A depfile lists the files that a compiler read, but not the paths where it found no header. A new
 file at one of those paths changes the result too, so the include scanner supplies them.
 
-A header is *external* if it belongs to the framework, the compiler or Python.
+A header is *external* if it belongs to the framework, the compiler or Python. A *computed* include
+is `#include MACRO`. A dependency is a string, in the form that `reader` explains.
 """
 
 from __future__ import annotations
@@ -56,7 +57,7 @@ class HeaderTracker:
     def dependencies(
         self, recipe: Recipe, sources: Iterable[str], listed: Iterable[str]
     ) -> list[str]:
-        """Return a compile's dependencies, its sources first. `listed` is its depfile's content."""
+        """Return a compile's dependencies, its sources first. `listed` are its depfile's paths."""
         sources = [source.removeprefix("./") for source in sources]
         files_read = dict.fromkeys([*sources, *listed])
         if not recipe.driver.depfile_is_complete:
@@ -153,6 +154,7 @@ class HeaderTracker:
         for path in reached:
             headers.update(self._headers_of(recipe, path))
         shadowing = list(self._shadowing_external_headers(recipe))
+        # A computed include could name any file in these folders, so all of their names count.
         if self._any_computed_include(recipe, reached):
             for folder in {*self._project_folders(recipe), *map(os.path.dirname, reached)}:
                 shadowing += [f"{folder}/{name}" for name in self._listing(folder)]

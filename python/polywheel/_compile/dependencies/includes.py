@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-# A build with no change imports this module, so these are compiled on first use.
+# These regexes stay strings, compiled on first use, as a build with no change imports this module.
 _DIRECTIVE = (
     r"#[ \t]*(?:(?P<opens>if)|(?P<closes>endif)|include(?:_next)?[ \t]*"
     r'(?:"(?P<quoted>[^"\n]+)"|<(?P<angled>[^>\n]+)>|(?P<macro>[A-Za-z_])))'
@@ -100,7 +100,10 @@ def _is_file_name(name: str) -> bool:
 def resolve(
     includer: str, names: Iterable[str], search_path: Sequence[str], exists: Callable[[str], bool]
 ) -> list[str]:
-    """Return the file that each include name refers to, searching the includer's folder first."""
+    """Return the file that each include name refers to, searching the includer's folder first.
+
+    A name that is not found is left out.
+    """
     folders = (os.path.dirname(includer), *search_path)
     headers = []
     for name in names:

@@ -16,7 +16,10 @@ _NAME_TABLE = re.compile(rb"// {46}(\d+) *`\n(.*)", re.DOTALL)
 
 
 def link_dependencies(root: Path, link: Link) -> list[str]:
-    """Return the files that a link reads, and the paths where a new library would shadow one."""
+    """Return the files that a link reads, and the paths where a new library would shadow one.
+
+    Each is a dependency string, in the form that `reader` explains.
+    """
     dependencies = [CONTENT + path for path in link.inputs]
     for library in link.libraries:
         dependencies += _search(root, link, library)

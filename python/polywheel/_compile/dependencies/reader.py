@@ -49,6 +49,7 @@ def describe_change(dependency: str, before: str, now: str) -> str:
         return f"{name} changed while it was being compiled"
     if before == MISSING:
         return f"{name} is new"
+    # `run/jobs.py` recognises an edit by this last word.
     return f"{name} changed"
 
 
@@ -109,10 +110,12 @@ class DependencyReader:
 
         path = self.locate(subject(dependency))
         now = state.signature(path)
+        # The next two cases have a ctime that may be new though the content is not.
         if value == _large_library_value(path, now):
             return value
         if _was_only_hard_linked(path, self.signatures.get(path, now), now, started_ns):
             return value
+        # The file has gone, or has changed since its digest was taken.
         if now is None or (kind == CONTENT and now != self.signatures[path]):
             return _UNSETTLED
         # A folder's times change with every file in it, so they say nothing about its own age.
@@ -170,7 +173,7 @@ def _was_only_hard_linked(
     """Say whether a file in site-packages is unchanged, apart from being hard-linked by uv.
 
     A hard link changes only the file's ctime. A write would change its mtime, and a replacement
-    would change its folder's ctime.
+    would change its folder's ctime. `moment_ns` is when the job started.
     """
     if "/site-packages/" not in path or before is None or now is None:
         return False

@@ -27,7 +27,9 @@ class FasterCompiler(Struct, frozen=True):
     """Another compiler that the build report may recommend."""
 
     setting: str
+    """The line of config that selects the compiler."""
     variable: str
+    """The same choice as a variable, written `NAME=VALUE`."""
     why: str
     saving: float
     """The fraction of compile time saved, for a source that includes the framework."""
@@ -59,6 +61,7 @@ class Driver:
     pch_is_required: ClassVar[bool] = False
     """Whether compiles must wait for the precompiled header, as objects differ without it."""
     pch_build_flags: ClassVar[tuple[str, ...]] = ()
+    """Added to the command that precompiles a header."""
 
     def __init__(self, compiler: Compiler) -> None:
         self.compiler = compiler
@@ -71,7 +74,10 @@ class Driver:
     # Compiles
 
     def normalise_flags(self, flags: Sequence[str]) -> tuple[Sequence[str], int | None]:
-        """Return `(flags, threads)`: the normalised flags, and any thread count they set."""
+        """Return `(flags, threads)`: the flags in one spelling, and any thread count they set.
+
+        The flag that set the thread count is removed. `thread_flags` spells it again for each job.
+        """
         return flags, None
 
     def fixed_flags(self, common: Sequence[str]) -> list[str]:
@@ -105,7 +111,10 @@ class Driver:
         return GIB // 2
 
     def pch_use_flags(self, header: Path, precompiled: Path) -> list[str]:
-        """Return the flags that include a precompiled header ahead of a source."""
+        """Return the flags that include a precompiled header ahead of a source.
+
+        `header` is the text that was precompiled, and `precompiled` is the result.
+        """
         raise NotImplementedError
 
     # OpenMP. A process must load only one runtime, and the frameworks already load libgomp.
@@ -183,7 +192,7 @@ class DeviceDriver(Driver):
     separable_flag: ClassVar[str] = ""
     """Asks for device code that can be linked with that of other sources."""
     separable_spellings: ClassVar[str] = ""
-    """Matches each spelling of `separable_flag`."""
+    """Matches each spelling of `separable_flag`. Empty if there is only the one."""
 
     def user_flags(self, flags: Flags) -> tuple[str, ...]:
         """Return those of a binary's flags that are meant for this compiler."""
@@ -193,7 +202,8 @@ class DeviceDriver(Driver):
     def default_flags(cls, flags: Sequence[str], host_flags: Sequence[str]) -> Flags:
         """Return `Flags` with the defaults in this compiler's field, such as `cuda_flags`.
 
-        `host_flags` are wrapped so that they apply only to host code.
+        `flags` are for the whole compile. `host_flags` are wrapped so that they apply only to host
+        code.
         """
         return Flags()
 
@@ -234,7 +244,7 @@ class DeviceDriver(Driver):
 
     @classmethod
     def archs_from(cls, values: Sequence[str], flags: tuple[str, ...]) -> Archs:
-        """Return the archs that the values of arch options name."""
+        """Return the archs named by `values`, the values of the arch options in `flags`."""
         return Archs(names=tuple(values), flags=flags, passes=len(values))
 
     def archs(self, device: DeviceCompiler, binary: Binary) -> Archs:

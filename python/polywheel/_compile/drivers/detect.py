@@ -19,15 +19,16 @@ from polywheel._compile.settings import CACHES, command_of
 _LAUNCHERS = (*CACHES, "distcc")
 # The C compiler that goes with each C++ compiler. "clang++" contains "g++", so it is tried first.
 _C_NAMES = {"clang++": "clang", "g++": "gcc", "c++": "cc", "icpx": "icx"}
+# The compiler setting may name a family, which stands for that family's C++ compiler.
 _CXX_NAMES = {"gcc": "g++", "clang": "clang++"}
 
 
 def host_compilers(ctx: Context, configured: str | None, clang_root: Path | None) -> Compilers:
     """Return the C and C++ compilers, and the OpenMP fallbacks if either is clang.
 
-    CXX and CC come first, then the `configured` compiler and the C compiler next to it, then the
-    compilers on PATH. `clang_root` is the folder of the fetched clang, if the project asks for
-    that.
+    CXX comes first, then the fetched clang, then the `configured` compiler, then PATH. The C
+    compiler is CC, or else the one next to the C++ compiler. `clang_root` is the folder of the
+    fetched clang, if the project asks for that.
     """
     cxx = _cxx_compiler(ctx, configured, clang_root)
     c = _c_compiler(ctx, cxx)
@@ -66,6 +67,7 @@ def _c_sibling(ctx: Context, cxx: Compiler) -> Compiler:
     for cxx_name, c_name in _C_NAMES.items():
         sibling = os.path.join(folder, name.replace(cxx_name, c_name))
         if cxx_name in name and os.access(sibling, os.X_OK):
+            # A C++ standard does not apply to C.
             arguments = [word for word in cxx.argv[1:] if not word.startswith("-std")]
             return identify(ctx, [sibling, *arguments], "the C++ compiler's folder")
     return _first_on_path(ctx, ("cc", "gcc", "clang"))

@@ -20,7 +20,8 @@ class Gcc(Driver):
         why="clang keeps the framework's templates instantiated in its precompiled header.",
         saving=0.5,
     )
-    # g++ gives the same object from the header's text as from its precompiled form.
+    # g++ gives the same object from the header's text as from its precompiled form, so
+    # `pch_is_required` stays False.
     pch_suffix = "gch"
 
     @classmethod

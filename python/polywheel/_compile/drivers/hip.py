@@ -18,7 +18,7 @@ class Hip(DeviceDriver, Clang):
     """A clang with AMDGPU support, called directly rather than through hipcc."""
 
     name = "hip"
-    # clang lists only the headers that the host pass read.
+    # clang lists only the headers that the host pass read. `HeaderTracker` scans for the others.
     depfile_is_complete = False
     variables = ("HIPCC_COMPILE_FLAGS_APPEND",)
     cmake_language = "HIP"

@@ -126,7 +126,7 @@ class Nvcc(DeviceDriver):
                 threads = _thread_count(thread_flag[1] or next(words, ""))
             elif re.fullmatch(self.value_taking_flags, word):
                 normalised += [word, next(words, "")]
-            elif word == "-O":
+            elif word == "-O":  # `-O 3` becomes `-O3`.
                 normalised.append(word + next(words, ""))
             elif re.fullmatch(_TAKES_SEPARATE_VALUE, word):
                 normalised.append(f"{word}={next(words, '')}")
@@ -154,11 +154,13 @@ class Nvcc(DeviceDriver):
     def reproducibility_flags(
         self, ctx: Context, source: str, flags: Sequence[str], module_macros: Mapping[str, str]
     ) -> list[str]:
+        # By default, nvcc derives symbol names from the checkout's path and from its process id.
         supported = self._reproducibility_options(ctx)
         chosen = []
         if "--objdir-as-tempdir" in supported:
             chosen.append("--objdir-as-tempdir")
         if "--frandom-seed" in supported:
+            # Seven hex digits fit in a signed 32-bit number.
             seed = int(state.key_of(source)[:7], 16)
             chosen.append(f"--frandom-seed={seed}")
         if "--orig_src_path_name" in supported:

@@ -21,6 +21,7 @@ from polywheel._compile.model import Compiler
 _SEARCH_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 # A larger program is identified by its size instead of its digest.
 _LARGEST_HASHED = 48 << 20
+# How many bytes of a wrapper script are searched for the programs that it runs.
 _LONGEST_SCRIPT = 1 << 16
 
 
@@ -33,7 +34,10 @@ class ProbeResult(Struct, frozen=True):
 
 
 class Probe:
-    """Examines one compiler command. Outputs that several drivers need are cached."""
+    """Examines one compiler command. Outputs that several drivers need are cached.
+
+    `origin` says, for errors, where the command came from: `CXX` or `the compiler setting`.
+    """
 
     def __init__(self, ctx: Context, argv: tuple[str, ...], origin: str) -> None:
         self._ctx = ctx
@@ -88,7 +92,11 @@ class Probe:
     def host_result(
         self, family: str, version_macros: Sequence[str], front_ends: Sequence[str]
     ) -> ProbeResult:
-        """Describe a compiler that supports gcc's `-print-prog-name` and `-print-search-dirs`."""
+        """Describe a compiler that supports gcc's `-print-prog-name` and `-print-search-dirs`.
+
+        `version_macros` name the parts of its version, the major first. `front_ends` are the
+        programs that it runs to do the compiling, such as `cc1plus`.
+        """
         helpers = []
         for name in (*front_ends, self.program_path("as"), self.program_path("ld")):
             path = self._ctx.which(name)

@@ -59,7 +59,7 @@ class Precompiled(Struct, frozen=True, eq=False):
 
     @property
     def is_required(self) -> bool:
-        """Whether a compile that is given `flags` fails without the binary."""
+        """Whether a compile that uses `self.flags` fails without the binary."""
         return self.driver.pch_is_required
 
     @property
@@ -78,7 +78,9 @@ class _UmbrellaScan(Struct, frozen=True):
     """What the preprocessor found in an umbrella header, with one recipe's flags."""
 
     files: list[str]
+    """Every file that it read."""
     defines: list[str]
+    """The names of the macros that are defined at its end."""
 
 
 class PrecompiledChooser:
@@ -104,7 +106,10 @@ class PrecompiledChooser:
         self._by_key: dict[str, Precompiled | _Refusal] = {}
 
     def choose(self, units: Sequence[Unit], jobs: int) -> dict[str, Precompiled]:
-        """Return the precompiled headers by object path. Each choice depends on one unit only."""
+        """Return the precompiled headers by object path. Each choice depends on one unit only.
+
+        `jobs` is how many sources are preprocessed at once.
+        """
         for umbrellas in {unit.recipe.umbrellas for unit in units}:
             self._stub_folders[umbrellas] = self._write_stubs(umbrellas)
         pool = ThreadPoolExecutor(jobs)
@@ -127,7 +132,7 @@ class PrecompiledChooser:
         return chosen
 
     def _write_stubs(self, umbrellas: tuple[str, ...]) -> Path:
-        """Return an include folder in which each umbrella header holds only its marker."""
+        """Return an include folder in which each umbrella header holds only `prelude.marker`."""
         folder = self._store_entry(f"stubs-{state.key_of(umbrellas)}")
         for header in umbrellas:
             files.write(folder / header, prelude.marker(header))
@@ -143,6 +148,7 @@ class PrecompiledChooser:
         arguments = self._arguments.for_recipe(recipe, recipe.driver)
         # Errors are ignored: code after a marker may fail without the real header, and only the
         # text before the marker is used.
+        # The stubs come first, to shadow the real umbrellas. -dD keeps the #define lines.
         argv = [*recipe.compiler.argv, f"-I{stubs}", *arguments, "-dD", *inputs(unit)]
         preprocessed = self._preprocess(argv).output
         trusted_folders = [f"{folder}/" for folder in (stubs, *recipe.python_dirs)]
@@ -202,6 +208,7 @@ class PrecompiledChooser:
         source = result_file.with_suffix(".h")
         depfile = result_file.with_suffix(".d")
         files.write(source, f"#include <{header}>\n")
+        # -dM prints only the macros that are defined at the end.
         run = self._preprocess(
             [*argv, "-dM", *depfile_flags(str(depfile)), "-x", "c++", str(source)]
         )

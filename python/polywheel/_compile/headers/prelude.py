@@ -37,7 +37,9 @@ class Umbrella(Struct, frozen=True):
     """What one umbrella header does when it is read first."""
 
     files: Container[str]
+    """The paths of the files that it reads."""
     defines: Container[str]
+    """The names of the macros that are defined after it."""
     vocabulary: Container[str]
     """The words in `files`, in the format of the function `vocabulary`."""
     builtin_dirs: tuple[str, ...]
@@ -58,6 +60,7 @@ class _Section(Struct, frozen=True):
     path: str
     first_line: int
     is_system: bool
+    """Whether the compiler treats the file as a system header."""
     text: str
 
 
@@ -86,7 +89,8 @@ def obstacle(
     """Return why an umbrella cannot be read before a preprocessed prelude, or None if it can.
 
     `trusted` holds the path prefixes of headers that may be read before or after the umbrella.
-    `read` returns the text of a file.
+    `read` returns the text of a file. The reason is shown to the user, and its "it" is the
+    umbrella.
     """
     defined: set[str] = set()
     lines_read: dict[str, int] = {}

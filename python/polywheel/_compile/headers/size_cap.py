@@ -25,6 +25,7 @@ def trim(ctx: Context, limit: int) -> None:
             continue
         with contextlib.suppress(FileNotFoundError):  # Another build is trimming too.
             size = sum(path.stat().st_size for path in folder.iterdir())
+            # `store.in_use` sets a folder's mtime at each use.
             entries.append((folder.stat().st_mtime_ns, size, folder))
             total += size
 

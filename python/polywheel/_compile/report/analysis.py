@@ -130,6 +130,8 @@ class _Estimator:
         """Estimate the saving from compiling each binary's C++ sources in batches."""
         if self._timeline.unity:
             return None
+        # The seconds spent in reading the same headers again. A link's `needs` are the compiles of
+        # its binary.
         repeated = 0.0
         for span in self._timeline.spans:
             times = [self._compiles[need].seconds for need in span.needs if need in self._compiles]

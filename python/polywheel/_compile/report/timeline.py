@@ -17,7 +17,10 @@ class Span(Struct, frozen=True):
     needs: tuple[str, ...]
     """The outputs of the jobs that it waited for."""
     start: float
-    """Seconds since the first job started. `end` uses the same clock."""
+    """Seconds since the first job started. `end` uses the same clock.
+
+    Until the timeline is saved, both count from the machine's boot, as in `ninja.Result`.
+    """
     end: float
     memory: int
     """Peak memory in bytes, or 0 if the job was never sampled."""
@@ -28,6 +31,7 @@ class Span(Struct, frozen=True):
     precompiled: bool = False
     """It used a precompiled header."""
     language: str = ""
+    """Empty unless the job is a compile."""
 
     @property
     def seconds(self) -> float:
@@ -43,6 +47,7 @@ class Timeline(Struct):
     """The C++ compiler's family and version."""
     cpus: int
     jobs: int
+    """How many jobs could run at once."""
     jobs_were_given: bool
     """Whether the user chose the job count."""
     cache: str

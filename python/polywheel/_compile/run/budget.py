@@ -38,6 +38,7 @@ class Budget(Struct, frozen=True):
 
     jobs: int
     threads: int
+    """The most threads for one compile, if its compiler has threads."""
     heavy_jobs: int
     """How many of the jobs may be heavy ones."""
     heavy_above: int
@@ -61,7 +62,7 @@ def allot(
 
     if asked_jobs:
         jobs = heavy_jobs = asked_jobs
-        heavy_above = max(costs, default=0)
+        heavy_above = max(costs, default=0)  # No job is heavy, so none is held back.
     else:
         most_jobs = machine.cpus
         if threaded:
@@ -142,7 +143,7 @@ def _heavy_jobs_that_fit(costs: Sequence[int], jobs: int, usable: int) -> int:
     """Return how many jobs may be heavy while light jobs fill the other slots.
 
     A job is heavy if it needs more than `usable // jobs` bytes. `costs` holds the memory of each
-    job in descending order, so each sum is the worst case.
+    job in descending order, so each sum is the worst case. 0 means that so many `jobs` do not fit.
     """
     heavy = [cost for cost in costs if cost > usable // jobs]
     light = costs[len(heavy) :]

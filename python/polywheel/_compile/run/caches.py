@@ -96,6 +96,8 @@ class Launchers(Struct, frozen=True):
         if self.cache_name == "sccache":
             return ["env", f"SCCACHE_C_CUSTOM_CACHE_BUSTER={cache_key}", self.cache]
 
+        # ccache hashes the string in place of the compiler's file. `HeaderTracker.cache_key` makes
+        # it, and includes the compiler's identity.
         variables = [
             f"CCACHE_COMPILERCHECK=string:{cache_key}",
             f"CCACHE_STATSLOG={counters_file(unit)}",
@@ -106,6 +108,9 @@ class Launchers(Struct, frozen=True):
             # In depend mode ccache uses the depfile, so a miss does not run the preprocessor.
             variables.append("CCACHE_DEPEND=1")
         if names_pch:
+            # ccache needs this sloppiness to cache a compile with a precompiled header. EXTSUM
+            # makes it hash the small `.sum` file that `headers/precompiled.py` writes beside the
+            # binary.
             variables += ["CCACHE_SLOPPINESS=pch_defines,time_macros", "CCACHE_PCH_EXTSUM=1"]
         return ["env", *variables, self.cache]
 
@@ -184,7 +189,7 @@ def counters_file(unit: Unit) -> str:
 
 
 def take_counters(path: Path) -> set[str]:
-    """Return the names of the ccache counters for one compile, and remove their file."""
+    """Return the names of the ccache counters that one compile raised, and remove their file."""
     if not path.exists():
         return set()
     lines = path.read_text(errors="replace").splitlines()

@@ -99,7 +99,10 @@ class Execution:
     # Running ninja
 
     def _attempt(self, budget: Budget, only: tuple[str, ...] = ()) -> list[ninja.Result]:
-        """Run ninja once and recover from its failures. Return the jobs that ran out of memory."""
+        """Run ninja once and recover from its failures. Return the jobs that ran out of memory.
+
+        `only` restricts the run to these outputs.
+        """
         jobs = self._jobs
         self._remove_stale_outputs()
         edges = jobs.edges(budget)
@@ -208,6 +211,7 @@ class Execution:
         launchers = self._jobs.launchers
         if not launchers.cache or self._locate(f"{result.edge.output}.d").exists():
             return result
+        # `Launchers.cache_failed` recognises a failure of the cache by the start of this message.
         message = f"{launchers.cache_name}: error: it listed no headers for {result.edge.label}"
         return replace(result, status=1, lines=[message])
 
@@ -222,6 +226,7 @@ class Execution:
             language = assessment.units[edge.output].recipe.language
         elif edge.output in assessment.links:
             kind = "link"
+            # Leave out the fresh jobs, and the precompiled headers, which a link does not read.
             needs = tuple(path for path in edge.needs if path in assessment.stale)
         else:
             kind = "precompile"

@@ -17,6 +17,7 @@ from polywheel._compile.run.ninja import Result
 # Out-of-memory messages of the shell, of any tool, and of sccache. Each driver lists more in
 # `out_of_memory_messages`.
 _OUT_OF_MEMORY = re.compile(r"^Killed$|: out of memory|Compiler killed by signal 9", re.MULTILINE)
+# The shell's status for a program that got SIGKILL, which the kernel sends when memory runs out.
 _KILLED_STATUS = 128 + 9
 # When its compiler is killed, ccache exits silently with -1 or -9, seen as 255 or 247.
 _KILLED_BEHIND_CACHE = (256 - 1, 256 - 9)
@@ -27,6 +28,7 @@ class Cause(enum.Enum):
     """Why a job failed. The build tries to recover from every cause except `SOURCE`."""
 
     SOURCE = enum.auto()
+    """Any failure that has no other cause, which includes errors in flags and in links."""
     MEMORY = enum.auto()
     PRECOMPILED_HEADER = enum.auto()
     CACHE = enum.auto()

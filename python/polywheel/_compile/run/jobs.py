@@ -24,7 +24,7 @@ from polywheel._compile.run.budget import Budget, Demand
 from polywheel._compile.run.caches import Launchers
 from polywheel._compile.run.ninja import Edge, shell
 
-# A job prints this when its fallback compiler takes over.
+# A job prints this when `Recipe.fallback` takes over. `execution.py` turns it into a note.
 USED_FALLBACK = "polywheel: compiled again by the fallback compiler"
 # The ninja pool of the jobs that count against `Budget.heavy_jobs`.
 LIMITED_POOL = "limited"
@@ -44,6 +44,7 @@ class _Priority(NamedTuple):
     can_start: bool = False
     """It has no precompiled header to wait for."""
     seconds: float = 0
+    """How long it is expected to take."""
     source_bytes: int = 0
 
 
@@ -67,9 +68,9 @@ class Jobs:
         self.headers = headers
         self.launchers = launchers
         self.precompiled = dict(precompiled)
-        """The precompiled header of each object that has one."""
+        """The precompiled header of each object that has one, by the object's path."""
         self.to_precompile = self._headers_worth_building()
-        """The precompiled headers that this build makes, by output."""
+        """The precompiled headers that this build makes, by the path of their binary."""
         self.abandoned: set[Path] = set()
         """The folders of the precompiled headers that failed."""
         self.pending = {*assessment.stale, *self.to_precompile}
@@ -93,6 +94,7 @@ class Jobs:
     def _was_edited(self, output: str) -> bool:
         """Say whether an object is stale because a file changed, rather than a setting."""
         assessment = self.assessment
+        # Both kinds of reason end in this word, so the keys then tell a file from a setting.
         if not assessment.stale[output].endswith(" changed"):
             return False
         return assessment.earlier[output].key == assessment.units[output].recipe.key
@@ -122,6 +124,7 @@ class Jobs:
         pch = self.precompiled.get(edge.output)
         if pch is None:
             return False
+        # The header was made in this build, and the compile started without waiting for it.
         skipped_header = self._header_in_progress(edge.output) and not edge.needs
         return not skipped_header and pch.binary.exists()
 

@@ -25,7 +25,11 @@ from polywheel._compile.run.sampler import MemorySampler
 # `$name` is a variable of ninja's, and `$$name` is one of the shell's.
 #
 # ninja prints a job's output in one piece. The command puts a marker line before and after it,
-# from which `run` learns which job it was, how it ended and when it ran.
+# from which `run` learns which job it was, how it ended and when it ran. The shell
+# variable `polywheel_job` is never read: `sampler.py` finds a job's shell by that first word.
+#
+# `$status` is ninja's variable, which `write` sets for each job, and `$$status` is the shell's.
+# `bar` is for `_escape_path`.
 _PREAMBLE = """\
 # Written by polywheel, which decides by content what is stale and removes it before ninja runs.
 ninja_required_version = 1.11
@@ -64,6 +68,7 @@ class Result(Struct, frozen=True):
     edge: Edge
     status: int
     lines: list[str]
+    """What it printed."""
     began: float
     """Seconds since the machine booted. `ended` uses the same clock."""
     ended: float
@@ -81,7 +86,10 @@ def shell(argv: Iterable[str]) -> str:
 
 
 def write(path: Path, edges: Sequence[Edge], pools: Mapping[str, int]) -> None:
-    """Write the ninja file. ninja starts the longest chains first, and breaks ties by order."""
+    """Write the ninja file. ninja starts the longest chains first, and breaks ties by order.
+
+    `pools` maps the name of each pool to how many of its jobs may run at once.
+    """
     lines = [_PREAMBLE, f"builddir = {_escape(str(path.parent))}"]
     for name, depth in pools.items():
         lines += [f"pool {name}", f"  depth = {depth}"]
@@ -127,6 +135,7 @@ def run(
 
     `finished` is called as each job ends. `only` restricts the run to these outputs.
     """
+    # Only the build log carries state between runs, so ninja starts without any of its own.
     for name in (".ninja_log", ".ninja_deps", ".ninja_lock"):
         files.remove(path.with_name(name))
     sampler = MemorySampler()

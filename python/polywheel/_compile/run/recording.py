@@ -52,12 +52,14 @@ class JobRecorder:
         if pch:
             dependencies += pch.dependencies
 
+        # An object that read no Python header can be reused by builds for other Pythons.
         python_headers = tuple(f"{CONTENT}{folder}/" for folder in recipe.python_dirs)
         portable_name = None
         if not any(dependency.startswith(python_headers) for dependency in dependencies):
             portable_name = unit.portable_name
 
         seconds = span.seconds
+        # The log keeps memory per thread, since the next build may allow another thread count.
         memory = span.memory // self._jobs.demand(span.output).threads_used(self._threads)
         # A hit does not show what a real compile costs, so keep the earlier figures.
         if span.cache_hit:

@@ -8,7 +8,8 @@ import threading
 from collections.abc import Iterator
 from types import TracebackType
 
-# The start of the command line of a job's shell, as the rule in `ninja` writes it.
+# The start of the command line of a job's shell, as the rule in `ninja.py` writes it. Group 1 is
+# the job's number, which is its index among the edges.
 _JOB_SHELL = re.compile(rb"-c\0polywheel_job=(\d+);")
 # A process's peak and then its present resident size, in KiB.
 _MEMORY = re.compile(rb"^Vm(?:HWM|RSS):\s+(\d+)", re.MULTILINE)

@@ -24,6 +24,7 @@ _LAUNCHER = """\
 case "$*" in *=native*) exec "$@" ;; esac
 {driver_cases}exec {cache} "$@"
 """
+# A job count that is already in MAKEFLAGS.
 _MAKE_JOBS_FLAG = re.compile(r"(^|\s)(-j\s*\d*|--jobs\S*)(?=\s|$)")
 
 
@@ -41,6 +42,7 @@ def _budget_variables(ctx: Context, graph: Graph) -> dict[str, str]:
     budget = allot(resources, demands, graph.speed.jobs, ctx.count(drivers.THREADS_VARIABLE))
     announce(ctx, budget)
 
+    # A script has no pool for its large jobs, so all of its jobs get the limit for those.
     jobs = str(budget.heavy_jobs)
     other_make_flags = _MAKE_JOBS_FLAG.sub("", ctx.value("MAKEFLAGS") or "")
     variables = {
