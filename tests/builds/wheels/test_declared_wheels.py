@@ -178,3 +178,20 @@ def test_a_wheel_file_among_the_sources_gives_way_to_the_true_one(workspace):
     )
     workspace.polywheel("wheel")
     assert "Tag: py3-none-win_amd64" in (workspace.unpack() / "foo-1.0.dist-info/WHEEL").read_text()
+
+
+def test_a_member_named_like_the_projects_licence_is_an_input(workspace):
+    workspace.write("LICENSE", "ours")
+    workspace.write(
+        "pyproject.toml",
+        """
+        project = { name = "acme", version = "1.0" }
+        tool.polywheel.wheels.foo.files = [{ source = "vendor", to = "." }]
+        """,
+    )
+    for text in ("theirs", "theirs, revised"):
+        workspace.write("vendor/LICENSE", text)
+        workspace.polywheel("wheel")
+        site = workspace.unpack()
+        assert (site / "LICENSE").read_text() == text
+        assert (site / "foo-1.0.dist-info/licenses/LICENSE").read_text() == "ours"

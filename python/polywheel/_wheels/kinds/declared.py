@@ -125,7 +125,8 @@ class DeclaredWheels:
         stamp_inputs["the metadata"] = key_of(table)
         stamp_inputs["the settings"] = self._settings_key(wheel)
         for name in table["license-files"]:
-            stamp_inputs[name] = digests.of(target.project.root / name)
+            # `./` keeps it apart from a member of the wheel that has the same name.
+            stamp_inputs[f"./{name}"] = digests.of(target.project.root / name)
         # The pinned wheels' file lists matter only to the audit of a binary. They differ with each
         # Python, so as inputs of a pure wheel they would make every target pack it again.
         if may_hold_binary:
