@@ -107,17 +107,21 @@ def _how_to_install() -> str:
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
-    """Pause garbage collection in a block of imports, and exempt what it made from then on.
-
-    Modules are never garbage, and scanning them would take a fifth of a build with no change.
-    """
-    was_enabled = gc.isenabled()
+    """Make a block of imports quick. Importing is most of the time of a build with no change."""
+    # Modules are never garbage, and scanning them would take a fifth of such a build. So the
+    # collector is paused, and what the block made is then exempted from it.
+    was_collecting = gc.isenabled()
     gc.disable()
+    # invoke turns bytecode files off, to keep them from beside a tasks.py. Where the installer
+    # wrote none, as uv does not, polywheel's modules would then be compiled on every run.
+    was_skipping_bytecode = sys.dont_write_bytecode
+    sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)
     try:
         yield
     finally:
+        sys.dont_write_bytecode = was_skipping_bytecode
         gc.freeze()
-        if was_enabled:
+        if was_collecting:
             gc.enable()
 
 

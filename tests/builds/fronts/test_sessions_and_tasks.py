@@ -52,3 +52,11 @@ def test_flags_after_the_dashes_are_ours_or_pytests():
         "debug": True,
         "pytest_args": ["-k", "a b", "--pdb", "--verbose"],
     }
+
+
+def test_a_task_keeps_polywheels_bytecode_unless_python_is_told_not_to(sample, tmp_path):
+    project, cache = sample("tiny"), tmp_path / "bytecode"
+    project.polywheel("fetch", PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE=1)
+    assert not list(cache.rglob("pipeline.*.pyc"))
+    project.polywheel("fetch", PYTHONPYCACHEPREFIX=cache)
+    assert list(cache.rglob("pipeline.*.pyc"))
