@@ -59,7 +59,11 @@ def label(ctx: Context, requirement: str, python: Interpreter) -> str:
 
 
 def probe(ctx: Context, environment: Environment, requirement: str) -> Framework:
-    """Describe the environment's framework, which must meet the requirement."""
+    """Describe the environment's framework, which must meet the requirement.
+
+    Its headers are copied into the store, and `include_dirs` names the copy. Precompiled headers
+    and compiler caches then stay valid from one environment to the next.
+    """
     name, package = installed.locate(environment.site_dirs, requirement, environment.python)
     if requirement != installed.INSTALLED:
         _check_version(environment, package, requirement)
@@ -75,7 +79,10 @@ def probe(ctx: Context, environment: Environment, requirement: str) -> Framework
         answer = run_snippet(ctx, environment, kind.PROBE, what=f"import {name}", hint=hint)
         return _BuildInfo(**answer)
 
-    build = state.cached_probe(ctx, _BuildInfo, (kind.PROBE, build_key), (), import_framework)
+    # `kind.PROBE` is the snippet's source text. The key alone decides, so no file is watched.
+    build = state.cached_probe(
+        ctx, _BuildInfo, cache_key=(kind.PROBE, build_key), watched=(), probe=import_framework
+    )
     header_copy = headers.stored_copy(ctx, name, _header_folders(name, root), build_key)
     include_dirs = [header_copy / folder for folder in kind.INCLUDE_DIRS]
     cxx11_abi = _cxx11_abi(ctx, name, build)

@@ -117,8 +117,9 @@ def retire(ctx: Context, target: Target, superseded: Sequence[Path]) -> list[Pat
     folders.update(target.wheel_folder / wheel.subfolder for wheel in target.wheels)
     retired = []
     for path in superseded:
-        # A record from before the checkout was copied or moved spells its paths another way.
-        # Through a symlink, such a path may lead to the very wheel that has just been made.
+        # Compare the paths as written. A record from before the checkout was moved names the old
+        # location, which may now be a symlink to the wheel that has just been made. `remove_wheel`
+        # resolves symlinks, and so would delete that wheel.
         is_of_this_checkout = any(map(path.is_relative_to, folders))
         if is_of_this_checkout and path not in in_use and remove_wheel(path, within=folders):
             retired.append(path)

@@ -27,6 +27,8 @@ class Choice(Struct, frozen=True):
     """The frameworks that the config names for this backend: requirements, or the word
     `installed`. It is empty if the build needs no framework."""
     installations: Installations
+    """`visible` is the copy of the framework that this process would import. `hidden` is the
+    user's copy, when pip's build isolation hides it."""
 
     @property
     def framework(self) -> Installed | None:
@@ -45,8 +47,10 @@ def request_for(ctx: Context, project: Project, choice: Choice, *, editable: boo
         project=project,
         cell=matrix.running_cell(ctx, project, choice.backend, framework),
         extensions=declared_extensions(ctx, project, choice.backend),
+        # `wheels.build` runs the wheel step itself, or makes an editable wheel.
         steps=steps_up_to("compile"),
         mode=BuildMode(editable=editable),
+        # pip was given the name, version and requirements before the build, and they must match.
         packaging=Packaging(promised_metadata=True),
         environment=environments.running(ctx),
         work_label="pip",
@@ -132,7 +136,8 @@ def _choose_framework(ctx: Context, project: Project, backend: str | None) -> Ch
         if not (installations.visible or installations.hidden):
             continue
         if installations.hidden and not admits(_dependencies(project), installations.hidden):
-            installations = replace(installations, hidden=None)  # pip will replace it.
+            # project.dependencies rules out the user's copy, so pip will install another release.
+            installations = replace(installations, hidden=None)
         return Choice(backend, configured, installations)
     return Choice(backend, configured, Installations(None, None))
 

@@ -23,7 +23,7 @@ from polywheel._wheels.model import StagedWheel, Wheel
 
 
 def build(ctx: Context, project: Project, folder: Path, *, editable: bool) -> Path:
-    """Build the wheel and copy it to `folder`, where no other run can replace it."""
+    """Build the wheel and copy it to `folder`, as another run may overwrite the work folder's."""
     choice = request.for_build(ctx, project)
     with with_hidden_packages(ctx, choice.installations) as ctx:
         pip_request = request.request_for(ctx, project, choice, editable=editable)
@@ -38,7 +38,8 @@ def build(ctx: Context, project: Project, folder: Path, *, editable: bool) -> Pa
 def merged(ctx: Context, built: Path, from_setuptools: Path, folder: Path) -> Path:
     """Return the built wheel with the files of setuptools' wheel added.
 
-    Where both have a path, the built wheel wins, and so does its metadata.
+    Where both have a path, the built wheel wins, and so does its metadata. But if setuptools'
+    wheel is not pure, its tags and its WHEEL file are used.
     """
     setuptools_files = _unpack(from_setuptools, folder / "setuptools")
     built_files = _unpack(built, folder / "polywheel")

@@ -61,14 +61,18 @@ def sorted_platform_tags(tags: str) -> str:
 def platform_override(ctx: Context, target: Target) -> str | None:
     """Return the platform tag that the user asks for in place of the audited one."""
     tag = ctx.value(_PLATFORM_VARIABLE) or target.project.settings.platform_tag
-    # A wheel that is not portable is installed on this machine, which may not support the tag.
+    # A wheel for pip or `develop` is installed right here, and this machine may not accept the tag.
     if not tag or not target.packaging.portable:
         return None
     return sorted_platform_tags(tag)
 
 
 def check_platform_override(ctx: Context, project: Project) -> None:
-    """Refuse a malformed platform tag. The wheel step calls this, since many runs make no wheel."""
+    """Refuse a malformed platform tag.
+
+    The wheel step calls this rather than the planner, so that a bad tag does not fail a run that
+    makes no wheel.
+    """
     origin, tag = _PLATFORM_VARIABLE, ctx.value(_PLATFORM_VARIABLE)
     if not tag:
         origin, tag = "tool.polywheel.platform-tag", project.settings.platform_tag
