@@ -87,7 +87,8 @@ def devices(ctx: Context, table: BackendTable) -> list[str]:
         nodes = glob.glob(listing.nodes or "")
         archs = [""] * len(nodes)
     for variable in listing.visible:
-        # Not `ctx.value`, since a variable that is set and empty hides every device.
+        # A variable like CUDA_VISIBLE_DEVICES hides every device when it is set but empty.
+        # `ctx.value` would treat that as unset, so `ctx.env` is read.
         if variable in ctx.env:
             indices = [item for item in ctx.env[variable].split(",") if item.strip().isdigit()]
             # Only the number of visible devices is used, and not which ones they are.

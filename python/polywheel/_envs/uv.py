@@ -55,8 +55,9 @@ _OFFLINE_HINT = (
 def wheelhouse(ctx: Context, index: str | None = None) -> Path:
     """Return the store's folder of wheels from bundles, the files that `cache.import` reads.
 
-    Each framework `index` has its own subfolder. In a shared folder, uv would choose the highest
-    local version, such as `+cu130` over `+cpu`, whichever index was asked for.
+    `index` is the URL of a package index that serves one build of a framework, such as torch's
+    CPU build. Each has its own subfolder, and all other wheels are in the top folder. In a shared
+    folder, uv would prefer `+cu130` to `+cpu`, whichever index was asked for.
     """
     folder = store.top_level(ctx, "wheelhouse")
     if not index:

@@ -41,7 +41,7 @@ def export_project(
     wheel_digests: dict[str, str] = {}
     with work_area.held(ctx, project):
         for request in matrix.requests(ctx, project, options, steps=("fetch",)):
-            work_area.claim(project, request.cell.backend)
+            work_area.make_backend_folder(project, request.cell.backend)
             extra_specs = [_spec_of(request, name) for name in extra]
             fetched = fetch(ctx, request)
             extra_toolchains = fetch_toolchains(

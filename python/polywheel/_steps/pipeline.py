@@ -73,7 +73,7 @@ def compiled(ctx: Context, request: Request) -> Iterator[Target]:
 
 def _fetch_and_plan(ctx: Context, planner: Planner, request: Request) -> Target | None:
     """Fetch and plan. A fetch-only request returns None, since a plan needs a compiler and SDK."""
-    work_area.claim(request.project, request.cell.backend)
+    work_area.make_backend_folder(request.project, request.cell.backend)
     fetched = fetch(ctx, request)
     if request.steps == ("fetch",):
         return None

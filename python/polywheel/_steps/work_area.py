@@ -26,7 +26,7 @@ def held(ctx: Context, project: Project) -> Iterator[None]:
         yield
 
 
-def claim(project: Project, backend: str) -> None:
+def make_backend_folder(project: Project, backend: str) -> None:
     """Make a backend's folder, with a marker file that tells `clean` that polywheel made it."""
     folder = project.work / backend
     if not folder.exists():

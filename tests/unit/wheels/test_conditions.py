@@ -9,6 +9,6 @@ from polywheel._plan.wheels.placeholders import Placeholders
 @given(st.text("ab=! 1", max_size=4).map(str.strip), st.text("ab=! 1", max_size=4).map(str.strip))
 def test_a_condition_and_its_negation_never_agree(value, wanted):
     known = Placeholders({"A": value})
-    assert known.hold([f"a = {wanted}"], "when") == (value == wanted)
-    assert known.hold([f"A != {wanted}"], "when") == (value != wanted)
-    assert known.hold(["A"], "when") != known.hold(["!A"], "when")
+    assert known.conditions_hold([f"a = {wanted}"], "when") == (value == wanted)
+    assert known.conditions_hold([f"A != {wanted}"], "when") == (value != wanted)
+    assert known.conditions_hold(["A"], "when") != known.conditions_hold(["!A"], "when")

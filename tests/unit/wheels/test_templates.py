@@ -59,10 +59,10 @@ def test_an_error_gives_the_line_and_the_known_names():
 )
 def test_conditions(conditions, holds):
     known = Placeholders({"ON": "1", "OFF": "Off", "MODULE": "lean"})
-    assert known.hold(conditions, "when") is holds
+    assert known.conditions_hold(conditions, "when") is holds
 
 
 @pytest.mark.parametrize("mistake", ["ONN", "ON and OFF", ""])
 def test_a_mistake_behind_a_false_condition_is_still_an_error(mistake):
     with pytest.raises(ConfigError):
-        Placeholders({"ON": "1", "OFF": "0"}).hold(["OFF", mistake], "when")
+        Placeholders({"ON": "1", "OFF": "0"}).conditions_hold(["OFF", mistake], "when")

@@ -115,7 +115,7 @@ class _TableExpander:
             if python:
                 abi_tag = "cp" + python.replace(".", "")
                 placeholders = placeholders.with_values(_python_values(abi_tag))
-            if placeholders.hold(table.when, f"{self._where}.when"):
+            if placeholders.conditions_hold(table.when, f"{self._where}.when"):
                 yield self._wheel(placeholders)
 
     def _problems(self) -> Iterator[str]:

@@ -68,7 +68,7 @@ class Placeholders(Struct, frozen=True):
             return table
         return data
 
-    def hold(self, conditions: Iterable[str], where: str) -> bool:
+    def conditions_hold(self, conditions: Iterable[str], where: str) -> bool:
         """Say whether all the conditions of a `when` hold."""
         # Evaluate every condition, so that a false one cannot hide a mistake in a later one.
         results = [self._holds(condition, where) for condition in conditions]

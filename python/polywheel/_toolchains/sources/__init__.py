@@ -38,7 +38,10 @@ class Source(Protocol):
     """The functions that the module of each kind of source has."""
 
     def resolve(self, job: FetchJob, pin: Pin) -> Pin:
-        """Return the pin with the exact files that it selects now. A URL's pin is unchanged."""
+        """Look up the files or commit that the pin's request means today, and return a pin of them.
+
+        A pin with neither files nor a commit is unresolved. A URL's pin is returned unchanged.
+        """
 
     def download(self, job: FetchJob, pin: Pin) -> Pin:
         """Download a pin's files into the store, and return the resolved pin."""

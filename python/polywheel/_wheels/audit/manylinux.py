@@ -42,7 +42,7 @@ class TagRules(msgspec.Struct, frozen=True):
     """By processor and then by prefix, such as `GLIBC`, the versions that may be needed."""
 
     def unmet_needs(self, binary: Elf) -> set[str]:
-        """Return the symbol versions, system libraries and symbols that this tag rules out."""
+        """Return the binary's symbol versions, libraries and symbols that this tag rules out."""
         unmet = set()
         # Callers pass only libraries and programs, so `processor` is never None.
         allowed_versions = self.symbol_versions[binary.processor or ""]

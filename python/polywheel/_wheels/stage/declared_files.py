@@ -35,7 +35,7 @@ def collect(project: Project, wheel: PlannedWheel) -> Sources:
     listed = [(module.wheel_path, Source(file=module.file)) for module in declaration.modules]
     for index, entry in enumerate(declaration.table.files):
         where = f"{declaration.where}.files[{index}]"
-        if declaration.placeholders.hold(entry.when, f"{where}.when"):
+        if declaration.placeholders.conditions_hold(entry.when, f"{where}.when"):
             listed += _files_of_entry(project, wheel, entry, where)
 
     sources: Sources = {}
@@ -77,6 +77,7 @@ def _files_of_entry(
         if not globs.matches(name, excluded):
             relative_names[file] = name
     if not relative_names:
+        # `wheel.pattern` is the wheel's file name, with `*` for a platform not yet known.
         raise BuildError(
             f"{where}.source: nothing matches {pattern}, so {wheel.pattern} cannot be made",
             hint="have the build produce it, correct the pattern, or give the entry a `when`",
